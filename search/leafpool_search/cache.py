@@ -8,7 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leafpool_search.compiled import Floats, Ints, Record, Records, Words, kernel, record
+from leafpool_search.compiled import (
+    Floats,
+    Ints,
+    Record,
+    Records,
+    Words,
+    entry_point,
+    kernel,
+    record,
+)
 from leafpool_search.forest import is_finite
 from leafpool_search.game import Game
 from leafpool_search.leaves import Evaluations, Leaves
@@ -108,7 +117,7 @@ def _selected(leaves: Leaves, rows: Ints) -> Leaves:
     return Leaves(leaves.layout, leaves.inputs.take(rows, 0), offsets, actions[: offsets[-1]])
 
 
-@kernel
+@entry_point
 def _select_actions(offsets: Ints, actions: Ints, rows: Ints, ends: Ints, out: Ints) -> None:
     for i, row in enumerate(rows):
         ends[i + 1] = ends[i] + _copy(actions[offsets[row] : offsets[row + 1]], out[ends[i] :])
@@ -153,7 +162,7 @@ def _find(store: _Store, key: Record) -> int:
     return -1
 
 
-@kernel
+@entry_point
 def _look_up(
     store: _Store,
     rows: _Rows,
@@ -189,7 +198,7 @@ def _look_up(
     return missed, hits
 
 
-@kernel
+@entry_point
 def _remember(store: _Store, keys: Records, offsets: Ints, answers: _Outputs) -> None:
     ring = store.ring
     for row, key in enumerate(keys):
@@ -213,7 +222,7 @@ def _remember(store: _Store, keys: Records, offsets: Ints, answers: _Outputs) ->
         store.written[0] += size
 
 
-@kernel
+@entry_point
 def _spread(sources: Ints, starts: Ints, answers: _Outputs, offsets: Ints, out: _Outputs) -> None:
     for row, source in enumerate(sources):
         if source != CACHED:

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -23,6 +23,7 @@ Records: TypeAlias = Any
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parent
+_CHECKED = bool(cast(Any, numba.config).BOUNDSCHECK)
 _OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "_nrt": False}
 
 
@@ -41,6 +42,28 @@ def inlined(function: _Function) -> _Function:
     return _compiled(function, forceinline=True)
 
 
+def entry_point(function: _Function) -> _Function:
+    """A `kernel` for Python to call, always with the types of its first call.
+
+    Numba would work the types out anew each time, which takes longer than most waves of a lone
+    search. So pass it only contiguous arrays of Leafpool's own making.
+    """
+    dispatcher: Any = _compiled(function)
+    code = None
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        nonlocal code
+        if code is None:
+            code = dispatcher.compile(tuple(map(numba.typeof, arguments)))
+            if _CHECKED:  # other types are then an error
+                dispatcher.disable_compile()
+                code = dispatcher
+        return code(*arguments)
+
+    return cast(_Function, call)
+
+
 def _compiled(function: _Function, **options: Any) -> _Function:
     config: Any = numba.config
     configured = config.CACHE_DIR
@@ -56,12 +79,29 @@ def record(**fields: Any) -> np.dtype[np.void]:
     return np.dtype(list(fields.items()), align=True)
 
 
+def opaque(records: Records) -> NDArray[np.void]:
+    """A view whose items NumPy copies whole. Records it copies field by field, far more slowly."""
+    view: NDArray[np.void] = records.view(_opaque_dtype(records.itemsize))
+    return view
+
+
+def put_records(records: Records, places: Ints, packed: Iterable[bytes]) -> None:
+    """Write each record's bytes to its place."""
+    target = opaque(records)
+    target[places] = np.frombuffer(b"".join(packed), target.dtype)
+
+
+@functools.cache
+def _opaque_dtype(size: int) -> np.dtype[np.void]:
+    return np.dtype((np.void, size))
+
+
 def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
     """`array` with at least `length` rows; new rows are zero. Doubling keeps growth linear."""
     if length <= len(array):
         return array
     larger = np.zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
-    larger[: len(array)] = array
+    opaque(larger)[: len(array)] = opaque(array)
     return larger
 
 
@@ -69,7 +109,7 @@ def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
 def _cache_folder(folder: Path, configured: str) -> str:
     # Numba notices edits to a kernel's own file only, so after a change to a function that it
     # calls it would run stale code. Name the cache after all that a kernel can depend on.
-    digest = hashlib.sha256(os.environ.get("NUMBA_BOUNDSCHECK", "").encode())
+    digest = hashlib.sha256(bytes(_CHECKED))
     for level in (folder, *folder.parents):
         if level.is_relative_to(_PACKAGE):
             for source in sorted(level.glob("*.py")):

@@ -6,13 +6,25 @@ it delivers, since a search takes part in one wave at a time. A forest belongs t
 
 import abc
 import itertools
+import math
 import random
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from leafpool_search.compiled import Bools, Floats, Ints, Record, Records, Words, grown, kernel
+from leafpool_search.compiled import (
+    Bools,
+    Floats,
+    Ints,
+    Record,
+    Records,
+    Words,
+    entry_point,
+    grown,
+    kernel,
+)
 from leafpool_search.config import SearchConfig
 from leafpool_search.errors import EvaluationError, LeafpoolError
 from leafpool_search.game import Game, Position
@@ -33,6 +45,7 @@ SEARCH_FIELDS: dict[str, Any] = {
 }
 NOT_FINITE = "the model gave a logit or value that is not finite"
 
+_NONE_CACHED = np.zeros(0, np.bool_)
 _seeds = random.SystemRandom()
 
 
@@ -58,13 +71,19 @@ class Job:
         return self.result
 
 
-class Wave(NamedTuple):
+@dataclass(slots=True)
+class Wave:
     """Leaves that searches are waiting for."""
 
     leaves: Leaves
     rows: Ints  # for each leaf, the search that waits
     nodes: Ints  # where the evaluations go, in the forest's own terms
     left_out: bool  # some search was ready, and did not fit
+
+    @staticmethod
+    def empty(game: Game) -> "Wave":
+        no_rows = np.zeros(0, np.int32)
+        return Wave(Leaves.empty(game.layout), no_rows, no_rows, left_out=False)
 
 
 class Forest(abc.ABC):
@@ -77,6 +96,7 @@ class Forest(abc.ABC):
         self._jobs: dict[int, Job] = {}
         self._free_rows: list[int] = []
         self._shortcuts: list[Job] = []
+        self._no_wave = Wave.empty(game)
 
     def __len__(self) -> int:
         """The number of jobs that were admitted and not yet harvested."""
@@ -103,13 +123,15 @@ class Forest(abc.ABC):
         """
 
     def deliver(self, wave: Wave, evaluations: Evaluations) -> None:
-        logits, values, cached = evaluations.logits, evaluations.values, evaluations.cached
-        if logits.shape != wave.leaves.actions.shape or values.shape != wave.rows.shape:
+        leaves, rows = wave.leaves, wave.rows
+        logits = np.ascontiguousarray(evaluations.logits, np.float32)
+        values = np.ascontiguousarray(evaluations.values, np.float32)
+        cached = evaluations.cached
+        cached = _NONE_CACHED if cached is None else np.ascontiguousarray(cached, np.bool_)
+        if logits.shape != leaves.actions.shape or values.shape != rows.shape:
             raise EvaluationError("the evaluator must give a logit per action and a value per leaf")
-        if cached is None:
-            cached = np.zeros(len(values), np.bool_)
-        _count_and_check(self._searches, wave.rows, wave.leaves.offsets, logits, values, cached)
-        self._back_up(wave, evaluations)
+        _count_and_check(self._searches, rows, leaves.offsets, logits, values, cached)
+        self._back_up(wave, logits, values, evaluations.auxiliary)
 
     def fail(self, wave: Wave, error: LeafpoolError) -> None:
         """End the searches that wait for `wave`, which will not be delivered."""
@@ -158,9 +180,10 @@ class Forest(abc.ABC):
                 self.cancel(job, error)
 
     def _assign_rows(self, jobs: Sequence[Job]) -> Ints:
-        before = len(self._searches)
-        self._searches = grown(self._searches, len(self._jobs) + len(jobs))
-        self._free_rows += reversed(range(before, len(self._searches)))
+        if len(self._free_rows) < len(jobs):
+            before = len(self._searches)
+            self._searches = grown(self._searches, len(self._jobs) + len(jobs))
+            self._free_rows += reversed(range(before, len(self._searches)))
         rows = self._free_rows[-len(jobs) :]
         del self._free_rows[-len(jobs) :]
         for row, job in zip(rows, jobs, strict=True):
@@ -173,7 +196,9 @@ class Forest(abc.ABC):
         """Start the records `rows`, each with `begin`, and load their roots."""
 
     @abc.abstractmethod
-    def _back_up(self, wave: Wave, evaluations: Evaluations) -> None:
+    def _back_up(
+        self, wave: Wave, logits: Floats, values: Floats, auxiliary: Floats | None
+    ) -> None:
         """Use the evaluations of searches that have not failed, and `resume` all of them."""
 
     @abc.abstractmethod
@@ -203,29 +228,28 @@ def resume(search: Record, spent: bool) -> None:
 
 @kernel
 def is_finite(logits: Floats, value: float) -> bool:
-    # Zero times anything that is not finite is NaN, and this loop has no branch.
-    poison = 0.0 * value
-    for logit in logits:
-        poison += 0.0 * logit
-    return poison == 0.0
+    finite = math.isfinite(value)
+    for i in range(len(logits)):  # with no branch, so that it is vectorized
+        finite &= abs(logits[i]) < np.float32(math.inf)
+    return finite
 
 
-@kernel
+@entry_point
 def _count_and_check(
     searches: Records, rows: Ints, offsets: Ints, logits: Floats, values: Floats, cached: Bools
 ) -> None:
     for leaf, row in enumerate(rows):
-        search = searches[row]
+        search, hit = searches[row], leaf < len(cached) and cached[leaf]
         search.failed |= not is_finite(logits[offsets[leaf] : offsets[leaf + 1]], values[leaf])
-        search.cache_hits += cached[leaf]
-        search.network_evaluations += not cached[leaf]
-        search.used_network |= not cached[leaf]
+        search.cache_hits += hit
+        search.network_evaluations += not hit
+        search.used_network |= not hit
     for row in rows:
         searches[row].network_calls += searches[row].used_network
         searches[row].used_network = False
 
 
-@kernel
+@entry_point
 def _find_done(searches: Records, rows: Ints) -> tuple[int, int]:
     """List the searches that are done, the failed ones last. Counts all, then the others."""
     count = succeeded = 0

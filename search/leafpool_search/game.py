@@ -15,29 +15,14 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from leafpool_search.compiled import Bytes, Ints, Records, grown, record
+from leafpool_search.compiled import Bytes, Ints, Records, grown
 from leafpool_search.errors import GameOverError, InvalidInputError, LeafpoolError
 from leafpool_search.layout import InputLayout
 from leafpool_search.leaves import Leaves
-from leafpool_search.views import OPTION, STEP, VIEW, Views, view_observations
-from leafpool_search.views import STAY as STAY
+from leafpool_search.views import OBSERVATION, OPTION, VIEW, Views, staying, view_observations
 
 MAX_MOVES = 10_000
 CHANCE = -1  # in place of a position's mover
-
-OBSERVATION = record(
-    first_action=np.int32,  # where this state's legal actions start in `Observations.actions`
-    action_count=np.int32,  # 0 when the game is over
-    value=np.float32,  # of a finished game, for `mover`
-    mover=np.int8,  # 0 or 1
-)
-
-
-class Observations(NamedTuple):
-    """What `States.step` saw. The rows' actions follow one another with no gap."""
-
-    rows: Records
-    actions: Ints
 
 
 class StopReason(enum.IntEnum):
@@ -167,7 +152,7 @@ class Game(abc.ABC):
         states = self.new_states()
         states.reserve(len(slots))
         states.load(slots, positions)
-        rows, actions = states.step(slots, np.full_like(slots, STAY), slots)
+        rows, actions = states.step(staying(slots))
         offsets = np.zeros(len(slots) + 1, np.int32)
         np.cumsum(rows["action_count"], out=offsets[1:])
         leaves = Leaves(self.layout, states.encode(slots), offsets, actions[: offsets[-1]].copy())
@@ -192,7 +177,8 @@ class States(abc.ABC):
 
     def __init__(self, game: Game) -> None:
         self.game = game
-        self._observations = Observations(np.zeros(0, OBSERVATION), np.zeros(0, np.int32))
+        self._observations: Records = np.zeros(0, OBSERVATION)
+        self._actions: Ints = np.zeros(0, np.int32)
         self._views = Views(np.zeros(0, VIEW), np.zeros(0, OPTION))
         self.failures: dict[int, LeafpoolError] = {}  # by root
 
@@ -207,22 +193,22 @@ class States(abc.ABC):
     def release(self, roots: Sequence[int]) -> None:  # noqa: B027 (most games hold nothing)
         """Forget these roots and all that was stepped from them."""
 
-    def step(self, parents: Ints, actions: Ints, children: Ints) -> Observations:
-        """Play each legal action in its parent, store the result in its child, and observe it.
+    def step(self, steps: Records) -> tuple[Records, Ints]:
+        """Take each `STEP`, and give an `OBSERVATION` of each child and their legal actions.
 
-        With `STAY` the child is the parent, a root. What is returned holds until the next call.
+        The children's actions follow one another with no gap. Both hold until the next call.
         """
-        rows, legal = self._observations
-        if len(parents) > len(rows):
-            rows = grown(rows, len(parents))
-            legal = np.empty(len(rows) * self.game.max_legal_actions, np.int32)
-            self._observations = Observations(rows, legal)
-        observations = Observations(rows[: len(parents)], legal)
-        self._step(parents, actions, children, observations)
-        return observations
+        count = len(steps)
+        if count > len(self._observations):
+            self._observations = grown(self._observations, count)
+            room = len(self._observations) * self.game.max_legal_actions
+            self._actions = np.empty(room, np.int32)
+        observations = self._observations[:count]
+        self._step(steps, observations, self._actions)
+        return observations, self._actions
 
     @abc.abstractmethod
-    def _step(self, parents: Ints, actions: Ints, children: Ints, out: Observations) -> None: ...
+    def _step(self, steps: Records, observations: Records, actions: Ints) -> None: ...
 
     def explore(self, steps: Records) -> Views:
         """Take each `STEP` in order, let chance move, and view the child as its mover sees it.
@@ -240,19 +226,14 @@ class States(abc.ABC):
 
     def _explore(self, steps: Records, out: Views) -> None:
         """A game with chance or hidden information overrides this."""
-        columns = (steps[name].copy() for name in ("parent", "action", "child"))
-        view_observations(*self.step(*columns), out)
+        view_observations(*self.step(steps), out)
 
-    def _step_by_exploring(
-        self, parents: Ints, actions: Ints, children: Ints, out: Observations
-    ) -> None:
+    def _step_by_exploring(self, steps: Records, observations: Records, actions: Ints) -> None:
         """`_step` for a game that overrides `_explore`."""
-        steps = np.zeros(len(parents), STEP)
-        steps["parent"], steps["action"], steps["child"] = parents, actions, children
         rows, options = self.explore(steps)
-        out.rows[:] = rows[["first_option", "option_count", "value", "mover"]]
+        observations[:] = rows[["first_option", "option_count", "value", "mover"]]
         count = rows["option_count"].sum()
-        out.actions[:count] = options["action"][:count]
+        actions[:count] = options["action"][:count]
 
     @abc.abstractmethod
     def encode(self, slots: Ints) -> Bytes:

@@ -1,6 +1,7 @@
 """The arrays in which kernels hand over the results of many searches at once."""
 
 import itertools
+import struct
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -25,7 +26,9 @@ SUMMARY = record(
     seed=np.uint64,
     **dict.fromkeys(SearchStats._fields, np.int32),
 )
-_SCALARS = ("start", "pv_start", "end", "root_value", "root_v_hat", "stop_reason", "seed")
+_SUMMARY_STRUCT = struct.Struct("".join(SUMMARY[name].char for name in SUMMARY.names or ()))
+_FIRST_STAT = -len(SearchStats._fields)
+_MOVE_DTYPES = [np.dtype(kind) for kind in 3 * [np.int32] + 3 * [np.float32]]
 _STOP_REASONS = {reason.value: reason for reason in StopReason}
 
 
@@ -42,25 +45,24 @@ class Report(NamedTuple):
 
     @staticmethod
     def empty(searches: int, moves: int) -> "Report":
-        slots, actions, visits = np.empty((3, moves), np.int32)
-        policy, priors, q_values = np.empty((3, moves), np.float32)
-        return Report(np.empty(searches, SUMMARY), slots, actions, visits, policy, priors, q_values)
+        return Report(
+            np.frombuffer(bytearray(searches * SUMMARY.itemsize), SUMMARY),
+            *[np.empty(moves, dtype) for dtype in _MOVE_DTYPES],
+        )
 
     def results(
         self, names: list[str], diagnostics: "Sequence[ISMCTSRuntimeStats]" = ()
     ) -> list[SearchResult]:
         """The searches one by one, given the name of each move."""
-        _, _, _, visits, policy, priors, q_values = self
-        # Column by column and without the named tuples' constructors, this takes half as long.
-        new: Any = tuple.__new__
-        searches = zip(
-            *[self.summaries[name].tolist() for name in _SCALARS],
-            zip(*[self.summaries[name].tolist() for name in SearchStats._fields], strict=True),
+        summaries, _, _, visits, policy, priors, q_values = self
+        new: Any = tuple.__new__  # a named tuple's own constructor takes twice as long
+        results = []
+        for summary, its_diagnostics in zip(
+            _SUMMARY_STRUCT.iter_unpack(summaries.tobytes()),
             diagnostics or itertools.repeat(None),
             strict=False,
-        )
-        results = []
-        for start, pv, end, value, v_hat, reason, seed, stats, its_diagnostics in searches:
+        ):
+            start, pv, end, value, v_hat, reason, seed = summary[:_FIRST_STAT]
             root = slice(start, pv)
             fields = (
                 names[pv],
@@ -74,7 +76,7 @@ class Report(NamedTuple):
                 names[pv:end],
                 seed,
                 _STOP_REASONS[reason],
-                new(SearchStats, stats),
+                new(SearchStats, summary[_FIRST_STAT:]),
                 None,
                 its_diagnostics,
             )

@@ -46,8 +46,7 @@ class Searcher:
             forest = config.new_forest(self.game)
         forest.admit(jobs)
         while forest:
-            wave = forest.gather(self._max_batch)
-            if len(wave.rows):
+            while len((wave := forest.gather(self._max_batch)).rows):
                 forest.deliver(wave, self._evaluator(wave.leaves))
             for job in forest.harvest():
                 if isinstance(job.result, Exception):

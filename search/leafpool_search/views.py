@@ -1,14 +1,14 @@
-"""The arrays of `States.explore`, through which ISMCTS steps a game.
+"""The arrays through which searches step a game.
 
-They add to `States.step` what hidden information and chance need: seeds go in, and the keys of
-information sets and of actions come out.
+Gumbel search gets observations. ISMCTS gets views, which add what hidden information and chance
+need: the keys of information sets and of actions.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from leafpool_search.compiled import Ints, Records, kernel, record
+from leafpool_search.compiled import Ints, Records, entry_point, record
 
 # In place of an action. Only a game with hidden information is asked to deal or to reveal.
 STAY = -1  # observe the parent, which is also the child, as it is
@@ -22,6 +22,12 @@ STEP = record(
     parent=np.int32,
     action=np.int32,  # the `action` of one of the parent's own options
     child=np.int32,
+)
+OBSERVATION = record(
+    first_action=np.int32,  # where this state's legal actions start among those of all steps
+    action_count=np.int32,  # 0 when the game is over
+    value=np.float32,  # of a finished game, for `mover`
+    mover=np.int8,  # 0 or 1
 )
 VIEW = record(
     key=np.uint64,  # equal for states that the mover cannot tell apart; the search adds the mover
@@ -46,7 +52,14 @@ class Views(NamedTuple):
     options: Records
 
 
-@kernel
+def staying(roots: Ints) -> Records:
+    """The steps that observe `roots` as they are."""
+    steps = np.zeros(len(roots), STEP)
+    steps["parent"], steps["action"], steps["child"] = roots, STAY, roots
+    return steps
+
+
+@entry_point
 def view_observations(observations: Records, actions: Ints, out: Views) -> None:
     """The views of a game in which nothing is hidden and an action always means the same."""
     for i, seen in enumerate(observations):

@@ -106,7 +106,7 @@ def test_unseen_cards_are_equally_likely(moves, action, bits, cards):
     states, _ = explore([GAME.position(moves=moves)] * count, action)
     slots = np.arange(count, 2 * count, dtype=np.int32)
     if action == DEAL:  # let the other player look
-        states.step(slots, np.full_like(slots, BETS.index("raise")), slots)
+        states.step(np.array([(0, slot, BETS.index("raise"), slot) for slot in slots], STEP))
     (inputs,) = GAME.layout.unpack(states.encode(slots))
     drawn = collections.Counter(CARDS[card] for card in inputs[:, bits].argmax(axis=1))
     cards = cards.split()

@@ -5,7 +5,7 @@ import pytest
 from rsshogi.core import Board
 
 from leafpool_search import InvalidInputError
-from leafpool_search.game import STAY
+from leafpool_search.views import STAY
 from support.shogi import (
     INITIAL,
     SHOGI,
@@ -16,6 +16,7 @@ from support.shogi import (
     random_games,
     rooted_states,
     scattered_sfens,
+    steps,
 )
 
 CHUNK = 1024
@@ -27,7 +28,7 @@ def perft(sfen, depth):
     counts = [0] * depth
 
     def expand(level, parents, actions, children):
-        rows, legal = states.step(parents, actions, children)
+        rows, legal = states.step(steps(parents, actions, children))
         parents = np.repeat(children, rows["action_count"])
         counts[level] += len(parents)
         if level + 1 < depth:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from leafpool_search import Evaluations, Game, GumbelConfig, Position, Searcher
-from leafpool_search.game import STAY, States
+from leafpool_search.game import States
 from leafpool_search.layout import InputLayout, InputTensor, Packing
+from leafpool_search.views import STAY
 
 
 @dataclass
@@ -73,16 +74,16 @@ class _Numbers(States):
     def load(self, slots, positions):
         self._numbers.update(dict.fromkeys(slots, 0))
 
-    def _step(self, parents, actions, children, out):
+    def _step(self, steps, observations, actions):
         end = 0
-        for parent, action, child, row in zip(parents, actions, children, out.rows, strict=True):
+        for (_, parent, action, child), row in zip(steps.tolist(), observations, strict=True):
             if action != STAY:
                 self._numbers[child] = self.game.first_child[self._numbers[parent]] + action
             node = self.game.nodes[self._numbers[child]]
             count = len(node.children)
             row["first_action"], row["action_count"] = end, count
             row["value"], row["mover"] = node.value, node.mover
-            out.actions[end : end + count] = range(count)
+            actions[end : end + count] = range(count)
             end += count
 
     def encode(self, slots):

@@ -11,7 +11,7 @@ import pytest
 from rsshogi.core import Board
 
 from leafpool_search import InvalidInputError, load_game
-from leafpool_search.game import STAY
+from leafpool_search.views import STAY, STEP
 
 SHOGI = load_game("shogi")
 INITIAL = "lnsgkgsnl/1r5b1/ppppppppp/9/9/9/PPPPPPPPP/1B5R1/LNSGKGSNL b - 1"
@@ -92,6 +92,12 @@ def ints(*values):
     return np.array(values, np.int32)
 
 
+def steps(parents, actions, children):
+    records = np.zeros(np.size(parents), STEP)
+    records["parent"], records["action"], records["child"] = parents, actions, children
+    return records
+
+
 def rooted_states(position, slots):
     """A store of `slots` states with `position` in slot 0."""
     states = SHOGI.new_states()
@@ -103,9 +109,9 @@ def rooted_states(position, slots):
 def walk(position, moves):
     """The observation that a search makes after stepping along `moves` from the root."""
     states = rooted_states(position, len(moves) + 1)
-    (row,), legal = states.step(ints(0), ints(STAY), ints(0))
+    (row,), legal = states.step(steps(0, STAY, 0))
     for slot, move in enumerate(moves):
         actions = legal[: row["action_count"]]
         action = actions[states.action_names(np.full_like(actions, slot), actions).index(move)]
-        (row,), legal = states.step(ints(slot), ints(action), ints(slot + 1))
+        (row,), legal = states.step(steps(slot, action, slot + 1))
     return row

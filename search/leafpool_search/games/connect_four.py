@@ -8,10 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leafpool_search.compiled import Bytes, Ints, Record, Records, Words, grown, kernel, record
+from leafpool_search.compiled import Bytes, Ints, Record, Records, entry_point, kernel, record
 from leafpool_search.errors import InvalidInputError, quoted
-from leafpool_search.game import STAY, Game, Observations, Outcome, Position, States
+from leafpool_search.game import Game, Outcome, Position, States
+from leafpool_search.games.record_states import RecordStates
 from leafpool_search.layout import InputLayout, InputTensor, Packing
+from leafpool_search.views import STAY
 
 ROWS, COLUMNS = 6, 7
 CELLS = ROWS * COLUMNS
@@ -23,7 +25,7 @@ RIGHT_FOUR = FIRST_COLUMN * 0b1111000
 STATE = record(own=np.int64, other=np.int64, mover=np.int64)  # `own` is the mover's discs
 PLAYING, LOST, DRAWN = range(3)
 
-COLUMN_NAMES = np.array([str(column + 1) for column in range(COLUMNS)], dtype=object)
+COLUMN_NAMES = [str(column + 1) for column in range(COLUMNS)]
 COLUMN_OF_NAME = {name: column for column, name in enumerate(COLUMN_NAMES)}
 
 
@@ -67,26 +69,27 @@ def _replay(states: Records, columns: bytes) -> tuple[int, int]:
     return len(columns), _status(state)
 
 
-@kernel
-def _step(states: Records, parents: Ints, actions: Ints, children: Ints, out: Observations) -> None:
+@entry_point
+def _step(states: Records, steps: Records, observations: Records, legal: Ints) -> None:
     end = 0
-    for i, row in enumerate(out.rows):
-        state = states[children[i]]
-        if actions[i] != STAY:
-            _play(states[parents[i]], actions[i], state)
+    for i, step in enumerate(steps):
+        state, seen = states[step.child], observations[i]
+        if step.action != STAY:
+            _play(states[step.parent], step.action, state)
         status = _status(state)
-        row.first_action = end
+        seen.first_action = end
         if status == PLAYING:
             for column in range(COLUMNS):
-                out.actions[end] = column
+                legal[end] = column
                 end += _is_open(state, column)
-        row.action_count = end - row.first_action
-        row.value = -1.0 if status == LOST else 0.0
-        row.mover = state.mover
+        seen.action_count = end - seen.first_action
+        seen.value = -1.0 if status == LOST else 0.0
+        seen.mover = state.mover
 
 
-@kernel
-def _encode(states: Records, slots: Ints, words: Words) -> None:
+@entry_point
+def _encode(states: Records, slots: Ints, rows: Bytes) -> None:
+    words = rows.view(np.uint64)
     for i, slot in enumerate(slots):
         words[i, 0] = states[slot].own | (states[slot].other << CELLS)
         words[i, 1] = states[slot].other >> (64 - CELLS)
@@ -133,29 +136,17 @@ class ConnectFour(Game):
             for cell in range(CELLS)
         ]
         rows = [cells[start : start + COLUMNS] for start in range(0, CELLS, COLUMNS)]
-        return "\n".join(" ".join(row) for row in [*rows, list(COLUMN_NAMES)])
+        return "\n".join(" ".join(row) for row in [*rows, COLUMN_NAMES])
 
     def new_states(self) -> States:
-        return _ConnectFourStates(self)
+        return _ConnectFourStates(self, STATE, COLUMN_NAMES)
 
 
-class _ConnectFourStates(States):
-    _states = np.zeros(0, STATE)
-
-    def reserve(self, slots: int) -> None:
-        self._states = grown(self._states, slots)
-
-    def load(self, slots: Ints, positions: Sequence[Position]) -> None:
-        self._states[slots] = np.frombuffer(b"".join([p.state for p in positions]), STATE)
-
-    def _step(self, parents: Ints, actions: Ints, children: Ints, out: Observations) -> None:
-        _step(self._states, parents, actions, children, out)
+class _ConnectFourStates(RecordStates):
+    def _step(self, steps: Records, observations: Records, actions: Ints) -> None:
+        _step(self._states, steps, observations, actions)
 
     def encode(self, slots: Ints) -> Bytes:
-        words = np.empty((len(slots), 2), np.uint64)
-        _encode(self._states, slots, words)
-        return words.view(np.uint8)
-
-    def action_names(self, slots: Ints, actions: Ints) -> list[str]:
-        names: list[str] = COLUMN_NAMES[actions].tolist()
-        return names
+        rows = np.empty((len(slots), self.game.layout.row_bytes), np.uint8)
+        _encode(self._states, slots, rows)
+        return rows

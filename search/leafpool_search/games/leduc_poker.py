@@ -9,9 +9,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leafpool_search.compiled import Bytes, Ints, Record, Records, Words, grown, kernel, record
+from leafpool_search.compiled import (
+    Bytes,
+    Ints,
+    Record,
+    Records,
+    Words,
+    entry_point,
+    kernel,
+    record,
+)
 from leafpool_search.errors import InvalidInputError, quoted
-from leafpool_search.game import CHANCE, Game, Observations, Outcome, Position, States
+from leafpool_search.game import CHANCE, Game, Outcome, Position, States
+from leafpool_search.games.record_states import RecordStates
 from leafpool_search.layout import InputLayout, InputTensor, Packing
 from leafpool_search.views import DEAL, REVEAL, STAY, Views
 
@@ -38,7 +48,6 @@ STATE = record(
     mover=np.int8,  # after a fold, the player who folded
     status=np.int8,
 )
-_BET_NAMES = np.array(BETS, dtype=object)
 
 
 @kernel
@@ -94,7 +103,7 @@ def _seen_bits(state: Record) -> int:
     return int(1 << state.mover | 1 << (OWN_CARD_BIT + own) | board | state.bets << BETS_BIT)
 
 
-@kernel
+@entry_point
 def _explore(states: Records, steps: Records, out: Views) -> None:
     end = 0
     for i, step in enumerate(steps):
@@ -122,7 +131,7 @@ def _explore(states: Records, steps: Records, out: Views) -> None:
         view.option_count = end - view.first_option
 
 
-@kernel
+@entry_point
 def _encode(states: Records, slots: Ints, words: Words) -> None:
     for i, slot in enumerate(slots):
         words[i, 0] = _seen_bits(states[slot])
@@ -195,7 +204,7 @@ class LeducPoker(Game):
         return "\n".join([*lines, f"board   {board}"])
 
     def new_states(self) -> States:
-        return _LeducStates(self)
+        return _LeducStates(self, STATE, BETS)
 
 
 def _state(position: Position) -> Record:
@@ -231,17 +240,9 @@ def _replay_move(state: Record, number: int, move: str) -> str | None:
     return None
 
 
-class _LeducStates(States):
-    _states = np.zeros(0, STATE)
-
-    def reserve(self, slots: int) -> None:
-        self._states = grown(self._states, slots)
-
-    def load(self, slots: Ints, positions: Sequence[Position]) -> None:
-        self._states[slots] = np.frombuffer(b"".join([p.state for p in positions]), STATE)
-
-    def _step(self, parents: Ints, actions: Ints, children: Ints, out: Observations) -> None:
-        self._step_by_exploring(parents, actions, children, out)
+class _LeducStates(RecordStates):
+    def _step(self, steps: Records, observations: Records, actions: Ints) -> None:
+        self._step_by_exploring(steps, observations, actions)
 
     def _explore(self, steps: Records, out: Views) -> None:
         _explore(self._states, steps, out)
@@ -250,7 +251,3 @@ class _LeducStates(States):
         words = np.empty((len(slots), 1), np.uint64)
         _encode(self._states, slots, words)
         return words.view(np.uint8)
-
-    def action_names(self, slots: Ints, actions: Ints) -> list[str]:
-        names: list[str] = _BET_NAMES[actions].tolist()
-        return names

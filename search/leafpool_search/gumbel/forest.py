@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leafpool_search.compiled import Ints, Words, grown
+from leafpool_search.compiled import Floats, Ints, Words, grown
 from leafpool_search.config import MAX_LEAF_BATCH
 from leafpool_search.forest import Forest, Job, Wave
 from leafpool_search.game import Game
@@ -12,10 +12,11 @@ from leafpool_search.gumbel import waves
 from leafpool_search.gumbel.report import count_moves, write_report
 from leafpool_search.gumbel.tree import BLOCK, CONFIG, EDGE, NODE, SEARCH, Arena
 from leafpool_search.improvement import ARM
-from leafpool_search.leaves import Evaluations, Leaves
+from leafpool_search.leaves import Leaves
 from leafpool_search.pool import enlarged, new_pool
 from leafpool_search.report import Report
 from leafpool_search.result import SearchResult
+from leafpool_search.views import STEP
 
 MIN_PAGE_SIZE = 128
 # A simulation adds at most one node. Besides those: the root, the move of an empty budget,
@@ -38,39 +39,51 @@ class GumbelForest(Forest):
         self._nodes_promised = 0
         self._pages_taken = 0
         self._next_row = 0
-        self._steps = waves.Steps(*np.empty((4, 0), np.int32))
+        self._widest = max(MAX_LEAF_BATCH, game.max_legal_actions)  # of one search's waves
+        self._steps, self._rows = np.zeros(0, STEP), np.zeros(0, np.int32)
 
     def gather(self, limit: int) -> Wave:
-        widest = max(limit, MAX_LEAF_BATCH, self.game.max_legal_actions)
-        if len(self._steps.rows) < widest:
-            self._steps = waves.Steps(*np.empty((4, widest), np.int32))
-        rows, parents, actions, children = steps = self._steps
+        if len(self._steps) < limit + self._widest:
+            self._steps = grown(self._steps, limit + self._widest)
+            self._rows = np.zeros(len(self._steps), np.int32)
+        searches, rows = self._searches, self._rows
 
-        count, left_out = waves.descend(self._arena, self._searches, self._next_row, limit, steps)
+        count, left_out = waves.descend(
+            self._arena, searches, self._next_row, limit, self._steps, rows
+        )
+        if count == 0:
+            return self._no_wave
         self._next_row = max(left_out, 0)
-        seen = self._states.step(parents[:count], actions[:count], children[:count])
+        steps = self._steps[:count]
+        observations, legal = self._states.step(steps)
 
         self._reserve_pages(self._pages_taken + count)
-        offsets = np.empty(count + 1, np.int32)
-        count, pages = waves.expand(self._arena, self._searches, steps, seen, offsets)
+        nodes, offsets = np.empty(count, np.int32), np.empty(count + 1, np.int32)
+        count, pages = waves.expand(
+            self._arena, searches, steps, rows, observations, legal, nodes, offsets
+        )
         self._pages_taken += pages
+        if count < len(steps):
+            nodes, offsets = nodes[:count], offsets[: count + 1]
 
-        nodes = children[:count].copy()
-        legal = seen.actions[: offsets[count]].copy()
-        leaves = Leaves(self.game.layout, self._states.encode(nodes), offsets[: count + 1], legal)
-        self._cancel_failures()
+        inputs = self._states.encode(nodes)
+        leaves = Leaves(self.game.layout, inputs, offsets, legal[: offsets.item(count)].copy())
+        if self._states.failures:
+            self._cancel_failures()
         return Wave(leaves, rows[:count].copy(), nodes, left_out >= 0)
 
     def _plant(self, rows: Ints, seeds: Words, jobs: Sequence[Job]) -> None:
         configs = np.frombuffer(b"".join([job.config.packed for job in jobs]), CONFIG)
         self._nodes_promised += sum(configs["budget"].tolist()) + EXTRA_NODES * len(jobs)
         self._reserve_nodes(self._nodes_promised)
-        roots = np.empty_like(rows)
+        roots = np.empty(len(rows), np.int32)
         waves.plant(self._arena, self._searches, rows, seeds, configs, roots)
         self._states.load(roots, [job.position for job in jobs])
 
-    def _back_up(self, wave: Wave, evaluations: Evaluations) -> None:
-        offsets, logits, values = wave.leaves.offsets, evaluations.logits, evaluations.values
+    def _back_up(
+        self, wave: Wave, logits: Floats, values: Floats, auxiliary: Floats | None
+    ) -> None:
+        offsets = wave.leaves.offsets
         waves.absorb(self._arena, self._searches, wave.rows, wave.nodes, offsets, logits, values)
 
     def _report(self, rows: Ints) -> list[SearchResult]:
@@ -79,7 +92,7 @@ class GumbelForest(Forest):
         return report.results(self._states.action_names(report.slots[:end], report.actions[:end]))
 
     def _uproot(self, rows: Ints) -> None:
-        roots = np.empty_like(rows)
+        roots = np.empty(len(rows), np.int32)
         pages, budgets = waves.uproot(self._arena, self._searches, rows, roots)
         self._pages_taken -= pages
         self._nodes_promised -= budgets + EXTRA_NODES * len(rows)

@@ -1,10 +1,7 @@
 """The kernels that move every search on by one wave: descend, expand, absorb."""
 
-from typing import NamedTuple
-
-from leafpool_search.compiled import Floats, Ints, Record, Records, Words, inlined, kernel
+from leafpool_search.compiled import Floats, Ints, Record, Records, Words, entry_point, inlined
 from leafpool_search.forest import FREE, READY, WAITING, begin, resume
-from leafpool_search.game import STAY, Observations
 from leafpool_search.gumbel import tree
 from leafpool_search.gumbel.proof import prove
 from leafpool_search.gumbel.selection import (
@@ -15,18 +12,10 @@ from leafpool_search.gumbel.selection import (
 )
 from leafpool_search.gumbel.tree import NEW, OPEN, PENDING, TERMINAL, WHOLE_SWEEP, Arena
 from leafpool_search.pool import NONE, give_back
+from leafpool_search.views import STAY
 
 
-class Steps(NamedTuple):
-    """The moves that the game is asked to play, and for which search."""
-
-    rows: Ints
-    parents: Ints
-    actions: Ints
-    children: Ints
-
-
-@kernel
+@entry_point
 def plant(
     arena: Arena, searches: Records, rows: Ints, seeds: Words, configs: Records, roots: Ints
 ) -> None:
@@ -39,7 +28,7 @@ def plant(
         roots[i] = search.root = tree.new_node(arena, search)
 
 
-@kernel
+@entry_point
 def uproot(arena: Arena, searches: Records, rows: Ints, roots: Ints) -> tuple[int, int]:
     """Returns the pages that the searches held, and the sum of their budgets."""
     pages = budgets = 0
@@ -53,13 +42,14 @@ def uproot(arena: Arena, searches: Records, rows: Ints, roots: Ints) -> tuple[in
     return pages, budgets
 
 
-@kernel
+@entry_point
 def descend(
-    arena: Arena, searches: Records, first_row: int, limit: int, steps: Steps
+    arena: Arena, searches: Records, first_row: int, limit: int, steps: Records, rows: Ints
 ) -> tuple[int, int]:
     """Start a wave of simulations in each ready search, from `first_row` on and round.
 
-    Returns the number of steps, and the row of the search that did not fit, or -1.
+    Writes the steps that they need, and the row of each one's search. Returns the number of
+    steps, and the row of the search that did not fit, or -1.
     """
     count = 0
     for turn in range(len(searches)):
@@ -75,12 +65,12 @@ def descend(
         for _ in range(width):
             leaf = search.root if at_root else _simulate(arena, search)
             if leaf != NONE:
-                node = arena.nodes[leaf]
+                node, step = arena.nodes[leaf], steps[count]
                 node.status = PENDING
                 search.pending += 1
-                steps.rows[count], steps.children[count] = row, leaf
-                steps.parents[count] = leaf if at_root else node.parent
-                steps.actions[count] = STAY if at_root else arena.edges[node.edge].action
+                rows[count], step.child = row, leaf
+                step.parent = leaf if at_root else node.parent
+                step.action = STAY if at_root else arena.edges[node.edge].action
                 count += 1
         _resume(search)
     return count, -1
@@ -118,19 +108,26 @@ def _simulate(arena: Arena, search: Record) -> int:
     return NONE
 
 
-@kernel
+@entry_point
 def expand(
-    arena: Arena, searches: Records, steps: Steps, seen: Observations, offsets: Ints
+    arena: Arena,
+    searches: Records,
+    steps: Records,
+    rows: Ints,
+    observations: Records,
+    legal: Ints,
+    leaves: Ints,
+    offsets: Ints,
 ) -> tuple[int, int]:
     """Back up the finished games among `steps`, and give the other nodes their edges.
 
-    Those are the wave's leaves: they move to the front of `steps`, and `offsets` marks their
-    actions. Returns their number, and how many pages they took.
+    Those are the wave's `leaves`. Their searches move to the front of `rows`, and `offsets` marks
+    their part of `legal`. Returns their number, and how many pages they took.
     """
-    leaves = pages = 0
+    count = pages = 0
     offsets[0] = 0
-    for i, observation in enumerate(seen.rows):
-        row, number = steps.rows[i], steps.children[i]
+    for i, observation in enumerate(observations):
+        row, number = rows[i], steps[i].child
         search, node = searches[row], arena.nodes[number]
         node.mover = observation.mover
         if observation.action_count == 0:
@@ -142,15 +139,15 @@ def expand(
             _resume(search)
         else:
             end = observation.first_action + observation.action_count
-            actions = seen.actions[observation.first_action : end]
+            actions = legal[observation.first_action : end]
             pages += tree.add_edges(arena, search, node, actions)
-            steps.rows[leaves], steps.children[leaves] = row, number
-            leaves += 1
-            offsets[leaves] = end
-    return leaves, pages
+            rows[count], leaves[count] = row, number
+            count += 1
+            offsets[count] = end
+    return count, pages
 
 
-@kernel
+@entry_point
 def absorb(
     arena: Arena,
     searches: Records,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from leafpool_search.compiled import Ints, Words, grown
+from leafpool_search.compiled import Floats, Ints, Words, grown, opaque
 from leafpool_search.config import MAX_LEAF_BATCH, SearchConfig
 from leafpool_search.errors import EvaluationError, GameError
 from leafpool_search.forest import DONE, Forest, Job, Wave
@@ -16,7 +16,7 @@ from leafpool_search.ismcts.memory import PAGE_SIZE, Arena, Waiting, Walk
 from leafpool_search.ismcts.report import REASONS, diagnostics, write_report
 from leafpool_search.ismcts.runtime_stats import FALLBACK_REASONS
 from leafpool_search.ismcts.table import enlarged_table
-from leafpool_search.leaves import Evaluations, Leaves
+from leafpool_search.leaves import Leaves
 from leafpool_search.pool import enlarged, new_pool
 from leafpool_search.report import Report
 from leafpool_search.result import SearchResult
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _NO_AUXILIARY = np.zeros(0, np.float32)
 _NETWORK_COUNTS = ["network_calls", "network_evaluations", "cache_hits"]
-_SEARCH_BYTES = np.dtype((np.void, memory.SEARCH.itemsize))  # copied whole, not field by field
+_BLANK_SEARCH = opaque(np.zeros(1, memory.SEARCH))
 
 
 class IsmctsForest(Forest):
@@ -109,17 +109,18 @@ class IsmctsForest(Forest):
     ) -> None:
         packed = np.frombuffer(b"".join([config.packed for config in configs]), memory.CONFIG)
         self._reserve(plies=len(rows))
-        self._searches.view(_SEARCH_BYTES)[rows] = np.zeros(1, _SEARCH_BYTES)
+        opaque(self._searches)[rows] = _BLANK_SEARCH
         waves.plant(self._arena, self._searches, rows, seeds, packed, self.game.hidden_information)
         self._states.load(self._searches["root"][rows], [job.position for job in jobs])
 
-    def _back_up(self, wave: Wave, evaluations: Evaluations) -> None:
-        auxiliary = evaluations.auxiliary
+    def _back_up(
+        self, wave: Wave, logits: Floats, values: Floats, auxiliary: Floats | None
+    ) -> None:
         if auxiliary is None:
             auxiliary = _NO_AUXILIARY
         elif auxiliary.shape != wave.rows.shape:
             raise EvaluationError("the evaluator must give an auxiliary value per leaf, or none")
-        answers = evaluations.logits, evaluations.values, auxiliary
+        answers = logits, values, np.ascontiguousarray(auxiliary, np.float32)
         waves.absorb(
             self._arena, self._searches, wave.rows, wave.leaves.offsets, wave.nodes, *answers
         )
@@ -130,7 +131,7 @@ class IsmctsForest(Forest):
         report = Report.empty(len(rows), moves)
         write_report(self._arena, self._searches, rows, report)
         names = self._states.action_names(report.slots, report.actions)
-        searches = self._searches.view(_SEARCH_BYTES)[rows].view(memory.SEARCH)
+        searches = opaque(self._searches)[rows].view(memory.SEARCH)
         return report.results(names, diagnostics(searches))
 
     def _uproot(self, rows: Ints) -> None:

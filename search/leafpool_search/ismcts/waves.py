@@ -2,7 +2,16 @@
 
 import math
 
-from leafpool_search.compiled import Floats, Ints, Record, Records, Words, inlined, kernel
+from leafpool_search.compiled import (
+    Floats,
+    Ints,
+    Record,
+    Records,
+    Words,
+    entry_point,
+    inlined,
+    kernel,
+)
 from leafpool_search.forest import FREE, READY, WAITING, begin, resume
 from leafpool_search.ismcts import simulation, table, tree
 from leafpool_search.ismcts.memory import NO_FAILURE, NODES, PAGES, PLIES, Arena, Waiting, Walk
@@ -18,7 +27,7 @@ from leafpool_search.views import DEAL, REVEAL, STAY, Views
 LOOK_AHEAD = 3  # plies between the stages of prefetching
 
 
-@kernel
+@entry_point
 def plant(
     arena: Arena, searches: Records, rows: Ints, seeds: Words, configs: Records, hidden: bool
 ) -> None:
@@ -38,7 +47,7 @@ def _keep_slot(arena: Arena, search: Record) -> int:
     return number
 
 
-@kernel
+@entry_point
 def uproot(arena: Arena, searches: Records, rows: Ints) -> None:
     for row in rows:
         search = searches[row]
@@ -53,7 +62,7 @@ def uproot(arena: Arena, searches: Records, rows: Ints) -> None:
         search.phase, search.failure = FREE, NO_FAILURE
 
 
-@kernel
+@entry_point
 def launch(
     arena: Arena, searches: Records, first_row: int, limit: int, walk: Walk
 ) -> tuple[int, int]:
@@ -114,7 +123,7 @@ def _start_simulation(arena: Arena, search: Record, ply: Record, step: Record) -
     search.tally.worlds_dealt += 1
 
 
-@kernel
+@entry_point
 def advance(arena: Arena, searches: Records, walk: Walk, views: Views, waiting: Waiting) -> int:
     """Show each simulation its view. Returns how many go on; their steps are now the walk."""
     for i, view in enumerate(views.rows):
@@ -158,7 +167,7 @@ def _look_ahead(arena: Arena, coming: Ints) -> None:
             prefetch(arena.edges, edge)
 
 
-@kernel
+@entry_point
 def absorb(
     arena: Arena,
     searches: Records,
@@ -184,7 +193,7 @@ def absorb(
                 tree.add_tree_noise(arena.edges, search, node)
 
 
-@kernel
+@entry_point
 def end_batches(arena: Arena, searches: Records) -> None:
     """Move on each search whose batch has no evaluation to wait for."""
     for search in searches:

@@ -41,7 +41,7 @@ class Store:
         self.states.release(roots)
 
     def step(self, steps: Records) -> tuple[Records, Ints]:
-        rows, actions = self.states.step(steps["parent"], steps["action"], steps["child"])
+        rows, actions = self.states.step(steps)
         return rows, actions[: rows["action_count"].sum()]
 
     def explore(self, steps: Records) -> tuple[Records, Records]:

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from leafpool_search.compiled import Bytes, Ints, Records
-from leafpool_search.game import CHANCE, MAX_MOVES, Game, Observations, Position, States
+from leafpool_search.game import CHANCE, MAX_MOVES, Game, Position, States
 from leafpool_search.plugin import checks
 from leafpool_search.plugin.replay import Replay, Script, replay
 from leafpool_search.plugin.rules import Action, Key, Rules, StepRefusedError
@@ -83,19 +83,18 @@ class PluginStates(States):
                 self._drop(self._slots.pop(number))
             self.failures.pop(root, None)
 
-    def _step(self, parents: Ints, actions: Ints, children: Ints, out: Observations) -> None:
+    def _step(self, steps: Records, observations: Records, actions: Ints) -> None:
         rows = []
         legal: list[int] = []
-        steps = zip(parents.tolist(), actions.tolist(), children.tolist(), strict=True)
-        for parent, action, child in steps:
+        for seed, parent, action, child in steps.tolist():
             try:
-                slot = self._advance(parent, action, child, seed=0)
+                slot = self._advance(parent, action, child, seed)
             except Exception as error:
                 slot = self._fail(self._slots[child], error)
             rows.append((len(legal), len(slot.actions), slot.payoff, slot.mover))
             legal += slot.actions
-        out.rows[:] = rows
-        out.actions[: len(legal)] = legal
+        observations[:] = rows
+        actions[: len(legal)] = legal
 
     def _explore(self, steps: Records, out: Views) -> None:
         rows = np.zeros(len(steps), VIEW)

@@ -17,7 +17,7 @@ import numpy as np
 
 from leafpool_search.compiled import Bools, Bytes, Ints, Records, grown, record
 from leafpool_search.errors import GameError, LeafpoolError
-from leafpool_search.game import Game, Observations, Position, States
+from leafpool_search.game import Game, Position, States
 from leafpool_search.plugin.process import NO_ROOT, Recipe, Worker, WorkerLimits, WorkerLostError
 from leafpool_search.plugin.replay import Script
 from leafpool_search.views import STAY, STEP, Views
@@ -79,12 +79,10 @@ class WorkerStates(States):
             del self._scripts[root]
             self.failures.pop(root, None)
 
-    def _step(self, parents: Ints, actions: Ints, children: Ints, out: Observations) -> None:
-        steps = np.zeros(len(parents), STEP)
-        steps["parent"], steps["action"], steps["child"] = parents, actions, children
-        self._take("step", steps, *out)
-        counts = out.rows["action_count"]
-        out.rows["first_action"] = counts.cumsum() - counts
+    def _step(self, steps: Records, observations: Records, actions: Ints) -> None:
+        self._take("step", steps, observations, actions)
+        counts = observations["action_count"]
+        observations["first_action"] = counts.cumsum() - counts
 
     def _explore(self, steps: Records, out: Views) -> None:
         taken = self._take("explore", steps, *out)

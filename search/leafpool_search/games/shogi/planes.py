@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from leafpool_search.compiled import Ints, Record, Records, Words, kernel
+from leafpool_search.compiled import Ints, Record, Records, Words, entry_point, kernel
 from leafpool_search.games.shogi.bitboard import WORD_BITS, Bitboard, load, low_word, squares
 from leafpool_search.games.shogi.board import all_occupied, attacks
 from leafpool_search.games.shogi.geometry import NOWHERE, SIZE, SQUARES
@@ -76,7 +76,7 @@ def _hands_and_check(board: Record) -> int:
     return bits | (1 << _CHECK_PLANE if board.in_check else 0)
 
 
-@kernel
+@entry_point
 def encode(boards: Records, slots: Ints, rows: Words) -> None:
     """Write the board in each slot to a zeroed row of `LAYOUT`."""
     for index in range(len(slots)):

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leafpool_search.compiled import Bytes, Ints, Records, grown, kernel
-from leafpool_search.game import STAY, Game, Observations, Position, States
+from leafpool_search.compiled import Bytes, Ints, Records, entry_point, grown, kernel, put_records
+from leafpool_search.game import Game, Position, States
 from leafpool_search.games.shogi import planes
 from leafpool_search.games.shogi.board import BOARD, play
 from leafpool_search.games.shogi.labels import MOVE_NAMES, move_code
 from leafpool_search.games.shogi.movegen import list_moves
 from leafpool_search.games.shogi.repetition import FOURFOLD, HistoryPool, repetition_value, sighting
 from leafpool_search.games.shogi.wins import can_declare, keep_checks
+from leafpool_search.views import STAY
 
 _NO_PARENT = -1
-_BOARD_BYTES = np.dtype((np.void, BOARD.itemsize))  # NumPy copies these whole, not field by field
 
 
 @kernel
@@ -32,29 +32,27 @@ def _sightings(
     return times + earlier.times, earlier.first_ply if earlier.times else first_ply
 
 
-@kernel
+@entry_point
 def _step_all(
     boards: Records,
     parent_of: Ints,
     spans: Records,
     sightings: Records,
-    parents: Ints,
-    actions: Ints,
-    children: Ints,
+    steps: Records,
     rows: Records,
     legal: Ints,
     checks_only: bool,
 ) -> None:
     scratch = boards[-1]
     end = 0
-    for index in range(len(parents)):
-        child, action = children[index], actions[index] + 0
+    for index, step in enumerate(steps):
+        child, action = step.child, step.action + 0
         board, row = boards[child], rows[index]
         stepped = action != STAY
         times = first_ply = 0
         if stepped:
-            play(boards[parents[index]], action, board)
-            parent_of[child] = parents[index]
+            play(boards[step.parent], action, board)
+            parent_of[child] = step.parent
             times, first_ply = _sightings(boards, parent_of, spans, sightings, child)
         row.first_action, row.mover = end, board.mover
         attacking = checks_only and board.ply % 2 == 0
@@ -72,7 +70,7 @@ def _step_all(
         row.action_count = end - row.first_action
 
 
-@kernel
+@entry_point
 def _to_move_codes(boards: Records, slots: Ints, actions: Ints, codes: Ints) -> None:
     for index in range(len(slots)):
         codes[index] = move_code(boards[slots[index]], actions[index] + 0)
@@ -95,18 +93,17 @@ class ShogiStates(States):
         self._histories.reserve(slots)
 
     def load(self, slots: Ints, positions: Sequence[Position]) -> None:
-        boards = b"".join([position.state.board for position in positions])
-        self._boards.view(_BOARD_BYTES)[slots] = np.frombuffer(boards, _BOARD_BYTES)
+        put_records(self._boards, slots, [position.state.board for position in positions])
         self._parent_of[slots] = _NO_PARENT
         self._histories.add(slots, [position.state.history for position in positions])
 
     def release(self, roots: Sequence[int]) -> None:
         self._histories.release(roots)
 
-    def _step(self, parents: Ints, actions: Ints, children: Ints, out: Observations) -> None:
+    def _step(self, steps: Records, observations: Records, actions: Ints) -> None:
         pool = self._histories
         tree = self._boards, self._parent_of, pool.spans, pool.sightings
-        _step_all(*tree, parents, actions, children, out.rows, out.actions, self.checks_only)
+        _step_all(*tree, steps, observations, actions, self.checks_only)
 
     def encode(self, slots: Ints) -> Bytes:
         rows = np.zeros((len(slots), planes.LAYOUT.row_bytes), np.uint8)
