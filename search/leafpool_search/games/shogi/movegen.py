@@ -3,7 +3,7 @@
 `scratch` is a spare board record, on which a pawn drop is tried to see whether it mates.
 """
 
-from leafpool_search.compiled import Ints, Record, kernel
+from leafpool_search.compiled import Ints, Record, inlined, kernel
 from leafpool_search.games.shogi.bitboard import Bitboard, load, only, squares
 from leafpool_search.games.shogi.board import NO_KING, all_occupied, attacks, play
 from leafpool_search.games.shogi.geometry import (
@@ -26,7 +26,7 @@ _MOST_BOARD_MOVES = 4 * 32 + 8 * 10 + 26 * 6 + 8  # rook and bishop, lance and s
 MAX_LEGAL_MOVES = _MOST_DROPS + _MOST_BOARD_MOVES
 
 
-@kernel
+@inlined
 def _targets(board: Record, origin: int) -> Bitboard:
     """Where the mover's piece on `origin` may go."""
     open_squares = ~load(board.occupied[US])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from leafpool_search.compiled import Ints, Record, Records, Words, entry_point, kernel
+from leafpool_search.compiled import Bytes, Ints, Record, Records, Words, entry_point, inlined, kernel
 from leafpool_search.games.shogi.bitboard import WORD_BITS, Bitboard, load, low_word, squares
 from leafpool_search.games.shogi.board import all_occupied, attacks
 from leafpool_search.games.shogi.geometry import NOWHERE, SIZE, SQUARES
@@ -37,7 +37,7 @@ LAYOUT = InputLayout(
 )
 
 
-@kernel
+@inlined
 def _paint(row: Words, plane: int, bits: Bitboard) -> None:
     """Add squares to a plane. It spans up to three words; the row's last covers an overhang."""
     word, shift = divmod(plane * SQUARES, WORD_BITS)
@@ -47,7 +47,7 @@ def _paint(row: Words, plane: int, bits: Bitboard) -> None:
     row[word + 2] |= low_word(carried >> WORD_BITS)
 
 
-@kernel
+@inlined
 def _paint_side(row: Words, board: Record, side: int) -> None:
     first = side * _SIDE_PLANES
     occupied = all_occupied(board)
@@ -77,10 +77,12 @@ def _hands_and_check(board: Record) -> int:
 
 
 @entry_point
-def encode(boards: Records, slots: Ints, rows: Words) -> None:
-    """Write the board in each slot to a zeroed row of `LAYOUT`."""
+def encode(boards: Records, slots: Ints, rows: Bytes) -> None:
+    """Write the board in each slot to a row of `LAYOUT`."""
+    words = rows.view(np.uint64)
     for index in range(len(slots)):
-        board, row = boards[slots[index]], rows[index]
+        board, row = boards[slots[index]], words[index]
+        row[:] = 0
         for side in range(2):
             _paint_side(row, board, side)
         row[-1] = _hands_and_check(board)

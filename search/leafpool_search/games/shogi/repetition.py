@@ -3,11 +3,11 @@
 A history is an open-addressing hash table, so a look-up costs the same after any number of moves.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from leafpool_search.compiled import Ints, Record, Records, grown, kernel, record
+from leafpool_search.compiled import Record, Records, grown, kernel, record
 from leafpool_search.games.shogi.pieces import THEM, US
 
 FOURFOLD = 4
@@ -56,34 +56,25 @@ class HistoryPool:
         self.sightings: Records = np.zeros(0, SIGHTING)
         self.spans: Records = np.zeros(0, SPAN)  # [slot of a root]: its part of `sightings`
         self._live: dict[int, bytes] = {}
-        self._used = 0
+        self._memory = bytearray()  # of `sightings`
+        self._used = 0  # bytes
 
     def reserve(self, slots: int) -> None:
         self.spans = grown(self.spans, slots)
 
-    def add(self, roots: Ints, histories: Sequence[bytes]) -> None:
-        self._live.update(zip(roots.tolist(), histories, strict=True))
-        if self._used + _entries(histories) <= len(self.sightings):
-            self._append(roots, histories)
-            return
-        # Start again with the live ones only. Room for as much again keeps the copying linear.
-        live = self._live.values()
-        self.sightings = grown(self.sightings, 2 * _entries(live))
-        self._used = 0
-        self._append(np.fromiter(self._live, np.int32), live)
+    def add(self, roots: Sequence[int], histories: Sequence[bytes]) -> None:
+        added = dict(zip(roots, histories, strict=True))
+        self._live |= added
+        if self._used + sum(map(len, histories)) > len(self._memory):
+            # Start again with the live ones only. Room for as much again keeps the copying linear.
+            added, self._used = self._live, 0
+            self._memory = bytearray(max(len(self._memory), 2 * sum(map(len, added.values()))))
+            self.sightings = np.frombuffer(self._memory, SIGHTING)
+        for root, history in added.items():
+            start, self._used = self._used, self._used + len(history)
+            self._memory[start : self._used] = history
+            self.spans[root] = start // SIGHTING.itemsize, self._used // SIGHTING.itemsize
 
     def release(self, roots: Sequence[int]) -> None:
         for root in roots:
             self._live.pop(root, None)
-
-    def _append(self, roots: Ints, histories: Collection[bytes]) -> None:
-        sizes = np.fromiter(map(len, histories), np.int64) // SIGHTING.itemsize
-        stops = self._used + np.cumsum(sizes)
-        self.spans["start"][roots], self.spans["stop"][roots] = stops - sizes, stops
-        added = np.frombuffer(b"".join(histories), np.uint8)
-        self.sightings[self._used :].view(np.uint8)[: len(added)] = added
-        self._used += len(added) // SIGHTING.itemsize
-
-
-def _entries(histories: Collection[bytes]) -> int:
-    return sum(map(len, histories)) // SIGHTING.itemsize

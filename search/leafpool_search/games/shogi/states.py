@@ -95,7 +95,7 @@ class ShogiStates(States):
     def load(self, slots: Ints, positions: Sequence[Position]) -> None:
         put_records(self._boards, slots, [position.state.board for position in positions])
         self._parent_of[slots] = _NO_PARENT
-        self._histories.add(slots, [position.state.history for position in positions])
+        self._histories.add(slots.tolist(), [position.state.history for position in positions])
 
     def release(self, roots: Sequence[int]) -> None:
         self._histories.release(roots)
@@ -106,8 +106,8 @@ class ShogiStates(States):
         _step_all(*tree, steps, observations, actions, self.checks_only)
 
     def encode(self, slots: Ints) -> Bytes:
-        rows = np.zeros((len(slots), planes.LAYOUT.row_bytes), np.uint8)
-        planes.encode(self._boards, slots, rows.view(np.uint64))
+        rows = np.empty((len(slots), planes.LAYOUT.row_bytes), np.uint8)
+        planes.encode(self._boards, slots, rows)
         return rows
 
     def action_names(self, slots: Ints, actions: Ints) -> list[str]:
