@@ -21,7 +21,6 @@ from leafpool_search.compiled import (
     Record,
     Records,
     Words,
-    entry_point,
     grown,
     kernel,
 )
@@ -234,7 +233,7 @@ def is_finite(logits: Floats, value: float) -> bool:
     return finite
 
 
-@entry_point
+@kernel
 def _count_and_check(
     searches: Records, rows: Ints, offsets: Ints, logits: Floats, values: Floats, cached: Bools
 ) -> None:
@@ -249,7 +248,7 @@ def _count_and_check(
         searches[row].used_network = False
 
 
-@entry_point
+@kernel
 def _find_done(searches: Records, rows: Ints) -> tuple[int, int]:
     """List the searches that are done, the failed ones last. Counts all, then the others."""
     count = succeeded = 0

@@ -2,7 +2,16 @@
 
 import numpy as np
 
-from leafpool_search.compiled import Bytes, Ints, Record, Records, Words, entry_point, inlined, kernel
+from leafpool_search.compiled import (
+    Bytes,
+    Ints,
+    Record,
+    Records,
+    Words,
+    entry_point,
+    inlined,
+    kernel,
+)
 from leafpool_search.games.shogi.bitboard import WORD_BITS, Bitboard, load, low_word, squares
 from leafpool_search.games.shogi.board import all_occupied, attacks
 from leafpool_search.games.shogi.geometry import NOWHERE, SIZE, SQUARES
