@@ -214,6 +214,12 @@ def test_a_bad_command_is_harmless(gui, command, message):
     played(["7g7f", gui.go("startpos moves 7g7f\r", "nodes 8\r")[-1].split()[1]])
 
 
+def test_searchmoves_is_not_ignored_in_silence(gui):
+    complaint, *lines = gui.go("startpos moves 9g9f", "searchmoves 3c3d 8c8d nodes 8")
+    assert complaint == "info string searchmoves is not supported, so all moves are searched"
+    assert last_info(lines).nodes == 8
+
+
 def test_a_bad_position_is_explained(gui):
     complaint, answer = gui.go("startpos moves 7g7e", "nodes 8")
     assert "a pawn does not move that way" in complaint

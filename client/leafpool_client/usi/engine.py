@@ -99,6 +99,8 @@ class Engine:
 
     def _go(self, go: Go) -> None:
         self._stop()
+        if "searchmoves" in go.words:
+            self._say(info_string("searchmoves is not supported, so all moves are searched"))
         if self._prepared_site != Link.site(self._options):  # the GUI has left out `isready`
             self._prepare()
         kind = Mate if go.seeks_mate else BestMove
