@@ -1,9 +1,10 @@
 """A `SearchConfig` from plain values, and those values from text."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, Literal, TypedDict, Unpack, cast
+from collections.abc import Mapping
+from typing import Literal, TypedDict, Unpack, cast
 
-from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.descriptor import EnumDescriptor, FieldDescriptor
+from google.protobuf.message import Message
 
 from leafpool_client.v1 import leafpool_pb2 as pb
 
@@ -83,24 +84,24 @@ _TRUTHS = {"true": True, "false": False}
 def search_config(**options: Unpack[ConfigOptions]) -> pb.SearchConfig:
     """The message for `options`, or `ValueError` if none can hold them."""
     algorithm = options.pop("algorithm", None)
-    given = {name: _wire_value(name, value) for name, value in options.items() if value is not None}
-
-    def part(fields: Mapping[str, object]) -> dict[str, Any]:
-        return {name: value for name, value in given.items() if name in fields}
-
-    config = part(_COMMON)
-    if limits := part(_LIMITS):
-        config["limits"] = limits
-    settings = part(_SETTINGS)
+    given = {name: value for name, value in options.items() if value is not None}
+    settings = given.keys() & _SETTINGS.keys()
+    config = pb.SearchConfig()
     if algorithm or settings:
-        config[_algorithm_for(settings, algorithm)] = settings
-    return pb.SearchConfig(**config)
+        search = getattr(config, _algorithm_for(settings, algorithm))
+        search.SetInParent()
+        for name in sorted(settings):
+            _set(search, name, given.pop(name))
+    for name, value in given.items():
+        _set(config.limits if name in _LIMITS else config, name, value)
+    return config
 
 
 def for_game(options: SearchOptions, default_search: str) -> SearchOptions:
     """`options`, with a game's own search (see `Inspect`) unless they call for the other."""
     given = {name for name, value in options.items() if value is not None}
-    if "algorithm" in given or not given & _SETTINGS.keys() <= _ALGORITHMS[default_search].keys():
+    foreign = _SETTINGS.keys() - _ALGORITHMS[default_search].keys()
+    if "algorithm" in given or given & foreign:
         return options
     return cast(SearchOptions, {**options, "algorithm": default_search})
 
@@ -110,12 +111,26 @@ def parse_options(texts: Mapping[str, str]) -> SearchOptions:
     return cast(SearchOptions, {name: _parse(name, text) for name, text in texts.items()})
 
 
-def _algorithm_for(settings: Iterable[str], named: str | None) -> str:
+def parse_number(name: str, text: str, *, whole: bool) -> float:
+    """The value of the setting `name`, or a `ValueError` that names it."""
+    try:
+        return int(text) if whole else float(text)
+    except ValueError:
+        raise ValueError(f"{name}: {text!r} is not a {'whole ' if whole else ''}number") from None
+
+
+def enum_names(enum: EnumDescriptor) -> dict[int, str]:
+    """Each value by its number, as options spell it: POLICY_TARGET_VISIT is "visit"."""
+    prefix = enum.values[0].name.removesuffix("UNSPECIFIED")
+    return {value.number: value.name.removeprefix(prefix).lower() for value in enum.values}
+
+
+def _algorithm_for(settings: set[str], named: str | None) -> str:
     if named is not None and named not in _ALGORITHMS:
         raise ValueError(f"algorithm: {named!r} is not one of {', '.join(_ALGORITHMS)}")
-    only_ismcts = set(settings) - _ALGORITHMS["gumbel"].keys()
+    only_ismcts = settings - _ALGORITHMS["gumbel"].keys()
     algorithm = named or ("ismcts" if only_ismcts else "gumbel")
-    if foreign := sorted(set(settings) - _ALGORITHMS[algorithm].keys()):
+    if foreign := sorted(settings - _ALGORITHMS[algorithm].keys()):
         raise ValueError(f"{', '.join(foreign)}: not a setting of {algorithm} search")
     return algorithm
 
@@ -126,14 +141,20 @@ def _field(name: str) -> FieldDescriptor:
     return _FIELDS[name]
 
 
-def _wire_value(name: str, value: object) -> object:
-    if (enum := _field(name).enum_type) is None:
-        return value
-    unspecified, *members = enum.values
-    prefix = unspecified.name.removesuffix("UNSPECIFIED")
-    numbers = {member.name.removeprefix(prefix).lower(): member.number for member in members}
+def _set(message: Message, name: str, value: object) -> None:
+    enum = _field(name).enum_type
+    try:
+        setattr(message, name, _enum_number(enum, value) if enum else value)
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+    except TypeError as error:
+        raise TypeError(f"{name}: {error}") from None
+
+
+def _enum_number(enum: EnumDescriptor, value: object) -> int:
+    numbers = {name: number for number, name in enum_names(enum).items() if name != "unspecified"}
     if value not in numbers:
-        raise ValueError(f"{name}: {value!r} is not one of {', '.join(numbers)}")
+        raise ValueError(f"{value!r} is not one of {', '.join(numbers)}")
     return numbers[value]
 
 
@@ -147,8 +168,4 @@ def _parse(name: str, text: str) -> object:
         if text not in _TRUTHS:
             raise ValueError(f"{name}: {text!r} is not true or false")
         return _TRUTHS[text]
-    kind, noun = (float, "number") if field.type == field.TYPE_DOUBLE else (int, "whole number")
-    try:
-        return kind(text)
-    except ValueError:
-        raise ValueError(f"{name}: {text!r} is not a {noun}") from None
+    return parse_number(name, text, whole=field.type != field.TYPE_DOUBLE)

@@ -48,6 +48,8 @@ def test_each_model_gets_a_server(tmp_path):
         (["shogi", "default", "random", "--records", __file__], "already exists"),
         (["shogi", "default", "random", "--start", "nonsense"], "nonsense"),
         (["shogi", "usi=engine", "random"], "needs one of time"),
+        (["shogi", "usi=engine,nodes=1e5", "random"], "nodes: '1e5' is not a whole number"),
+        (["shogi", "usi=engine,byoyomi=1s", "random"], "byoyomi: '1s' is not a number"),
         (["shogi", "usi=engine,byoyomi=1,increment=1", "random"], "not both"),
         (["shogi", "usi=engine,simulations=1", "random"], "'simulations' is not option.NAME"),
         (["connect_four", "usi=engine,nodes=1", "random"], "plays shogi alone"),

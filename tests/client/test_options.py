@@ -56,6 +56,8 @@ def test_options_from_text():
     [
         ({"node": "5"}, "no search option 'node'"),
         ({"nodes": "0.5"}, "nodes: '0.5' is not a whole number"),
+        ({"nodes": str(2**70)}, "nodes: .*out of range"),
+        ({"seed": "-1"}, "seed: .*out of range"),
         ({"prove": "yes"}, "prove: 'yes' is not true or false"),
         ({"gumbel_scope": "leaf"}, "gumbel_scope: 'leaf' is not one of root, tree"),
         ({"algorithm": "puct"}, "algorithm: 'puct' is not one of gumbel, ismcts"),
@@ -65,3 +67,8 @@ def test_options_from_text():
 def test_a_bad_option_is_named(texts, message):
     with pytest.raises(ValueError, match=message):
         search_config(**parse_options(texts))
+
+
+def test_an_option_of_the_wrong_type_is_named():
+    with pytest.raises(TypeError, match=r"^simulations: "):
+        search_config(simulations=1.5)

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from leafpool_client.options import enum_names
 from leafpool_client.selfplay.diagnostics import DIAGNOSTICS, game_diagnostics
 from leafpool_client.selfplay.errors import SelfPlayError
 from leafpool_client.selfplay.files import atomic_write
@@ -114,14 +115,8 @@ def _settings_json(config: bytes, max_moves: int) -> str:
     algorithm = message.WhichOneof("algorithm") or "gumbel"
     settings: dict[str, Any] = {"algorithm": algorithm, "max_moves": max_moves}
     for field, value in getattr(message, algorithm).ListFields():
-        settings[field.name] = _enum_name(field.enum_type, value) if field.enum_type else value
+        settings[field.name] = enum_names(field.enum_type)[value] if field.enum_type else value
     return json.dumps(settings)
-
-
-def _enum_name(enum: Any, number: int) -> str:
-    """As options spell it: POLICY_TARGET_VISIT is "visit"."""
-    prefix = enum.values[0].name.removesuffix("UNSPECIFIED")
-    return str(enum.values_by_number[number].name).removeprefix(prefix).lower()
 
 
 def _decisions(games: Sequence[pb.SelfPlayResponse]) -> pa.Array:
@@ -130,7 +125,7 @@ def _decisions(games: Sequence[pb.SelfPlayResponse]) -> pa.Array:
     counts = [len(game.decisions) for game in games]
     movers = np.array([decision.mover for decision in decisions], np.int8)
     values = np.repeat(np.array([game.outcome.value for game in games], np.float32), counts)
-    reasons = {n: _enum_name(pb.StopReason.DESCRIPTOR, n) for n in pb.StopReason.values()}
+    reasons = enum_names(pb.StopReason.DESCRIPTOR)
     fields = {
         "ply": pa.array([decision.ply for decision in decisions], pa.int32()),
         "mover": pa.array(movers),
@@ -139,7 +134,7 @@ def _decisions(games: Sequence[pb.SelfPlayResponse]) -> pa.Array:
         "visits": _lists([search.visits for search in searches], pa.int32()),
         "root_value": pa.array([search.root_value for search in searches], pa.float32()),
         "root_v_hat": pa.array([_optional(s, "root_v_hat") for s in searches], pa.float32()),
-        "outcome": pa.array(np.where(movers == 0, values, 0 - values)),
+        "outcome": pa.array(np.where(movers == 0, values, 0 - values)),  # a draw is not -0.0
         "model_version": pa.array([search.model_version for search in searches], pa.string()),
         "seed": pa.array([search.seed for search in searches], pa.uint64()),
         "stop_reason": pa.array([reasons[search.stop_reason] for search in searches], pa.string()),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from leafpool_client import Client, SearchOptions, search_request
 from leafpool_client.match import Player, RandomPlayer, SearchPlayer, UsiLimits, UsiPlayer
-from leafpool_client.options import parse_options
+from leafpool_client.options import parse_number, parse_options
 from leafpool_server.cli.connect import check_device, child_client, own_settings, remote_client
 from leafpool_server.cli.errors import CommandError
 
@@ -88,12 +88,13 @@ def _engine(game: str, name: str, items: dict[str, str]) -> Player:
     if not (command := [line] if os.path.isfile(line) else shlex.split(line)):
         raise ValueError("usi: no command is given")
     kinds = typing.get_type_hints(UsiLimits)
-    options, limits = {}, {}
+    options: dict[str, str] = {}
+    limits: dict[str, typing.Any] = {}
     for key, value in items.items():
         if key.startswith(ENGINE_OPTION):
             options[key.removeprefix(ENGINE_OPTION)] = value
         elif key in kinds:
-            limits[key] = kinds[key](value)
+            limits[key] = parse_number(key, value, whole=kinds[key] is int)
         else:
             raise ValueError(f"{key!r} is not {ENGINE_OPTION}NAME or one of {', '.join(kinds)}")
     return UsiPlayer(name, command, UsiLimits(**limits), options)
