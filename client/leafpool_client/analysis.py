@@ -104,7 +104,8 @@ class AsyncAnalysis:
         """Wait for the search to end, and skip the progress that has not been read."""
         async for _ in self:
             pass
-        assert self._result is not None
+        if self._result is None:  # gRPC raises a stream's failure only for its first reader
+            raise errors.from_status(await self._call.code(), await self._call.details())
         return self._result
 
     def stop(self) -> None:

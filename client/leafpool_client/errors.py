@@ -64,15 +64,16 @@ _CODES = {code.value[0]: code for code in grpc.StatusCode}
 def from_rpc_error(error: grpc.RpcError) -> ServiceError:
     """The exception for a failed call."""
     call = cast(grpc.Call, error)
-    return _from_status(call.code(), call.details())
+    return from_status(call.code(), call.details())
 
 
 def from_status_number(number: int, message: str) -> ServiceError:
     """The exception for a failed item of a batch."""
-    return _from_status(_CODES[number], message)
+    return from_status(_CODES[number], message)
 
 
-def _from_status(code: grpc.StatusCode, message: str) -> ServiceError:
+def from_status(code: grpc.StatusCode, message: str) -> ServiceError:
+    """The exception for a status."""
     error = _CLASSES.get(code, ServiceError)(message)
     error.code = code
     return error

@@ -48,8 +48,10 @@ def test_leaving_the_block_cancels_the_search(client, server):
 
 
 def test_a_refused_analysis_raises(client):
-    with pytest.raises(lc.InvalidArgumentError, match="7g7e"):
-        client.analyze("shogi", moves="7g7e").result()
+    refused = client.analyze("shogi", moves="7g7e")
+    for _ in range(2):
+        with pytest.raises(lc.InvalidArgumentError, match="7g7e"):
+            refused.result()
 
 
 @pytest.mark.asyncio
@@ -60,8 +62,10 @@ async def test_asyncio(server):
                 assert progress.action in progress.actions
                 analysis.stop()
             assert (await analysis.result()).stop_reason == pb.STOP_REASON_STOPPED
-        with pytest.raises(lc.InvalidArgumentError, match="7g7e"):
-            await client.analyze("shogi", moves="7g7e").result()
+        refused = client.analyze("shogi", moves="7g7e")
+        for _ in range(2):
+            with pytest.raises(lc.InvalidArgumentError, match="7g7e"):
+                await refused.result()
 
 
 @pytest.mark.asyncio
