@@ -35,6 +35,13 @@ def test_a_summary_by_hand():
     assert summarize([game(0, 0, 0)]) is None
 
 
+def test_joined_matches_count_in_full_although_their_pairs_share_numbers():
+    won, lost = [game(0, 0, 0), game(0, 1, 1)], [game(0, 1, 0), game(0, 0, 1)]
+    summary = summarize([*won, game(1, 0, 0), game(1, 1, 1), *lost])
+    assert (summary.games, summary.wins, summary.losses) == (6, 4, 2)
+    assert summary.score == score_estimate([1, 1, 0])
+
+
 def test_a_clean_sweep_has_wilson_s_interval_for_its_pairs():
     estimate = score_estimate([1] * 10)
     assert estimate == pytest.approx((1, 0.7225, 1), abs=1e-4)

@@ -7,7 +7,7 @@ therefore takes the pair as its sample.
 import math
 import statistics
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from leafpool_client.match.records import GameRecord
@@ -39,10 +39,7 @@ class Summary(NamedTuple):
 
 def summarize(records: Iterable[GameRecord]) -> Summary | None:
     """None until a pair is whole."""
-    by_pair: dict[int, list[GameRecord]] = {}
-    for record in records:
-        by_pair.setdefault(record["pair"], []).append(record)
-    if not (pairs := [pair for pair in by_pair.values() if len(pair) == 2]):
+    if not (pairs := list(_whole_pairs(records))):
         return None
     games = [game for pair in pairs for game in pair]
     points = Counter(map(_points, games))
@@ -78,6 +75,17 @@ def score_estimate(scores: Sequence[float]) -> Estimate:
     centre = (score + pull / 2) / (1 + pull)
     reach = math.sqrt(pull * (score * (1 - score) + pull / 4)) / (1 + pull)
     return Estimate(score, centre - reach if score > 0 else 0, centre + reach if score < 1 else 1)
+
+
+def _whole_pairs(records: Iterable[GameRecord]) -> Iterator[tuple[GameRecord, GameRecord]]:
+    """A number may come again, since the records of several matches can be joined."""
+    waiting: dict[tuple[int, int], GameRecord] = {}
+    for record in records:
+        number, side = record["pair"], record["side_of_a"]
+        if partner := waiting.pop((number, 1 - side), None):
+            yield partner, record
+        else:
+            waiting[number, side] = record
 
 
 def _mean_estimate(payoffs: Sequence[float]) -> Estimate:
