@@ -8,7 +8,7 @@ import pytest
 from rsshogi.core import AperyMove, Board
 
 from leafpool_client.match import read_records
-from leafpool_client.selfplay import read_games, shard_paths, write_hcpe3
+from leafpool_client.selfplay import read_games, shard_paths
 from leafpool_search import load_game
 from leafpool_search.games.shogi import sfen
 from leafpool_server.training.hcpe import decode_position
@@ -80,8 +80,9 @@ def test_a_game_that_goes_on_through_a_repetition_ends_there(tmp_path):
 def test_a_handicap_game_reads_the_same_from_a_shard_and_from_its_export(server, tmp_path):
     start = "lnsgkgsnl/9/ppppppppp/9/9/9/PPPPPPPPP/1B5R1/LNSGKGSNL w - 1"
     flags = ("--server", server.address, "--start", start, "--games", 1, "--max-moves", 30)
-    write_hcpe3(tmp_path / "a.hcpe3", played(tmp_path / "shards", "shogi", *flags))
-    shard, export = read(SHOGI, tmp_path / "shards"), read(SHOGI, tmp_path / "a.hcpe3")
+    (game,) = played(tmp_path, "shogi", *flags, "--hcpe3")
+    shard, export = read(SHOGI, tmp_path), read(SHOGI, tmp_path / "games.hcpe3")
+    assert len(shard) == len(game["decisions"])  # the folder's export does not double them
     assert (shard.leaves.inputs == export.leaves.inputs).all()
     assert shard.policy == pytest.approx(export.policy, abs=1e-3)
     assert shard.values == pytest.approx(export.values, abs=1e-3)

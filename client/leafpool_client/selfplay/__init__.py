@@ -2,7 +2,7 @@
 
 from leafpool_client.selfplay.errors import SelfPlayError
 from leafpool_client.selfplay.fleet import play
-from leafpool_client.selfplay.folder import RunFolder, open_run
+from leafpool_client.selfplay.folder import HCPE3_FILE, RunFolder, open_run
 from leafpool_client.selfplay.hcpe3 import write_hcpe3
 from leafpool_client.selfplay.recipe import Recipe, make_recipe, read_settings, setting_name
 from leafpool_client.selfplay.shards import (
@@ -16,6 +16,7 @@ from leafpool_client.selfplay.shards import (
 )
 
 __all__ = [
+    "HCPE3_FILE",
     "Decision",
     "Game",
     "Recipe",

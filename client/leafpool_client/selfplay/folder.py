@@ -16,6 +16,7 @@ from leafpool_client.selfplay.shards import games_table, read_shard, settings_js
 from leafpool_client.v1 import leafpool_pb2 as pb
 
 DIAGNOSTICS_FILE = "games.search-diagnostics.csv"
+HCPE3_FILE = "games.hcpe3"  # an export of the shards
 EXPERIMENT_KEY = "leafpool.experiment"
 
 

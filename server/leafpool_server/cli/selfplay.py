@@ -22,8 +22,6 @@ from leafpool_server.cli.connect import check_device, child_client, own_settings
 from leafpool_server.cli.errors import CommandError
 from leafpool_server.settings import AUTO_DEVICE
 
-HCPE3_FILE = "games.hcpe3"
-
 Games: TypeAlias = Iterator[pb.SelfPlayResponse]
 
 
@@ -63,7 +61,7 @@ def selfplay(
         float, Option(min=0, help="How long a server may fail before it is left out.")
     ] = 120,
     hcpe3: Annotated[
-        bool, Option("--hcpe3", help=f"At the end, also write shogi games to {HCPE3_FILE}.")
+        bool, Option("--hcpe3", help="At the end, also export shogi games for dlshogi.")
     ] = False,
 ) -> None:
     """Play games and write them as training data."""
@@ -102,7 +100,7 @@ def selfplay(
                 with fleet as played, _progress(played, len(recipe.seeds), len(missing)) as shown:
                     run.store(shown, shard_games, shard_seconds)
             if hcpe3:
-                driver.write_hcpe3(out / HCPE3_FILE, driver.read_games(run.shards))
+                driver.write_hcpe3(out / driver.HCPE3_FILE, driver.read_games(run.shards))
     except (driver.SelfPlayError, OSError) as error:
         raise CommandError(str(error)) from None
     typer.echo(f"Games in {out}: {len(run.seeds):,}")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from leafpool_client.match import MatchError, read_records
-from leafpool_client.selfplay import Decision, SelfPlayError, read_games
+from leafpool_client.selfplay import HCPE3_FILE, Decision, SelfPlayError, read_games
 from leafpool_search import Game, InvalidInputError, LeafpoolError
 from leafpool_server.training.examples import Examples, Record, Sample, encode
 from leafpool_server.training.hcpe import read_hcpe, read_hcpe3
@@ -37,7 +37,10 @@ def read_examples(game: Game, paths: Sequence[Path], config: TrainingConfig) -> 
 
 def _files(path: Path) -> list[Path]:
     if path.is_dir():
-        return sorted(file for file in path.rglob("*") if file.suffix in SUFFIXES)
+        files = {file for file in path.rglob("*") if file.suffix in SUFFIXES}
+        # An export would double its shards' games, and teach those that are held out.
+        exports = {file.with_name(HCPE3_FILE) for file in files if file.suffix == SHARD}
+        return sorted(files - exports)
     if not path.exists():
         raise TrainingError(f"{path}: no such file or folder")
     if path.suffix not in SUFFIXES:
