@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from leafpool_server.cli.shogi_formats import INITIAL
+from leafpool_client.usi.notation import INITIAL
 from leafpool_server.cli.shogi_records import read_record, write_kif
 from support.commands import assert_fails_in_one_line, run
 

@@ -12,14 +12,12 @@ from typing import NamedTuple
 from leafpool_client.selfplay.errors import SelfPlayError
 from leafpool_client.selfplay.files import atomic_write
 from leafpool_client.selfplay.shards import Decision, Game
+from leafpool_client.usi.notation import DECLARE, INITIAL, LOGIT_PER_CENTIPAWN, read_position
 
-INITIAL = "lnsgkgsnl/1r5b1/ppppppppp/9/9/9/PPPPPPPPP/1B5R1/LNSGKGSNL b -"
-DECLARATION = "win"
 SIZE = 9
 SQUARES = SIZE * SIZE
 MAX_VISITS = 0xFFFF
 MAX_EVAL = 30_000
-LOGIT_PER_EVAL = 0.0013226
 
 _DROPS = "PLNSBRG"
 _RULE_FLAGS = {"repetition": 4, "declaration": 8, "move_limit": 16}
@@ -56,13 +54,14 @@ def write_hcpe3(path: Path, games: Iterable[Game]) -> None:
 
 def game_record(game: Game) -> bytes:
     """A move that no search chose has no candidates, which keeps it out of training."""
-    sfen, earlier = _split_start(game["start"])
+    sfen, earlier = read_position(game["start"])
     decisions = {len(earlier) + each["ply"]: each for each in game["decisions"]}
-    moves = [move for move in earlier + game["moves"] if move != DECLARATION]
+    moves = [move for move in earlier + game["moves"] if move != DECLARE]
     result = 0 if game["winner"] is None else 1 + game["winner"]
     result |= _RULE_FLAGS.get(game["rule"], 0)
     records = [_move_record(move, decisions.get(ply)) for ply, move in enumerate(moves)]
-    return b"".join([GAME_HEADER.pack(pack_position(sfen), len(moves), result, 0), *records])
+    header = GAME_HEADER.pack(pack_position(sfen or INITIAL), len(moves), result, 0)
+    return header + b"".join(records)
 
 
 def pack_position(sfen: str) -> bytes:
@@ -104,24 +103,17 @@ def _move_record(move: str, decision: Decision | None) -> bytes:
     candidates = [
         CANDIDATE.pack(pack_move(action), visits)
         for action, share in zip(decision["actions"], decision["policy"], strict=True)
-        if (visits := round(share * MAX_VISITS)) and action != DECLARATION
+        if (visits := round(share * MAX_VISITS)) and action != DECLARE
     ]
     evaluation = _evaluation(decision["root_value"])
     return MOVE_HEADER.pack(pack_move(move), evaluation, len(candidates)) + b"".join(candidates)
 
 
 def _evaluation(value: float) -> int:
-    """The inverse of: win probability = sigmoid(eval * LOGIT_PER_EVAL)."""
+    """Unlike a score for a GUI, this tells a certain result from a likely one."""
     if abs(value) >= 1:
         return int(math.copysign(MAX_EVAL, value))
-    return round(2 * math.atanh(value) / LOGIT_PER_EVAL)
-
-
-def _split_start(start: str) -> tuple[str, list[str]]:
-    """A start may be a whole USI `position` command."""
-    position, _, moves = start.partition("moves")
-    fields = [word for word in position.split() if word not in ("position", "sfen", "startpos")]
-    return " ".join(fields) or INITIAL, moves.split()
+    return round(2 * math.atanh(value) / LOGIT_PER_CENTIPAWN)
 
 
 def _board_code(piece: str) -> str:

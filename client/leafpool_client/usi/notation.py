@@ -3,6 +3,9 @@
 import math
 from collections.abc import Sequence
 
+INITIAL = "lnsgkgsnl/1r5b1/ppppppppp/9/9/9/PPPPPPPPP/1B5R1/LNSGKGSNL b - 1"
+DECLARE = "win"  # the entering-king declaration, as a move
+
 # dlshogi's scale: a score of x centipawns wins with probability sigmoid(x * this).
 LOGIT_PER_CENTIPAWN = 0.0013226
 MAX_VALUE = 0.9999  # which keeps a score finite, and far below what GUIs read as mate

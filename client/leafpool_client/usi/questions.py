@@ -8,12 +8,11 @@ from leafpool_client.errors import GameOverError, NotFoundError, ServiceError
 from leafpool_client.messages import search_request
 from leafpool_client.options import SearchOptions
 from leafpool_client.usi.go import Go
-from leafpool_client.usi.notation import centipawns
+from leafpool_client.usi.notation import DECLARE, centipawns
 from leafpool_client.usi.options import Options
 from leafpool_client.v1 import leafpool_pb2 as pb
 
 GAME, MATE_GAME = "shogi", "shogi_mate"
-DECLARE = "win"
 INSPECT_SECONDS = 5
 NODES_WITHOUT_A_LIMIT = 800
 # The server's default, and its bounds.
@@ -103,10 +102,10 @@ class BestMove(Question):
     def _lines(self, reply: pb.SearchResponse) -> list[str]:
         if reply.action == DECLARE:
             return ["score mate 1"]
-        return [
-            f"{f'multipv {rank} ' if self.options.lines > 1 else ''}{_score_and_pv(line)}"
-            for rank, line in enumerate(reply.analysis.lines, 1)
-        ]
+        lines = [_score_and_pv(line) for line in reply.analysis.lines]
+        if self.options.lines == 1:
+            return lines
+        return [f"multipv {rank} {line}" for rank, line in enumerate(lines, 1)]
 
 
 class Mate(Question):

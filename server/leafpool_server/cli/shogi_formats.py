@@ -9,7 +9,7 @@ from collections import Counter
 
 from rsshogi.record import Record
 
-INITIAL = "lnsgkgsnl/1r5b1/ppppppppp/9/9/9/PPPPPPPPP/1B5R1/LNSGKGSNL b - 1"
+from leafpool_client.usi.notation import INITIAL
 
 _KIF_HANDICAP = re.compile(r"^手合割\W\s*?(\S+)", re.MULTILINE)
 _KIF_BOARD = re.compile(r"^\|.*\|", re.MULTILINE)

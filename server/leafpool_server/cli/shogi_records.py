@@ -5,9 +5,9 @@ from pathlib import Path
 from rsshogi.record import Record, RecordMetadata
 
 from leafpool_client.match import GameRecord
-from leafpool_client.usi.notation import read_position
+from leafpool_client.usi.notation import DECLARE, INITIAL, read_position
 from leafpool_server.cli.errors import CommandError
-from leafpool_server.cli.shogi_formats import INITIAL, kanji_counts, read_csa, read_kif
+from leafpool_server.cli.shogi_formats import kanji_counts, read_csa, read_kif
 
 SUFFIXES = (".kif", ".kifu", ".csa")
 
@@ -43,7 +43,7 @@ def write_kif(path: Path, game: GameRecord) -> None:
     black, white = game["players"]
     record = Record.from_usi_main_line(
         game["start"] or INITIAL,
-        [move for move in game["moves"] if move != "win"],
+        [move for move in game["moves"] if move != DECLARE],
         result=result + _WINS.get(rule, ""),
         metadata=RecordMetadata(black_player=black, white_player=white),
     )

@@ -1,18 +1,12 @@
 """dlshogi's training records: hcpe holds single positions, and hcpe3 whole games."""
 
-import math
 import struct
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from leafpool_client.selfplay.hcpe3 import (
-    CANDIDATE,
-    GAME_HEADER,
-    KINDS,
-    LOGIT_PER_EVAL,
-    MOVE_HEADER,
-)
+from leafpool_client.selfplay.hcpe3 import CANDIDATE, GAME_HEADER, KINDS, MOVE_HEADER
+from leafpool_client.usi.notation import value_of
 from leafpool_search import InvalidInputError
 from leafpool_search.games.shogi import sfen
 from leafpool_search.games.shogi.geometry import SQUARES
@@ -46,7 +40,7 @@ def read_hcpe(path: Path) -> Iterator[Record]:
         while file.peek():
             position, score, move, result = HCPE.unpack(_read(file, HCPE.size))
             setup = decode_position(position)
-            sample = Sample(0, {_move(move): 1}, _value(score), _outcome(result, setup.mover))
+            sample = Sample(0, {_move(move): 1}, value_of(score), _outcome(result, setup.mover))
             yield Record(sfen.write(setup), [], [sample])
 
 
@@ -63,7 +57,7 @@ def read_hcpe3(path: Path) -> Iterator[Record]:
                 # A move without candidates, such as one from a book, is not to be learned.
                 if policy := {_move(code): visits for code, visits in candidates}:
                     outcome = _outcome(result, (setup.mover + ply) % 2)
-                    samples.append(Sample(ply, policy, _value(score), outcome))
+                    samples.append(Sample(ply, policy, value_of(score), outcome))
             yield Record(sfen.write(setup), moves, samples)
 
 
@@ -113,10 +107,6 @@ def _move(packed: int) -> str:
         raise InvalidInputError(f"{packed} is not the code of a move")
     name: str = MOVE_NAMES[2 * (SQUARES * origin + target) + promotes]
     return name
-
-
-def _value(score: int) -> float:
-    return math.tanh(score * LOGIT_PER_EVAL / 2)
 
 
 def _outcome(result: int, mover: int) -> float:
