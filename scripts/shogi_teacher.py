@@ -8,12 +8,13 @@ import argparse
 import math
 import random
 import re
-import struct
-import subprocess
 from pathlib import Path
 
 from rich.progress import track
 from rsshogi.core import AperyMove, Board
+
+from leafpool_client.selfplay.hcpe3 import CANDIDATE, GAME_HEADER, MOVE_HEADER, pack_move
+from leafpool_client.usi.process import EngineProcess
 
 DRAW, BLACK_WON, WHITE_WON = range(3)
 MATE_SCORE = 30_000
@@ -22,23 +23,21 @@ TARGET_TEMPERATURE = 100  # centipawns
 TARGET_VISITS = 1000
 RANDOM_MOVE_RATE = 0.08
 MAX_PLIES = 200
+ANSWER_SECONDS = 600
 LINE = re.compile(r" multipv (\d+) score (cp|mate) (-?\d+).* pv (\S+)")
 
 
-class Engine:
-    def __init__(self, command: str, depth: int, lines: int) -> None:
-        pipe = subprocess.PIPE
-        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, bufsize=1)
-        assert process.stdin is not None
-        assert process.stdout is not None
-        self._input, self._output, self._depth = process.stdin, process.stdout, depth
+class Teacher:
+    def __init__(self, engine: EngineProcess, depth: int, lines: int) -> None:
+        self._engine, self._depth = engine, depth
         self._ask("usi", until="usiok")
-        options = f"setoption name MultiPV value {lines}\nsetoption name Contempt value 0"
-        self._ask(f"{options}\nisready", until="readyok")
+        options = f"setoption name MultiPV value {lines}", "setoption name Contempt value 0"
+        self._ask(*options, "isready", until="readyok")
 
     def scores(self, board: Board) -> dict[str, int]:
         """The best legal moves, each with its score for the mover."""
-        reply = self._ask(f"position sfen {board.to_sfen()}\ngo depth {self._depth}", "bestmove")
+        position = f"position sfen {board.to_sfen()}"
+        reply = self._ask(position, f"go depth {self._depth}", until="bestmove")
         deepest = {rank: line for rank, *line in LINE.findall(reply)}
         return {
             move: int(amount) if unit == "cp" else _mate_score(int(amount))
@@ -47,45 +46,36 @@ class Engine:
             if board.is_legal_move(AperyMove.from_usi(move).to_move())
         }
 
-    def _ask(self, commands: str, until: str) -> str:
-        print(commands, file=self._input)
-        lines: list[str] = []
-        for line in self._output:
-            if line.startswith(until):
-                return "".join(lines)
-            lines.append(line)
-        raise SystemExit(f"the engine ended before it said {until}")
+    def _ask(self, *commands: str, until: str) -> str:
+        self._engine.send(*commands)
+        return "\n".join(self._engine.read_until(until, ANSWER_SECONDS))
 
 
 def _mate_score(plies: int) -> int:
     return int(math.copysign(MATE_SCORE - MATE_PLY_COST * abs(plies), plies))
 
 
-def _code(move: str) -> int:
-    return int(AperyMove.from_usi(move))
-
-
-def play(engine: Engine, rng: random.Random) -> bytes:
+def play(teacher: Teacher, rng: random.Random) -> bytes:
     """One game as an hcpe3 record."""
     board = Board()
     start = bytes(board.to_hcp())
     plies: list[bytes] = []
-    while len(plies) < MAX_PLIES and not board.is_mated() and (scores := engine.scores(board)):
+    while len(plies) < MAX_PLIES and not board.is_mated() and (scores := teacher.scores(board)):
         best = max(scores.values())
         weights = [math.exp((score - best) / TARGET_TEMPERATURE) for score in scores.values()]
         if rng.random() < RANDOM_MOVE_RATE:
             move = rng.choice(board.legal_moves()).to_usi()
         else:
             [move] = rng.choices(list(scores), weights)
-        ply = struct.pack("<HhH", _code(move), best, len(scores))
+        ply = MOVE_HEADER.pack(pack_move(move), best, len(scores))
         for candidate, weight in zip(scores, weights, strict=True):
-            ply += struct.pack("<HH", _code(candidate), round(TARGET_VISITS * weight))
+            ply += CANDIDATE.pack(pack_move(candidate), round(TARGET_VISITS * weight))
         plies.append(ply)
         board.apply_usi(move)
     result = DRAW
     if board.is_mated():
         result = BLACK_WON if len(plies) % 2 else WHITE_WON
-    return start + struct.pack("<HBB", len(plies), result, 0) + b"".join(plies)
+    return GAME_HEADER.pack(start, len(plies), result, 0) + b"".join(plies)
 
 
 def main() -> None:
@@ -97,11 +87,11 @@ def main() -> None:
     parser.add_argument("--lines", type=int, default=5, help="moves scored in each position")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    engine = Engine(arguments.engine, arguments.depth, arguments.lines)
     rng = random.Random(arguments.seed)
-    with arguments.out.open("wb") as out:
+    with EngineProcess([arguments.engine]) as engine, arguments.out.open("wb") as out:
+        teacher = Teacher(engine, arguments.depth, arguments.lines)
         for _ in track(range(arguments.games), "Playing"):
-            out.write(play(engine, rng))
+            out.write(play(teacher, rng))
 
 
 if __name__ == "__main__":
