@@ -22,7 +22,10 @@ class News(NamedTuple):
 
 
 class Attempt:
-    """Sends `News` of its progress, and then one that is final."""
+    """Sends `News` of its progress, and then one that is final.
+
+    `analyze` and `send` run on its own thread. Any other may `stop` or `abandon` it.
+    """
 
     def __init__(
         self,

@@ -52,6 +52,7 @@ class Link:
             raise
 
     def close(self) -> None:
+        """Takes no lock, so that `quit` does not wait for a server that is starting."""
         was_open, self._open = self._open, None
         if was_open:
             was_open.resources.close()

@@ -5,7 +5,6 @@ GIL nor stdout with its client.
 """
 
 import contextlib
-import logging
 import os
 import pickle
 import signal
@@ -15,6 +14,7 @@ import threading
 import traceback
 from collections.abc import Iterator
 
+from leafpool_server.cli.errors import show_warnings
 from leafpool_server.settings import Settings, StartupError
 
 
@@ -39,7 +39,7 @@ def child_server(settings: Settings) -> Iterator[str]:
 def serve_parent() -> None:
     """Read the settings from stdin, write the address to stdout, and serve until stdin closes."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
-    logging.basicConfig(level=logging.WARNING, format="warning: %(message)s")
+    show_warnings()
     settings = pickle.load(sys.stdin.buffer)
     answer = os.fdopen(os.dup(sys.stdout.fileno()), "wb", buffering=0)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # libraries print as they please

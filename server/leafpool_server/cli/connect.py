@@ -1,7 +1,6 @@
 """A client for a command: of the user's server, or of one that it starts."""
 
 import contextlib
-import logging
 from collections.abc import Iterator
 
 import grpc
@@ -9,7 +8,7 @@ from rich.console import Console
 
 from leafpool_client import CHANNEL_OPTIONS, Client, UnavailableError
 from leafpool_server.cli.child_server import child_server
-from leafpool_server.cli.errors import CommandError
+from leafpool_server.cli.errors import CommandError, show_warnings
 from leafpool_server.settings import AUTO_DEVICE, Settings
 
 
@@ -34,7 +33,7 @@ def own_settings(game: str, model: str, device: str) -> Settings:
 
 def embedded_client(settings: Settings) -> contextlib.AbstractContextManager[Client]:
     """A client of a warm server in this process, which stops with the block."""
-    logging.basicConfig(level=logging.WARNING, format="warning: %(message)s")
+    show_warnings()
     return _own_client(_embedded_server(settings))
 
 

@@ -1,6 +1,7 @@
 """A failure that the user can act on is one line on stderr, with no traceback."""
 
 import functools
+import logging
 from collections.abc import Callable
 from typing import ParamSpec
 
@@ -15,6 +16,11 @@ _Arguments = ParamSpec("_Arguments")
 
 class CommandError(Exception):
     """The command cannot do what its arguments ask."""
+
+
+def show_warnings() -> None:
+    """Print what is logged as a warning, or worse, in the style of the errors."""
+    logging.basicConfig(level=logging.WARNING, format="warning: %(message)s")
 
 
 def reporting_errors(command: Callable[_Arguments, None]) -> Callable[_Arguments, None]:

@@ -96,7 +96,7 @@ def _follow(
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     bar = Progress(*columns, console=Console(stderr=True), refresh_per_second=2)
     ended: list[GameRecord] = []
-    tally = {"+": 0, "=": 0, "-": 0}
+    wins = draws = 0
     with bar, contextlib.suppress(KeyboardInterrupt):
         task = bar.add_task("games", total=total)
         for record in games:
@@ -108,8 +108,10 @@ def _follow(
                 kif.mkdir(parents=True, exist_ok=True)
                 number = 2 * record["pair"] + record["side_of_a"] + 1
                 shogi_records.write_kif(kif / f"{number:04}.kifu", record)
-            tally[{None: "=", record["side_of_a"]: "+"}.get(record["winner"], "-")] += 1
-            bar.update(task, advance=1, description=" ".join(f"{k}{n}" for k, n in tally.items()))
+            wins += record["winner"] == record["side_of_a"]
+            draws += record["winner"] is None
+            losses = len(ended) - wins - draws
+            bar.update(task, advance=1, description=f"+{wins} ={draws} -{losses}")
     return matches.summarize(ended)
 
 

@@ -45,7 +45,8 @@ def review(client: Client, whole: pb.SearchRequest, timeout: float | None) -> It
             search = client.search(request, timeout=timeout) if state.actions else None
             value = search.root_value if search else state.outcome.value
             played = "".join(moves[ply : ply + 1])
-            yield Point(ply, state.mover, played, (-value if state.mover else value) + 0.0, search)
+            value = (-value if state.mover else value) + 0.0  # which turns -0.0 into 0.0
+            yield Point(ply, state.mover, played, value, search)
 
 
 def show_review(points: Sequence[Point], players: Sequence[str]) -> None:

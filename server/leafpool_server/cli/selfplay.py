@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib.util
-import logging
 import os
 import time
 from collections.abc import Iterable, Iterator
@@ -19,7 +18,7 @@ from leafpool_client.connection import address_list
 from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_server.cli import options
 from leafpool_server.cli.connect import check_device, child_client, own_settings
-from leafpool_server.cli.errors import CommandError
+from leafpool_server.cli.errors import CommandError, show_warnings
 from leafpool_server.settings import AUTO_DEVICE
 
 Games: TypeAlias = Iterator[pb.SelfPlayResponse]
@@ -83,7 +82,7 @@ def selfplay(
         "model": model or None,
         "parallel_games": parallel_games,
     }
-    logging.basicConfig(level=logging.WARNING, format="warning: %(message)s")
+    show_warnings()
     try:
         settings = driver.read_settings(config) if config else {}
         settings |= assigned_settings(assignments or ())

@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 from leafpool_server.cli import options
-from leafpool_server.cli.connect import connect, embedded_client
+from leafpool_server.cli.connect import embedded_client, remote_client
 from leafpool_server.cli.errors import CommandError
 from leafpool_server.cli.selfplay import assigned_settings
 from leafpool_server.settings import AUTO_DEVICE, Settings
@@ -186,7 +186,7 @@ def _self_play(
     own = dataclasses.replace(
         own, games=(game,), model_folder=models, poll_seconds=POLL_SECONDS, metrics_port=None
     )
-    with connect(server, game, "", AUTO_DEVICE) if server else embedded_client(own) as client:
+    with remote_client(server) if server else embedded_client(own) as client:
         yield SelfPlayLoop(run, recipe, window or DEFAULT_WINDOW, client, models).rounds()
 
 
