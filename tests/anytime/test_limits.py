@@ -1,5 +1,6 @@
 import itertools
 import math
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -18,8 +19,10 @@ from leafpool_search import (
     load_game,
     uniform,
 )
+from leafpool_search.plugin import PluginGame
 from support.evaluators import Recording, essence, scrambled
 from support.positions import random_moves
+from support.worlds import Worlds, bandit
 
 CONNECT_FOUR, LEDUC, SHOGI = map(load_game, ["connect_four", "leduc_poker", "shogi"])
 
@@ -121,11 +124,36 @@ def test_output_that_is_not_finite_is_an_error():
 
 
 @pytest.mark.parametrize(
-    "limit", [{"seconds": math.nan}, {"seconds": -1}, {"nodes": 0}, {"memory_bytes": 1000}]
+    ("field", "value"),
+    [
+        ("seconds", math.nan),
+        ("seconds", -1),
+        ("nodes", 0),
+        ("nodes", 1e3),
+        ("memory_bytes", 1000),
+        ("memory_bytes", 1e9),
+    ],
 )
-def test_a_limit_out_of_range_is_named(limit):
-    with pytest.raises(InvalidInputError, match=f"^{next(iter(limit))}: "):
-        Limits(**limit)
+def test_a_limit_out_of_range_is_named(field, value):
+    with pytest.raises(InvalidInputError, match=f"^{field}: "):
+        Limits(**{field: value})
+
+
+def test_a_width_with_no_room_for_a_leaf_is_refused():
+    with pytest.raises(InvalidInputError, match=r"^max_width: 0 is less than 1"):
+        Analyst(SHOGI, uniform, max_width=0)
+
+
+@pytest.mark.parametrize("config", [GumbelConfig(), ISMCTSConfig()])
+def test_an_evaluator_that_raises_leaves_no_state_held_and_the_analyst_usable(config):
+    rules = Worlds(bandit(0.0, 1.0), hidden=False)
+    evaluator = mock.Mock(side_effect=ZeroDivisionError)
+    analyst = Analyst(PluginGame(rules), evaluator)
+    with pytest.raises(ZeroDivisionError):
+        analyst.analyze(limits=Limits(nodes=8), config=config)
+    assert (rules.log.held, rules.log.misuses) == (set(), 0)
+    evaluator.side_effect = uniform
+    assert analyst.analyze(limits=Limits(nodes=8), config=config, seed=0).action == "b"
 
 
 def test_a_leaf_batch_that_only_a_budget_would_cap_is_refused():

@@ -19,10 +19,12 @@ class Analyst:
     """
 
     def __init__(self, game: Game, evaluator: Evaluator, max_width: int = 64) -> None:
+        if max_width < 1:
+            raise InvalidInputError(f"max_width: {max_width} is less than 1")
         self.game = game
         self._evaluator = evaluator
         self._max_width = max_width
-        self._kept: AnytimeSearch | None = None
+        self._search = AnytimeSearch(game, max_width)
 
     def analyze(
         self,
@@ -50,16 +52,19 @@ class Analyst:
             limits=limits,
             line_count=line_count,
         )
-        # An exception leaves the search half done, so it is put back only after success.
-        search, self._kept = self._kept, None
-        if search is None:
-            search = AnytimeSearch(self.game, self._max_width)
+        try:
+            self._run(job, should_stop)
+        except BaseException:  # the search is half done, so nothing can go on from it
+            spoiled, self._search = self._search, AnytimeSearch(self.game, self._max_width)
+            spoiled.close()
+            raise
+        return job.answer()
+
+    def _run(self, job: AnytimeJob, should_stop: Callable[[], bool]) -> None:
+        search = self._search
         search.admit([job])
         while not search.harvest():
             if should_stop():
                 job.stop()
             if len((wave := search.gather(self._max_width)).leaves):
                 search.deliver(wave, self._evaluator(wave.leaves))
-        result = job.answer()
-        self._kept = search
-        return result

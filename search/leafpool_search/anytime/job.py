@@ -1,6 +1,7 @@
 """What an anytime search is asked to do."""
 
 import math
+import numbers
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -31,7 +32,11 @@ class Limits:
 
     def __post_init__(self) -> None:
         for field, (low, high) in RANGES.items():
-            if (value := getattr(self, field)) is not None and not low <= value <= high:
+            if (value := getattr(self, field)) is None:
+                continue
+            if field != "seconds" and not isinstance(value, numbers.Integral):
+                raise InvalidInputError(f"{field}: {value!r} is not a whole number")
+            if not low <= value <= high:  # NaN fails too
                 raise InvalidInputError(f"{field}: {value} is not between {low} and {high}")
 
 
