@@ -72,6 +72,6 @@ def test_the_session_ends_when_the_simulator_or_the_network_fails():
 def test_a_position_needs_no_simulator():
     game = load_game("leduc_poker")
     unbeatable = game.position(moves="Kh ? raise call Ks raise raise")
-    assert ismcts_policy(unbeatable, uniform).action == "call"
+    assert ismcts_policy(unbeatable, uniform, seed=0).action == "call"
     with pytest.raises(InvalidInputError, match=r"moves\[1\].*fixed-hidden search needs both"):
         ismcts_policy_with_hidden(unbeatable, uniform)

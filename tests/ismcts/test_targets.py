@@ -88,8 +88,6 @@ def test_distributions():
     q_values, visits = [0.0, 9.0, 4 * math.log(2)], [3, 0, 1]
     assert q_distribution(q_values, visits, 1) == pytest.approx([1 / 17, 0, 16 / 17])
     assert q_distribution(q_values, visits, 1, completed=True) * 19 == pytest.approx([1, 2, 16])
-    with pytest.raises(InvalidInputError, match="visits"):
-        visit_distribution([0, 0])
 
 
 def test_candidates_cover_the_categories_and_merge_equal_keys():
@@ -97,8 +95,26 @@ def test_candidates_cover_the_categories_and_merge_equal_keys():
     assert candidate_action_indices(priors, 3) == [0, 1, 2]
     assert candidate_action_indices(priors, 3, categories=[0, 0, 0, 0, 1]) == [0, 4, 1]
     assert candidate_action_indices(priors, 9, keys="abccd") == [2, 0, 1, 4]
-    with pytest.raises(InvalidInputError):
-        candidate_action_indices(priors, 2, categories=[0])
+    assert candidate_action_indices(priors, 9, keys=np.array([1, 2, 3, 3, 4])) == [2, 0, 1, 4]
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments", "field"),
+    [
+        (visit_distribution, ([0, 0],), "visits"),
+        (visit_distribution, ([0.5, 1.5],), "visits"),
+        (q_distribution, ([0.0], [1, 1]), "q_values"),
+        (q_distribution, ([0.0], [1], 0), "temperature"),
+        (candidate_action_indices, ([[0.5, 0.5]], 1), "priors"),
+        (candidate_action_indices, ([0.5, 0.5], 0), "cap"),
+        (candidate_action_indices, ([0.5, 0.5], 1.5), "cap"),
+        (candidate_action_indices, ([0.5, 0.5], 1, [0]), "categories"),
+        (candidate_action_indices, ([0.5, 0.5], 1, None, "a"), "keys"),
+    ],
+)
+def test_a_bad_argument_is_named(function, arguments, field):
+    with pytest.raises(InvalidInputError, match=f"^{field}: "):
+        function(*arguments)
 
 
 def test_a_leaf_is_worth_the_weighted_mean_of_what_is_known():

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -97,17 +98,22 @@ def candidate_action_indices(
     Actions with equal keys count as the first of them, with the sum of their priors.
     """
     scores = np.asarray(priors, np.float64)
-    if cap < 1 or any(
-        given is not None and len(given) != len(scores) for given in (categories, keys)
-    ):
-        raise InvalidInputError("give a cap of at least 1, and a category or key for each prior")
+    if scores.ndim != 1:
+        raise InvalidInputError("priors: give one number for each action")
+    if not isinstance(cap, numbers.Integral) or cap < 1:
+        raise InvalidInputError(f"cap: {cap!r} is not a whole number of at least 1")
+    categories = [0] * len(scores) if categories is None else categories
+    keys = range(len(scores)) if keys is None else keys
+    for field, given in (("categories", categories), ("keys", keys)):
+        if len(given) != len(scores):
+            raise InvalidInputError(f"{field}: give one for each of the {len(scores)} priors")
     first_with: dict[Key, int] = {}
-    twins = [first_with.setdefault(key, i) for i, key in enumerate(keys or range(len(scores)))]
+    twins = [first_with.setdefault(key, i) for i, key in enumerate(keys)]
     distinct = list(first_with.values())
     choices = np.zeros(len(distinct) + 1, CHOICE)
     choices["action"][:-1] = distinct
     choices["score"][:-1] = np.bincount(twins, scores)[distinct]
-    choices["category"][:-1] = 0 if categories is None else np.asarray(categories)[distinct]
+    choices["category"][:-1] = np.asarray(categories)[distinct]
     kept: list[int] = choices["action"][: formulas.keep_best(choices, len(distinct), cap)].tolist()
     return kept
 
@@ -127,8 +133,10 @@ def q_distribution(
 ) -> NDArray[np.float64]:
     """The `q_softmax` target, or with `completed` the `completed_q` one."""
     arms = _visited_arms(visits)
-    if np.shape(q_values) != arms.shape or not temperature > 0:
-        raise InvalidInputError("give a Q value for each action, and a temperature above 0")
+    if np.shape(q_values) != arms.shape:
+        raise InvalidInputError(f"q_values: give one for each of the {len(arms)} actions")
+    if not temperature > 0:  # NaN fails too
+        raise InvalidInputError(f"temperature: {temperature} is not above 0")
     arms["q"] = q_values
     formulas.q_policy(arms, float(temperature), completed)
     return np.array(arms["policy"])
@@ -151,4 +159,6 @@ def _visited_arms(visits: ArrayLike) -> Records:
         raise InvalidInputError("visits: give a count for each action, with at least one above 0")
     arms = np.zeros(len(counts), ARM)
     arms["visits"] = counts
+    if (arms["visits"] != counts).any():
+        raise InvalidInputError("visits: each must be a whole number below 2**31")
     return arms
