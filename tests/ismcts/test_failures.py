@@ -6,6 +6,7 @@ import math
 import pytest
 
 from leafpool_search import (
+    CHANCE,
     EvaluationError,
     GameError,
     GumbelConfig,
@@ -143,6 +144,13 @@ def test_a_plug_in_checks_the_moves_of_a_position():
     with pytest.raises(GameError, match="ValueError"):
         game.position("nonsense")
     assert (rules.log.held, rules.log.misuses) == (set(), 0)
+
+
+@pytest.mark.parametrize("mover", [0, CHANCE])
+def test_a_position_with_two_moves_of_one_name_is_refused(mover):
+    moves = {Action("a", key=1): 0.0, Action("a", key=2): 1.0}
+    with pytest.raises(GameError, match="two actions the same name"):
+        PluginGame(Worlds(Turn("root", moves, mover), chance=True)).position()
 
 
 BROKEN_HALVING = {

@@ -39,7 +39,7 @@ def traits_of(rules: Rules[Any]) -> Traits:
     shapes = tuple(tuple(map(operator.index, shape)) for shape in rules.input_shapes)
     logit_count = operator.index(rules.logit_count)
     if not shapes or min([logit_count, *(size for shape in shapes for size in shape)]) < 1:
-        raise ValueError("input_shapes needs a shape, and every size and logit_count must be 1 up")
+        raise ValueError("input_shapes needs a shape, and no size or logit_count may be below 1")
     most = min(logit_count, operator.index(rules.max_legal_actions or logit_count))
     hidden, chance = bool(rules.hidden_information), bool(rules.chance)
     return Traits(str(rules.name), (first, second), shapes, logit_count, most, hidden, chance)
@@ -69,6 +69,8 @@ def _summary(rules: Rules[Any], script: Script, state: Any) -> Summary:
     else:
         actions, probabilities = list(checks.actions(rules, state).values()), []
     names = tuple(str(action.name) for action in actions)
+    if len(set(names)) < len(names):  # only here, where names become moves, to spare every step
+        raise ValueError("actions gave two actions the same name")
     return summary._replace(
         mover=mover, actions=names, probabilities=tuple(map(float, probabilities))
     )
