@@ -153,6 +153,15 @@ def test_workers_that_are_killed_while_idle_fail_nobody(games):
     assert essence(*searcher.search([game.position()], GUMBEL, [0])) == expected
 
 
+def test_a_worker_that_cannot_start_again_fails_searches_only_until_it_can(games):
+    game = games["Race"]
+    with mock.patch("subprocess.Popen", side_effect=OSError("no room")):
+        crashed, stranded = run(game, GUMBEL, "crash play 0", "")
+    assert "crashed" in str(crashed)
+    assert str(stranded) == "cannot start a worker for support.faulty_games:Race: no room"
+    assert [essence(*run(game, GUMBEL, ""))] == in_process("Race", GUMBEL, 1)
+
+
 def test_closing_a_game_ends_its_workers_and_the_searches_that_are_stuck(tmp_path):
     game = hosted("Race")
     reader = int(game.diagram(game.position()))

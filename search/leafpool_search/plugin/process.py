@@ -86,7 +86,10 @@ class Worker:
     def _exchange(self, *request: Any) -> Any:
         if self._closed:
             raise GameError("the game has been closed")
-        process = self._process = self._process or _Process()
+        try:
+            process = self._process = self._process or _Process()
+        except OSError as error:  # such as a lack of memory or descriptors, which may pass
+            raise GameError(f"cannot start a worker for {self._recipe.target}: {error}") from None
         process.mark[0] = NO_ROOT
         try:
             process.connection.send_bytes(pickle.dumps(request, pickle.HIGHEST_PROTOCOL))
