@@ -73,6 +73,13 @@ def test_chance_and_payoffs_are_openspiels():
     assert kuhn.payoff(kuhn.position(moves="0 2 0 0")) == -0.5  # the ante, of a stake of 2
 
 
+def test_a_parameter_can_add_chance_to_a_game():
+    game = load("chess(chess960=true)")
+    assert len(game.chance_outcomes(game.position())) == 960
+    [result] = Searcher(game, scrambled).search([game.position(moves="518")], seeds=[0])
+    assert result.action in result.actions
+
+
 @pytest.mark.parametrize("name", POKERS)
 def test_the_opponents_cards_never_change_a_poker_result(name):
     game, rng, compared = load(name), random.Random(0), 0

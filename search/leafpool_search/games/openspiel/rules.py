@@ -30,7 +30,11 @@ class OpenSpielRules(Rules[Any]):
         try:
             self._game = game = pyspiel.load_game(*read_name(name))
             self._kind = kind = game.get_type()
-            self.chance = kind.chance_mode != pyspiel.GameType.ChanceMode.DETERMINISTIC
+            # Chess960 draws its first position, and still calls itself deterministic.
+            self.chance = (
+                kind.chance_mode != pyspiel.GameType.ChanceMode.DETERMINISTIC
+                or game.new_initial_state().is_chance_node()
+            )
             self.hidden_information = (
                 kind.information != pyspiel.GameType.Information.PERFECT_INFORMATION
             )
