@@ -31,7 +31,10 @@ def keep_best(choices: Records, count: int, cap: int) -> int:
         best = place
         for i in range(place + 1, count):
             this, that = choices[i], choices[best]
-            if that.rival if this.rival != that.rival else this.score > that.score:
+            if this.rival == that.rival:
+                if this.score > that.score:
+                    best = i
+            elif that.rival:
                 best = i
         choices[count] = choices[best]
         for i in range(best, place, -1):  # shifting keeps the order of equal scores

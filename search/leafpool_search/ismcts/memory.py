@@ -2,6 +2,9 @@
 
 A node is an information set, and holds no game state. States exist only on the paths of the
 simulations in flight, which are chains of plies. A ply's number is also a slot of the game's.
+
+Kernels write `field + 0` to widen a narrow field to 64 bits, which Numba's `int` does not do, so
+that what they pass it to is compiled for one type only.
 """
 
 from typing import NamedTuple

@@ -45,7 +45,8 @@ def actions(observation: Json) -> list[Action]:
     for logit, indices in enumerate(_selections(meanings, select["minCount"], select["maxCount"])):
         key = tuple(sorted([meanings[index] for index in indices]))
         name = ",".join(map(str, indices)) or NO_OPTION
-        listed.append(Action(name, logit, key, key[0].type if key else NO_OPTION_TYPE, 1, indices))
+        category = key[0].type if key else NO_OPTION_TYPE
+        listed.append(Action(name, logit, key, category, data=indices))
     return listed
 
 
@@ -62,14 +63,15 @@ def _selections(meanings: list[Meaning], fewest: int, most: int) -> list[tuple[i
         return [chosen for size in sizes for chosen in itertools.combinations(range(count), size)]
     selections: list[tuple[int, ...]] = [()]
     rng, by_meaning = random.Random(0), sorted(range(count), key=meanings.__getitem__)
+    to_come = count  # a selection is kept only if the options still to come can complete it
     for _, group in itertools.groupby(by_meaning, meanings.__getitem__):
         alike = tuple(group)
-        count -= len(alike)
+        to_come -= len(alike)
         selections = [
             chosen + alike[:copies]
             for chosen in selections
             for copies in range(len(alike) + 1)
-            if fewest - count <= len(chosen) + copies <= most
+            if fewest - to_come <= len(chosen) + copies <= most
         ]
         if len(selections) > MAX_ACTIONS:
             selections = rng.sample(selections, MAX_ACTIONS)
