@@ -1,6 +1,7 @@
 import pytest
 
-from leafpool_search import Analyst, GumbelConfig, Limits, load_game, uniform
+from leafpool_search import Analyst, GumbelConfig, ISMCTSConfig, Limits, load_game, uniform
+from leafpool_search.anytime import AnytimeJob, AnytimeSearch
 from support.evaluators import essence, scrambled
 from support.positions import random_moves
 
@@ -36,6 +37,18 @@ def test_any_other_search_starts_afresh(changed):
     result = analyst.analyze(**request | changed)
     assert result.analysis.reused_visits == 0
     assert essence(result) == essence(Analyst(SHOGI, scrambled).analyze(**request | changed))
+
+
+@pytest.mark.parametrize(("config", "kept"), [(GumbelConfig(), True), (ISMCTSConfig(), False)])
+def test_only_a_tree_that_can_be_reused_keeps_its_memory(config, kept):
+    search = AnytimeSearch(CONNECT_FOUR, max_width=64)
+    search.admit(
+        [AnytimeJob(CONNECT_FOUR.position(), config, 0, start="", moves=(), limits=LIMITS)]
+    )
+    while not search.harvest():
+        if len((wave := search.gather(64)).leaves):
+            search.deliver(wave, uniform(wave.leaves))
+    assert (search.claimed > 0) == kept
 
 
 def test_a_game_stays_inside_its_memory():

@@ -36,8 +36,11 @@ class MemoryPool(Protocol):
 
 
 class AnytimeSearch:
-    """Driven as a `Forest` is, but with one job at a time. It keeps the tree until `close`, and
-    the next job goes on from it if its position follows from the last."""
+    """Driven as a `Forest` is, by one thread, but with one job at a time.
+
+    It keeps the tree until `close`, and the next job goes on from it if its position follows from
+    the last.
+    """
 
     def __init__(self, game: Game, max_width: int, pool: MemoryPool | None = None) -> None:
         no_rows = np.zeros(0, np.int32)
@@ -47,7 +50,12 @@ class AnytimeSearch:
         self.claimed = 0  # bytes, which `close` gives back to the pool
         self._stages: Stages | None = None
         self._job: AnytimeJob | None = None  # the one that runs, or else the last
-        self._running = self._waiting = False
+        self._running = False  # from `admit` to `harvest`
+        self._waiting = False  # for a wave
+        self._reused = 0  # visits that the job found at its root
+        self._planned = 0  # simulations of the stages that it has begun
+        self._stages_begun = 0
+        self._gathered_at = self._reported_at = 0.0
 
     def __len__(self) -> int:
         return int(self._running)
@@ -108,7 +116,7 @@ class AnytimeSearch:
         if not self._running or self._waiting or job is None or job.result is None:
             return []
         self._running = False
-        if isinstance(job.result, LeafpoolError) or isinstance(self._stages, IsmctsStages):
+        if isinstance(job.result, LeafpoolError) or (self._stages and not self._stages.reusable):
             self.close()  # no search can go on from this one
         return [job]
 
@@ -165,7 +173,8 @@ class AnytimeSearch:
 
     def _begin_stage(self, job: AnytimeJob, stages: Stages) -> None:
         left = (job.limits.nodes or MAX_NODES) - self._planned
-        size, width = min(max(job.config.budget, self._planned), MAX_SIMULATIONS, left), None
+        size = min(max(job.config.budget, self._planned), MAX_SIMULATIONS, left)
+        width = None
         if job.open_ended and size:
             if left < min(2 * size, MAX_SIMULATIONS):
                 size = left  # so that the last stage, which decides, is the largest
