@@ -4,11 +4,13 @@ Evaluations are written round a ring, so the oldest go first and no entry needs 
 says where in the ring each key is. A cache serves one network and belongs to one thread.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from leafpool_search.compiled import (
+    Bytes,
     Floats,
     Ints,
     Record,
@@ -38,12 +40,17 @@ class _Store(NamedTuple):
     salts: Words  # [2, pieces]
 
 
-class _Rows(NamedTuple):
-    """`Leaves`, as kernels take them."""
+class _Scratch(NamedTuple):
+    """What one look-up notes as it goes."""
 
-    pieces: Ints  # the inputs, 32 bits at a time
-    offsets: Ints
-    actions: Ints
+    firsts: Ints  # for each miss, the first leaf that has its key
+    places: Ints  # for each leaf that is cached, where in the ring
+    seen: Ints  # a hash table of the misses, each as its number plus one
+
+    @staticmethod
+    def for_rows(count: int) -> "_Scratch":
+        seen = np.empty(4 * count + 1, np.int32)
+        return _Scratch(np.empty(count, np.int32), np.empty(count, np.int64), seen)
 
 
 class _Outputs(NamedTuple):
@@ -54,15 +61,16 @@ class _Outputs(NamedTuple):
     auxiliary: Floats
 
 
-class Lookup(NamedTuple):
+@dataclass(slots=True)
+class Lookup:
     """Leaves whose evaluation is complete once the network has answered `misses`."""
 
     leaves: Leaves
     misses: Leaves
     hits: int
-    keys: Records  # of the misses
+    keys: Records  # from the start, those of the misses
     sources: Ints  # for each leaf, its row among the misses, or `CACHED`
-    outputs: _Outputs
+    outputs: _Outputs | None  # with the hits filled in; None if `misses` is `leaves`
 
 
 class EvaluationCache:
@@ -77,32 +85,35 @@ class EvaluationCache:
         salts = np.random.default_rng().integers(2**64, size=(2, pieces), dtype=np.uint64)
         self._store = _Store(table, ring, np.ones(1, np.int64), salts)
         self._has_auxiliary = False
+        self._scratch = _Scratch.for_rows(0)
 
     def look_up(self, leaves: Leaves) -> Lookup:
-        count = len(leaves)
-        rows = _Rows(leaves.inputs.view(np.uint32), leaves.offsets, leaves.actions)
-        outputs = _Outputs(
-            np.empty(len(leaves.actions), np.float32), *np.empty((2, count), np.float32)
-        )
-        keys = np.empty(count, KEY)
-        sources, firsts = np.empty((2, count), np.int32)
-        seen = np.zeros(2 << count.bit_length(), np.int32)
-        missed, hits = _look_up(self._store, rows, outputs, keys, sources, firsts, seen)
-        misses = leaves if missed == count else _selected(leaves, firsts[:missed])
-        return Lookup(leaves, misses, hits, keys[:missed], sources, outputs)
+        inputs, offsets, actions = leaves.inputs, leaves.offsets, leaves.actions
+        count = len(inputs)
+        if count > len(self._scratch.firsts):
+            self._scratch = _Scratch.for_rows(2 * count)
+        keys, sources = np.empty(count, KEY), np.empty(count, np.int32)
+        missed, hits = _look_up(self._store, self._scratch, inputs, offsets, actions, keys, sources)
+        if missed == count:
+            return Lookup(leaves, leaves, 0, keys, sources, None)
+        outputs = _Outputs(*[np.empty(size, np.float32) for size in (len(actions), count, count)])
+        _recall(self._store.ring, sources, self._scratch.places, offsets, outputs)
+        misses = _selected(leaves, self._scratch.firsts[:missed])
+        return Lookup(leaves, misses, hits, keys, sources, outputs)
 
     def complete(self, lookup: Lookup, fresh: Evaluations | None) -> Evaluations:
         """The evaluations of all the leaves, given those of the misses if there are any."""
-        leaves, misses, _, keys, sources, outputs = lookup
+        outputs, sources, offsets = lookup.outputs, lookup.sources, lookup.misses.offsets
         if fresh is not None:
             self._has_auxiliary = fresh.auxiliary is not None
             auxiliary = fresh.values if fresh.auxiliary is None else fresh.auxiliary
             answers = _Outputs(fresh.logits, fresh.values, auxiliary)
-            if len(self._store.table):
-                _remember(self._store, keys, misses.offsets, answers)
-            if misses is leaves:
+            if len(self._store.ring):
+                _remember(self._store, lookup.keys, offsets, answers)
+            if outputs is None:
                 return fresh
-            _spread(sources, misses.offsets, answers, leaves.offsets, outputs)
+            _spread(sources, offsets, answers, lookup.leaves.offsets, outputs)
+        assert outputs is not None
         return Evaluations(
             outputs.logits,
             outputs.values,
@@ -165,43 +176,48 @@ def _find(store: _Store, key: Record) -> int:
 @entry_point
 def _look_up(
     store: _Store,
-    rows: _Rows,
-    outputs: _Outputs,
+    scratch: _Scratch,
+    inputs: Bytes,
+    offsets: Ints,
+    actions: Ints,
     keys: Records,
     sources: Ints,
-    firsts: Ints,
-    seen: Ints,
 ) -> tuple[int, int]:
-    """Counts the misses and the hits, and gives each miss its key and its first row.
-
-    `seen` is an empty hash table, for the number of each miss plus one.
-    """
+    """Gives each leaf its source and each miss its key. Counts the misses and the hits."""
+    seen = scratch.seen[: 4 * len(inputs) + 1]
+    seen[:] = 0
     missed = hits = 0
-    for row, pieces in enumerate(rows.pieces):
-        start, end = rows.offsets[row], rows.offsets[row + 1]
-        key = keys[missed]
-        key.low = _digest(store.salts[0], pieces, rows.actions[start:end])
-        key.high = _digest(store.salts[1], pieces, rows.actions[start:end])
-        at = _find(store, key)
-        if at >= 0:
+    for row, pieces in enumerate(inputs.view(np.uint32)):
+        legal, key = actions[offsets[row] : offsets[row + 1]], keys[missed]
+        key.low = _digest(store.salts[0], pieces, legal)
+        key.high = _digest(store.salts[1], pieces, legal)
+        scratch.places[row] = _find(store, key)
+        if scratch.places[row] >= 0:
             sources[row], hits = CACHED, hits + 1
-            outputs.values[row], outputs.auxiliary[row] = store.ring[at], store.ring[at + 1]
-            _copy(store.ring[at + HEADS : at + HEADS + end - start], outputs.logits[start:])
             continue
-        slot = np.int64(key.high) & (len(seen) - 1)
+        slot = np.int64(key.high % np.uint64(len(seen)))
         while seen[slot] and not _same(keys[seen[slot] - 1], key):
-            slot = (slot + 1) & (len(seen) - 1)
+            slot = (slot + 1) % len(seen)
         if not seen[slot]:
-            firsts[missed] = row
+            scratch.firsts[missed] = row
             seen[slot] = missed = missed + 1
         sources[row] = seen[slot] - 1
     return missed, hits
 
 
 @entry_point
+def _recall(ring: Floats, sources: Ints, places: Ints, offsets: Ints, out: _Outputs) -> None:
+    for row, source in enumerate(sources):
+        if source == CACHED:
+            start, end, at = offsets[row], offsets[row + 1], places[row]
+            out.values[row], out.auxiliary[row] = ring[at], ring[at + 1]
+            _copy(ring[at + HEADS : at + HEADS + end - start], out.logits[start:])
+
+
+@entry_point
 def _remember(store: _Store, keys: Records, offsets: Ints, answers: _Outputs) -> None:
     ring = store.ring
-    for row, key in enumerate(keys):
+    for row, key in enumerate(keys[: len(answers.values)]):
         logits = answers.logits[offsets[row] : offsets[row + 1]]
         value, auxiliary = answers.values[row], answers.auxiliary[row]
         size = HEADS + len(logits)

@@ -101,7 +101,8 @@ def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
     if length <= len(array):
         return array
     larger = np.zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
-    opaque(larger)[: len(array)] = opaque(array)
+    if len(array):
+        opaque(larger)[: len(array)] = opaque(array)
     return larger
 
 

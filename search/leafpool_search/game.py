@@ -22,6 +22,7 @@ from leafpool_search.leaves import Leaves
 from leafpool_search.views import OBSERVATION, OPTION, VIEW, Views, staying, view_observations
 
 MAX_MOVES = 10_000
+TYPICAL_MAX_ACTIONS = 128
 CHANCE = -1  # in place of a position's mover
 
 
@@ -95,6 +96,11 @@ class Game(abc.ABC):
         """The search that suits this game."""
         return "ismcts" if self.hidden_information or self.chance else "gumbel"
 
+    @property
+    def typical_actions(self) -> int:
+        """At least as many as most positions have, for estimates of memory."""
+        return min(self.max_legal_actions, TYPICAL_MAX_ACTIONS)
+
     def position(self, start: str = "", moves: Sequence[str] = ()) -> Position:
         """The position after `moves` from `start`, or `InvalidInputError` with the cause."""
         if isinstance(moves, str):
@@ -154,7 +160,7 @@ class Game(abc.ABC):
         states.load(slots, positions)
         rows, actions = states.step(staying(slots))
         offsets = np.zeros(len(slots) + 1, np.int32)
-        np.cumsum(rows["action_count"], out=offsets[1:])
+        np.add.accumulate(rows["action_count"], out=offsets[1:])
         leaves = Leaves(self.layout, states.encode(slots), offsets, actions[: offsets[-1]].copy())
         names = states.action_names(leaves.action_rows(), leaves.actions)
         failure = next(iter(states.failures.values()), None)
@@ -175,11 +181,13 @@ class States(abc.ABC):
     the root is released, and the states that it spoiled read as drawn games with zero inputs.
     """
 
+    # What `step` and `explore` write to, which they replace when it is too small.
+    _observations: Records = np.zeros(0, OBSERVATION)
+    _actions: Ints = np.zeros(0, np.int32)
+    _views = Views(np.zeros(0, VIEW), np.zeros(0, OPTION))
+
     def __init__(self, game: Game) -> None:
         self.game = game
-        self._observations: Records = np.zeros(0, OBSERVATION)
-        self._actions: Ints = np.zeros(0, np.int32)
-        self._views = Views(np.zeros(0, VIEW), np.zeros(0, OPTION))
         self.failures: dict[int, LeafpoolError] = {}  # by root
 
     @abc.abstractmethod

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from leafpool_search.compiled import Bools, Bytes, Floats, Ints
 from leafpool_search.layout import InputLayout
 
+_ONE_ZERO = np.zeros(1, np.int32)
+
 
 @dataclass(slots=True)
 class Leaves:
@@ -32,12 +34,17 @@ class Leaves:
     def nbytes(self) -> int:
         return self.inputs.nbytes + self.offsets.nbytes + self.actions.nbytes
 
+    def action_counts(self) -> Ints:
+        return self.offsets[1:] - self.offsets[:-1]
+
     def action_rows(self) -> Ints:
         """The row that each of `actions` belongs to."""
-        return np.repeat(np.arange(len(self), dtype=np.int32), np.diff(self.offsets))
+        return np.arange(len(self), dtype=np.int32).repeat(self.action_counts())
 
     def between(self, start: int, stop: int) -> "Leaves":
         """Rows `start` to `stop`, sharing this object's memory."""
+        if stop - start == len(self.inputs):
+            return self
         offsets = self.offsets[start : stop + 1]
         actions = self.actions[offsets[0] : offsets[-1]]
         return Leaves(self.layout, self.inputs[start:stop], offsets - offsets[0], actions)
@@ -47,12 +54,11 @@ class Leaves:
         """The rows of all `parts`, which have one layout."""
         if len(parts) == 1:
             return parts[0]
-        starts = np.cumsum([0, *(len(part.actions) for part in parts)], dtype=np.int32)
-        offsets = [part.offsets[:-1] + start for part, start in zip(parts, starts, strict=False)]
+        counts = np.concatenate([_ONE_ZERO, *[part.action_counts() for part in parts]])
         return Leaves(
             parts[0].layout,
             np.concatenate([part.inputs for part in parts]),
-            np.concatenate([*offsets, starts[-1:]]),
+            counts.cumsum(dtype=np.int32),
             np.concatenate([part.actions for part in parts]),
         )
 

@@ -40,19 +40,21 @@ class Searcher:
         """One result for each position. Without `seeds`, each search draws its own."""
         config = config or default_config(self.game)
         jobs = self._jobs(positions, config, seeds)
-        # An exception leaves searches half done, so the forest is put back only after success.
-        forest = self._forests.pop(type(config), None)
-        if forest is None:
-            forest = config.new_forest(self.game)
+        if (forest := self._forests.get(type(config))) is None:
+            forest = self._forests[type(config)] = config.new_forest(self.game)
+        try:
+            self._run(forest, jobs)
+        except BaseException:  # searches are half done, so the forest is of no more use
+            self._forests.pop(type(config)).abandon()
+            raise
+        return [job.answer() for job in jobs]
+
+    def _run(self, forest: Forest, jobs: list[Job]) -> None:
         forest.admit(jobs)
         while forest:
             while len((wave := forest.gather(self._max_batch)).rows):
                 forest.deliver(wave, self._evaluator(wave.leaves))
-            for job in forest.harvest():
-                if isinstance(job.result, Exception):
-                    raise job.result
-        self._forests[type(config)] = forest
-        return [job.result for job in jobs if isinstance(job.result, SearchResult)]
+            forest.harvest()
 
     def _jobs(
         self, positions: Sequence[Position], config: SearchConfig, seeds: Sequence[int] | None

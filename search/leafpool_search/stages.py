@@ -14,7 +14,7 @@ class Stages(abc.ABC):
     Only `deliver` may follow a `gather` that returned leaves. A fault raises a `LeafpoolError`.
     """
 
-    reusable = True  # whether to keep it once it has ended, for a search that may `follow`
+    reusable = False  # whether to keep it once it has ended, for a search that may `follow`
 
     @abc.abstractmethod
     def begin(self, simulations: int, width: int | None) -> None:

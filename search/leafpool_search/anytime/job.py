@@ -1,7 +1,6 @@
 """What an anytime search is asked to do."""
 
 import math
-import numbers
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -34,10 +33,12 @@ class Limits:
         for field, (low, high) in RANGES.items():
             if (value := getattr(self, field)) is None:
                 continue
-            if field != "seconds" and not isinstance(value, numbers.Integral):
-                raise InvalidInputError(f"{field}: {value!r} is not a whole number")
             if not low <= value <= high:  # NaN fails too
                 raise InvalidInputError(f"{field}: {value} is not between {low} and {high}")
+            if field != "seconds":
+                if value % 1:
+                    raise InvalidInputError(f"{field}: {value!r} is not a whole number")
+                object.__setattr__(self, field, int(value))  # as for nodes=1e5
 
 
 class AnytimeJob(Job):

@@ -8,8 +8,6 @@ import time
 from collections.abc import Sequence
 from typing import Protocol
 
-import numpy as np
-
 from leafpool_search.anytime.job import MAX_NODES, AnytimeJob
 from leafpool_search.config import MAX_LEAF_BATCH, MAX_SIMULATIONS
 from leafpool_search.errors import LeafpoolError
@@ -18,7 +16,7 @@ from leafpool_search.game import Game, StopReason
 from leafpool_search.gumbel.stages import GumbelStages
 from leafpool_search.ismcts.config import ISMCTSConfig
 from leafpool_search.ismcts.stages import IsmctsStages
-from leafpool_search.leaves import Evaluations, Leaves
+from leafpool_search.leaves import Evaluations
 from leafpool_search.result import Analysis, Line, SearchResult, shortcut_result
 from leafpool_search.stages import Stages
 
@@ -43,8 +41,7 @@ class AnytimeSearch:
     """
 
     def __init__(self, game: Game, max_width: int, pool: MemoryPool | None = None) -> None:
-        no_rows = np.zeros(0, np.int32)
-        self._no_wave = Wave(Leaves.empty(game.layout), no_rows, no_rows, left_out=False)
+        self._no_wave = Wave.empty(game)
         self._max_width = min(max_width, MAX_LEAF_BATCH)
         self._pool = pool
         self.claimed = 0  # bytes, which `close` gives back to the pool

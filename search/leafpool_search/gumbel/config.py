@@ -12,8 +12,6 @@ from leafpool_search.game import Game, Position
 from leafpool_search.gumbel.forest import GumbelForest
 from leafpool_search.gumbel.tree import CONFIG, EDGE, NODE_BYTES, WHOLE_SWEEP
 
-TYPICAL_MAX_ACTIONS = 128
-
 
 @dataclass(frozen=True, kw_only=True)
 class GumbelConfig(SearchConfig):
@@ -67,5 +65,5 @@ class GumbelConfig(SearchConfig):
         return GumbelForest(game)
 
     def tree_bytes(self, game: Game) -> int:
-        edges = min(game.max_legal_actions, TYPICAL_MAX_ACTIONS) * EDGE.itemsize
+        edges = game.typical_actions * EDGE.itemsize
         return (self.budget + 1) * (NODE_BYTES + edges)

@@ -31,6 +31,8 @@ _ROW = np.zeros(1, np.int32)
 class GumbelStages(GumbelForest, Stages):
     """A forest of one tree, which is freed with the object."""
 
+    reusable = True
+
     def __init__(self, job: Job, *, prove: bool, max_bytes: int) -> None:
         super().__init__(job.position.game)
         self._max_bytes = max_bytes

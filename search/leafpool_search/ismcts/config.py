@@ -24,7 +24,6 @@ from leafpool_search.ismcts.modes import (
 MAX_DEPTH = 1000
 MIN_SCALE = 1e-6  # of a constant that divides
 TYPICAL_STATE_BYTES = 192
-TYPICAL_MAX_ACTIONS = 128
 _WEIGHTS = ("value_weight", "progress_weight", "auxiliary_weight")
 
 
@@ -125,7 +124,7 @@ class ISMCTSConfig(SearchConfig):
         return IsmctsForest(game)
 
     def tree_bytes(self, game: Game) -> int:
-        edges = min(game.max_legal_actions, TYPICAL_MAX_ACTIONS) * EDGE.itemsize
+        edges = game.typical_actions * EDGE.itemsize
         plies = self.width * (min(self.max_depth, self.budget) + 1) + self.determinizations
         states = plies * (PLY.itemsize + TYPICAL_STATE_BYTES)
         return (self.budget + 1) * (NODE.itemsize + edges) + states

@@ -21,8 +21,6 @@ SMALLEST_RUN_UP = 32
 class IsmctsStages(Stages):
     """Each stage is a search of its own, in a forest that holds one at a time."""
 
-    reusable = False
-
     def __init__(self, job: Job, config: ISMCTSConfig) -> None:
         self._position, self._seed, self._config = job.position, job.seed, config
         self._forest = IsmctsForest(job.position.game)

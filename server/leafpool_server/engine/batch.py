@@ -3,10 +3,9 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 
-from leafpool_search import EvaluationError, Evaluations, Leaves
-from leafpool_search.cache import EvaluationCache
+from leafpool_search import EvaluationError, Leaves
+from leafpool_search.cache import EvaluationCache, Lookup
 from leafpool_server.engine.lanes import Demand
 from leafpool_server.models import Model
 
@@ -28,21 +27,24 @@ class Batch:
         by_layout: dict[int, list[Demand]] = {}
         for demand in demands:
             by_layout.setdefault(demand.wave.leaves.layout.row_bytes, []).append(demand)
-        self._cache = cache
-        self._groups = [
-            (group, cache.look_up(Leaves.join([wave.leaves for _, wave in group])))
-            for group in by_layout.values()
-        ]
-        parts = [lookup.misses for _, lookup in self._groups if len(lookup.misses)]
-        self.leaves = sum(len(lookup.leaves) for _, lookup in self._groups)
-        self.cache_hits = sum(lookup.hits for _, lookup in self._groups)
-        self.model_rows = sum(map(len, parts))
+        self._cache, self._on_ready = cache, on_ready
+        self._groups: list[tuple[list[Demand], list[Leaves], Lookup]] = []
+        self.leaves = self.cache_hits = self.model_rows = 0
+        misses = []
+        for group in by_layout.values():
+            parts = [demand.wave.leaves for demand in group]
+            lookup = cache.look_up(Leaves.join(parts))
+            self._groups.append((group, parts, lookup))
+            self.leaves += len(lookup.sources)
+            self.cache_hits += lookup.hits
+            if rows := len(lookup.misses):
+                self.model_rows += rows
+                misses.append(lookup.misses)
 
         self.submitted_at = self.answered_at = time.perf_counter()
-        self.ready = not parts
-        self._on_ready = on_ready
-        self._answers = model.submit(parts) if parts else None
-        if self._answers is not None:
+        self._answers = model.submit(misses) if misses else None
+        self.ready = self._answers is None or self._answers.done()
+        if self._answers and not self.ready:
             self._answers.add_done_callback(self._mark_ready)
         self.is_trivial = self.ready and self.leaves < MAX_TRIVIAL_LEAVES
 
@@ -55,18 +57,17 @@ class Batch:
         except Exception as cause:
             logger.exception("the model failed on a batch of %d", self.model_rows)
             error = EvaluationError(f"the model failed with {type(cause).__name__}; see the log")
-            for group, _ in self._groups:
-                for source, wave in group:
-                    source.fail(wave, error)
+            for group, _, _ in self._groups:
+                for demand in group:
+                    demand.source.fail(demand.wave, error)
             return False
-        for group, lookup in self._groups:
+        for group, parts, lookup in self._groups:
             whole = self._cache.complete(lookup, next(fresh) if len(lookup.misses) else None)
-            parts = whole.split([wave.leaves for _, wave in group])
-            for (source, wave), evaluations in zip(group, parts, strict=True):
-                source.deliver(wave, evaluations)
+            for demand, evaluations in zip(group, whole.split(parts), strict=True):
+                demand.source.deliver(demand.wave, evaluations)
         return True
 
-    def _mark_ready(self, _: Future[list[Evaluations]]) -> None:
+    def _mark_ready(self, _: object) -> None:
         self.answered_at = time.perf_counter()
         self.ready = True
         self._on_ready()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, NamedTuple, Protocol, TypeAlias, cast
 
 from leafpool_search import Evaluations, Game, LeafpoolError, Leaves
@@ -37,7 +38,8 @@ class Source(Protocol):
     def harvest(self) -> Sequence[AnyJob]: ...
 
 
-class Demand(NamedTuple):
+@dataclass(slots=True)
+class Demand:
     """A wave, and where its evaluations go."""
 
     source: Source
@@ -57,6 +59,9 @@ class _Lane:
     left_out: bool = False  # of the last batch, in whole or part
     served_at: int = 0
     grew_large: bool = False
+
+
+_LEFT_OUT, _TURN = attrgetter("left_out"), attrgetter("served_at", "left_out")
 
 
 class Lanes:
@@ -92,16 +97,17 @@ class Lanes:
         demands: list[Demand] = []
         reserved = math.ceil(room * BACKGROUND_SHARE) if background else 0
         unused = self._share_out(interactive, max(1, room - reserved), demands)
-        self._share_out(background, reserved + max(0, unused), demands)
+        if background:
+            self._share_out(background, reserved + max(0, unused), demands)
         # Background work that is queued ahead would make each interactive step wait for it.
-        self.left_out = any(lane.left_out for lane in interactive or background)
+        self.left_out = any(map(_LEFT_OUT, interactive or background))
         return demands
 
     def harvest(self) -> list[AnyJob]:
         ended: list[AnyJob] = []
         for (share, kind), lane in list(self._lanes.items()):
-            ended += lane.source.harvest()
-            if not lane.source:
+            ended += (its_ended := lane.source.harvest())
+            if its_ended and not lane.source:
                 del self._lanes[share, kind]
                 if isinstance(kind, AnytimeJob):
                     self._trees.keep(kind.tree_key, cast(AnytimeSearch, lane.source))
@@ -111,14 +117,14 @@ class Lanes:
 
     def _share_out(self, lanes: list[_Lane], room: int, demands: list[Demand]) -> int:
         """Lanes that had no turn go first, and the hungry go last to get what is left over."""
-        lanes.sort(key=lambda lane: (lane.served_at, lane.left_out))
+        lanes.sort(key=_TURN)
         for turn, lane in enumerate(lanes):
             lane.left_out = True
             if room > 0:
                 wave = lane.source.gather(max(1, room // (len(lanes) - turn)))
                 lane.left_out, lane.served_at = wave.left_out, self._batches
-                if len(wave.leaves):
-                    room -= len(wave.leaves)
+                if rows := len(wave.leaves):
+                    room -= rows
                     demands.append(Demand(lane.source, wave))
         return room
 

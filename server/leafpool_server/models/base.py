@@ -1,14 +1,22 @@
 """What the engine needs of a model."""
 
 import abc
-from collections.abc import Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 from leafpool_search import Evaluations, Leaves
 
 
 class ModelError(Exception):
     """A model cannot be loaded or run. The message names the cause."""
+
+
+class Answers(Protocol):
+    """The part of a `concurrent.futures.Future` that the engine uses."""
+
+    def done(self) -> bool: ...
+    def result(self) -> list[Evaluations]: ...
+    def add_done_callback(self, fn: Callable[[Any], object]) -> None: ...
 
 
 class Model(abc.ABC):
@@ -19,11 +27,11 @@ class Model(abc.ABC):
     max_batch: int  # positions in one forward pass
 
     @abc.abstractmethod
-    def submit(self, parts: Sequence[Leaves]) -> Future[list[Evaluations]]:
+    def submit(self, parts: Sequence[Leaves]) -> Answers:
         """Start on `parts`, which must stay unchanged until their evaluations are ready.
 
         No part is empty. Each has the game's layout or its `as_floats`, and all of them share
-        forward passes. Submissions finish in order, and an error goes into the future.
+        forward passes. Submissions finish in order, and `result` raises any error.
         """
 
     def evaluate(self, leaves: Leaves) -> Evaluations:

@@ -1,10 +1,10 @@
 """The model that knows nothing."""
 
-from collections.abc import Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from leafpool_search import Evaluations, Leaves, uniform
-from leafpool_server.models.base import Model
+from leafpool_server.models.base import Answers, Model
 
 DEFAULT_MAX_BATCH = 4096
 
@@ -18,7 +18,21 @@ class UniformModel(Model):
     def __init__(self, max_batch: int | None = None) -> None:
         self.max_batch = max_batch or DEFAULT_MAX_BATCH
 
-    def submit(self, parts: Sequence[Leaves]) -> Future[list[Evaluations]]:
-        future: Future[list[Evaluations]] = Future()
-        future.set_result([uniform(part) for part in parts])
-        return future
+    def submit(self, parts: Sequence[Leaves]) -> Answers:
+        return _Finished(parts)
+
+
+class _Finished:
+    """A `Future` would take longer over its lock than a small wave takes in all."""
+
+    def __init__(self, parts: Sequence[Leaves]) -> None:
+        self._parts = parts
+
+    def done(self) -> bool:
+        return True
+
+    def result(self) -> list[Evaluations]:
+        return list(map(uniform, self._parts))
+
+    def add_done_callback(self, fn: Callable[[Any], object]) -> None:
+        fn(self)
