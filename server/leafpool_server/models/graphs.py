@@ -5,9 +5,11 @@ next of a few sizes. On a CPU, or with no stream to spare, a plain call stands i
 """
 
 import bisect
+import contextlib
 import functools
+import gc
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import torch
@@ -30,7 +32,11 @@ def padded_sizes(max_batch: int) -> list[int]:
 
 
 class Graphs:
-    """`forward` for batches of up to `len(buffer)` rows. Each call overwrites the last outputs."""
+    """`forward` for batches of up to `len(buffer)` rows. Each call overwrites the last outputs.
+
+    One thread makes and calls it, and the process makes one at a time. A graph does not keep the
+    tensors that `forward` reads alive, so their owner must.
+    """
 
     def __init__(self, forward: Callable[[torch.Tensor], Outputs], buffer: torch.Tensor) -> None:
         self._buffer = buffer
@@ -41,7 +47,7 @@ class Graphs:
         }
         if buffer.is_cuda and (stream := unshared_stream(self, buffer.device)) is not None:
             pool = torch.cuda.graph_pool_handle()
-            with torch.cuda.device(buffer.device):
+            with torch.cuda.device(buffer.device), _no_garbage_collection():
                 for size, run in self._replays.items():
                     self._replays[size] = _captured(run, pool, stream)
 
@@ -63,6 +69,18 @@ def unshared_stream(owner: object, device: torch.device) -> Any:
             _streams[owner] = stream
             return stream
     return None
+
+
+@contextlib.contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """A capture fails if its own thread happens to collect the graphs of a retired model."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _captured(run: Callable[[], Outputs], pool: Any, stream: Any) -> functools.partial[Outputs]:
