@@ -1,5 +1,7 @@
 """Programs from `torch.export`."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 from torch import nn
@@ -63,6 +65,12 @@ def test_batches_stay_within_the_exported_range(load, export, assert_evaluates_a
     model = load(CONNECT_FOUR, export(Tiny(), batch=Dim("batch", max=10)), max_batch=64)
     assert model.max_batch == 10
     assert_evaluates_as(model, CONNECT_FOUR, on_arrays(Tiny()))
+
+
+def test_several_threads_may_load_at_once(load, export):
+    with ThreadPoolExecutor(3) as pool:
+        models = pool.map(load, [CONNECT_FOUR] * 3, [export(Tiny())] * 3)
+    assert len({model.version for model in models}) == 1
 
 
 def test_a_third_output_is_the_auxiliary_value(load, export, leaves_of):

@@ -47,6 +47,15 @@ def test_a_game_with_none_defaults_to_uniform(load, monkeypatch, tmp_path):
     assert load(CONNECT_FOUR, None).version == "uniform"
 
 
+def test_a_bundled_model_that_cannot_start_is_a_model_error(load, monkeypatch):
+    def fill_the_device(*_, **__):
+        raise torch.OutOfMemoryError("no room")
+
+    monkeypatch.setattr(trainable.Trainable, "to", fill_the_device)
+    with pytest.raises(ModelError, match="OutOfMemoryError: no room"):
+        load(CONNECT_FOUR, None)
+
+
 def test_seeded_weights_neither_use_nor_move_torchs_random_state():
     random_state = torch.get_rng_state()
     first = trainable.seeded(CONNECT_FOUR)

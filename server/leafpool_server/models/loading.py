@@ -2,6 +2,7 @@
 
 import hashlib
 import pkgutil
+import threading
 from pathlib import Path
 
 from leafpool_search import Game
@@ -17,6 +18,8 @@ READERS = {
     ".pt2": "leafpool_server.models.exported:read_network",
     ".onnx": "leafpool_server.models.onnx:read_network",
 }
+# A process can neither read two `.pt2` files at once, nor ready a model during a graph's capture.
+_loading = threading.Lock()
 
 
 def load_model(
@@ -38,9 +41,6 @@ def load_model(
         return _load_file(game, Path(path), hardware)
     except ModelError as error:
         raise ModelError(f"{path}: {error}") from error
-    except Exception as error:
-        # Torch and ONNX Runtime answer a damaged file with exceptions of any class.
-        raise ModelError(f"{path}: cannot be loaded: {type(error).__name__}: {error}") from error
 
 
 def _default_model(game: Game, hardware: Hardware) -> Model:
@@ -58,9 +58,16 @@ def _load_file(game: Game, path: Path, hardware: Hardware) -> Model:
 
     from leafpool_server.models.network_model import NetworkModel
 
-    version = file_version(path)
-    network = pkgutil.resolve_name(READERS[path.suffix])(path, game, hardware)
-    return NetworkModel(game, network, version, hardware)
+    try:
+        with _loading:
+            version = file_version(path)
+            network = pkgutil.resolve_name(READERS[path.suffix])(path, game, hardware)
+            return NetworkModel(game, network, version, hardware)
+    except ModelError:
+        raise
+    except Exception as error:
+        # Torch and ONNX Runtime answer a damaged file or a full device with errors of any class.
+        raise ModelError(f"the model cannot be loaded: {type(error).__name__}: {error}") from error
 
 
 def file_version(path: Path) -> str:
