@@ -29,6 +29,14 @@ class Tiny(nn.Module):
         return self.heads(3 * self.linear(self.tower(planes).float().view(planes.shape[0], -1)))
 
 
+class Frozen(Tiny):
+    """Its layers are exported as a graph within the graph."""
+
+    @torch.no_grad()
+    def forward(self, planes):
+        return super().forward(planes)
+
+
 @pytest.fixture
 def export(tmp_path):
     def export(module, game=CONNECT_FOUR, batch=DYNAMIC):
@@ -54,6 +62,11 @@ def test_a_program_keeps_its_precision_unless_told(
     model = load(CONNECT_FOUR, export(Tiny()), precision=precision)
     error = assert_evaluates_as(model, CONNECT_FOUR, on_arrays(Tiny()), tolerance)
     assert (error > 1e-5) == (precision != "auto")
+
+
+def test_a_nested_graph_runs_in_half_precision(load, export, assert_evaluates_as):
+    model = load(CONNECT_FOUR, export(Frozen()), precision="float16")
+    assert_evaluates_as(model, CONNECT_FOUR, on_arrays(Tiny()), tolerance=0.01)
 
 
 def test_a_program_with_two_inputs(load, export, assert_evaluates_as):
@@ -84,6 +97,7 @@ def test_a_third_output_is_the_auxiliary_value(load, export, leaves_of):
     [
         (Tiny(), None, "batch axis is fixed at 2"),
         (Tiny().train(), DYNAMIC, "batch_norm is in training mode"),
+        (Frozen().train(), DYNAMIC, "batch_norm is in training mode"),
         (Tiny(lambda out: out), DYNAMIC, r"must be \(logits, value\)"),
         (Tiny(lambda out: (out, out[:, 7])), DYNAMIC, r"\[1, 8\], but connect_four needs \[1, 7\]"),
         (Tiny(lambda out: (out[:, :7], out[:, 5:])), DYNAMIC, r"value .* is \[1, 3\]"),

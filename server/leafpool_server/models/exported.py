@@ -1,11 +1,13 @@
 """Programs saved by `torch.export`."""
 
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
 from torch.export import ExportedProgram
 from torch.export.passes import move_to_device_pass
+from torch.fx import GraphModule
 
 from leafpool_search import Game
 from leafpool_server.models.base import ModelError
@@ -73,9 +75,15 @@ def _batch_limit(program: ExportedProgram, example: torch.Tensor) -> int | None:
     return int(upper) if upper.is_Integer else None
 
 
+def _graph_modules(program: ExportedProgram) -> Iterator[GraphModule]:
+    """A block under `no_grad` or `autocast`, and each branch of a `cond`, is a graph apart."""
+    return (each for each in program.graph_module.modules() if isinstance(each, GraphModule))
+
+
 def _require_inference_mode(program: ExportedProgram) -> None:
     """In training mode, one request's positions would change the answers to another's."""
-    for node in program.graph.nodes:
+    nodes = (node for module in _graph_modules(program) for node in module.graph.nodes)
+    for node in nodes:
         if schema := getattr(node.target, "_schema", None):
             for parameter, value in zip(schema.arguments, node.args, strict=False):
                 if parameter.name in ("train", "training") and value is True:
@@ -85,5 +93,7 @@ def _require_inference_mode(program: ExportedProgram) -> None:
 def _drop_dtype_assertions(program: ExportedProgram) -> None:
     """Before each cast, a graph asserts the type that was traced, which autocast changes."""
     assertion = torch.ops.aten._assert_tensor_metadata.default
-    for node in program.graph.find_nodes(op="call_function", target=assertion):
-        program.graph.erase_node(node)
+    for module in _graph_modules(program):
+        for node in module.graph.find_nodes(op="call_function", target=assertion):
+            module.graph.erase_node(node)
+        module.recompile()
