@@ -9,6 +9,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from leafpool_search import load_game
+from leafpool_server.catalog.folder import scan
 from leafpool_server.models import ModelError
 
 CONNECT_FOUR, SHOGI = load_game("connect_four"), load_game("shogi")
@@ -26,12 +27,14 @@ def write(path, inputs, logits=7, outputs=("logits", "value"), backwards=False, 
     """Save a linear network whose value is a sigmoid. Returns the same as a NumPy function."""
     rng, width = np.random.default_rng(seed), sum(math.prod(shape[1:]) for shape in inputs.values())
     sizes = {"hidden": (width, 4), "policy": (4, logits), "score": (4, 1)}
+    sizes["bias"] = (logits,)  # ONNX Runtime repacks a matrix, but reads this where it lies
     weights = {name: rng.normal(0, 0.2, size).astype(np.float32) for name, size in sizes.items()}
     nodes = [
         *(helper.make_node("Flatten", [name], [f"flat_{name}"]) for name in inputs),
         helper.make_node("Concat", [f"flat_{name}" for name in inputs], ["flat"], axis=1),
         helper.make_node("MatMul", ["flat", "hidden"], ["features"]),
-        helper.make_node("MatMul", ["features", "policy"], [outputs[0]]),
+        helper.make_node("MatMul", ["features", "policy"], ["scores"]),
+        helper.make_node("Sub", ["scores", "bias"], [outputs[0]]),
         helper.make_node("MatMul", ["features", "score"], ["odds"]),
         helper.make_node("Sigmoid", ["odds"], [outputs[1]]),
     ]
@@ -50,7 +53,8 @@ def write(path, inputs, logits=7, outputs=("logits", "value"), backwards=False, 
         features = (
             np.hstack([array.reshape(len(array), -1) for array in arrays]) @ weights["hidden"]
         )
-        return features @ weights["policy"], 1 / (1 + np.exp(-features @ weights["score"]))
+        odds = features @ weights["score"]
+        return features @ weights["policy"] - weights["bias"], 1 / (1 + np.exp(-odds))
 
     return network
 
@@ -82,6 +86,19 @@ def test_weights_in_a_second_file_count_towards_the_version(load, path, assert_e
         assert_evaluates_as(model, CONNECT_FOUR, network)
         versions.add(model.version)
     assert len(versions) == 2
+
+
+def test_overwriting_the_weights_spares_the_model_and_is_a_change(
+    load, tmp_path, assert_evaluates_as
+):
+    path = tmp_path / "shogi/default/1.onnx"
+    path.parent.mkdir(parents=True)
+    weights = path.with_name("1.onnx.data")
+    network = write(path, DLSHOGI_INPUTS, 2187, save_as_external_data=True, location=weights.name)
+    model, files = load(SHOGI, path), scan(tmp_path, ["shogi"])
+    weights.write_bytes(bytes(weights.stat().st_size + 1))
+    assert_evaluates_as(model, SHOGI, network)
+    assert scan(tmp_path, ["shogi"]) != files
 
 
 @pytest.mark.parametrize(

@@ -5,15 +5,14 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from leafpool_server.models.loading import READERS
+from leafpool_server.models.loading import READERS, model_files
 
 
 class VersionFile(NamedTuple):
     """Equal only while the file is unchanged, so one that was half written is tried again."""
 
     path: Path
-    size: int
-    modified_ns: int
+    stamps: tuple[tuple[int, int], ...]  # the size and time of it, and of its file of weights
 
 
 def scan(folder: Path, games: list[str]) -> dict[tuple[str, str], list[VersionFile]]:
@@ -24,10 +23,14 @@ def scan(folder: Path, games: list[str]) -> dict[tuple[str, str], list[VersionFi
             # A name becomes a label and part of replies, which must be valid UTF-8.
             if path.suffix in READERS and (path.parent.name + path.name).isprintable():
                 with contextlib.suppress(FileNotFoundError):  # trainers delete old versions
-                    status = path.stat()
-                    file = VersionFile(path, status.st_size, status.st_mtime_ns)
+                    file = VersionFile(path, tuple(map(_stamp, model_files(path))))
                     found.setdefault((game, path.parent.name), []).append(file)
     return found
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
 
 
 def _version_order(path: Path) -> list[tuple[int, str]]:

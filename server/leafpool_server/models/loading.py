@@ -72,7 +72,11 @@ def _load_file(game: Game, path: Path, hardware: Hardware) -> Model:
 
 def file_version(path: Path) -> str:
     """The version that a server gives the model in `path`."""
-    # Torch's ONNX exporter keeps the weights in a second file.
-    files = filter(Path.is_file, (path, path.with_name(f"{path.name}.data")))
-    digest = hashlib.sha256(b"".join(file.read_bytes() for file in files))
+    digest = hashlib.sha256(b"".join(file.read_bytes() for file in model_files(path)))
     return f"{path.stem}@{digest.hexdigest()[:8]}"
+
+
+def model_files(path: Path) -> list[Path]:
+    """`path`, and the second file in which torch's ONNX exporter keeps the weights, if any."""
+    weights = path.with_name(f"{path.name}.data")
+    return [path, weights] if weights.is_file() else [path]

@@ -1,5 +1,9 @@
 """ONNX files, dlshogi's among them, through ONNX Runtime."""
 
+import contextlib
+import shutil
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +14,7 @@ from leafpool_search import Game
 from leafpool_server.models.base import ModelError
 from leafpool_server.models.devices import CPU, choose_device
 from leafpool_server.models.hardware import AUTO, Hardware
+from leafpool_server.models.loading import model_files
 from leafpool_server.models.network import Network, Shape, check_inputs
 
 try:
@@ -99,13 +104,26 @@ def _open(path: Path, device: torch.device, threads: int) -> Any:
     # The default search tries every convolution algorithm again for each new batch size.
     cuda = CUDA_PROVIDER, {"device_id": device.index, "cudnn_conv_algo_search": "HEURISTIC"}
     providers = ["CPUExecutionProvider"] if device == CPU else [cuda]
-    session = onnxruntime.InferenceSession(path, options, providers)
+    with _safe_to_map(path) as private:
+        session = onnxruntime.InferenceSession(private, options, providers)
     if device != CPU and CUDA_PROVIDER not in session.get_providers():
         raise ModelError(f"device: ONNX Runtime could not start on {device}; see its log")
     for tensor in (*session.get_inputs(), *session.get_outputs()):
         if tensor.type != "tensor(float)":
             raise ModelError(f"{tensor.name} is a {tensor.type}, but must be float32")
     return session
+
+
+@contextlib.contextmanager
+def _safe_to_map(path: Path) -> Iterator[Path]:
+    """A session maps a second file of weights, and would crash if a trainer overwrote that."""
+    if len(files := model_files(path)) == 1:
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        for file in files:
+            shutil.copy(file, folder)
+        yield Path(folder, path.name)
 
 
 def _shape(tensor: Any) -> Shape:
