@@ -99,7 +99,8 @@ def test_an_input_that_is_not_finite_spoils_only_its_own_row(load, path):
         ({"architecture": '{"channels": 2000, "blocks": 2}'}, {}, "weights do not fit"),
         ({"architecture": '{"channels": 12, "blocks": -1}'}, {}, "blocks: -1"),
         ({"architecture": '{"name": "lstm"}'}, {}, "'lstm' is not one of"),
-        ({"architecture": '{"heads": 8}'}, {}, "heads"),
+        ({"architecture": '{"heads": 8}'}, {}, "architecture: .*heads"),
+        ({"architecture": "resnet"}, {}, "architecture: Expecting value"),
         ({}, {"stem.norm.bias": torch.full((12,), torch.nan)}, "stem.norm.bias is not finite"),
     ],
 )
@@ -110,6 +111,14 @@ def test_a_checkpoint_that_does_not_fit_is_refused(metadata, weights, cause, loa
     path.write_bytes(safetensors.torch.save(weights, metadata))
     with pytest.raises(ModelError, match=cause):
         load(CONNECT_FOUR, path)
+
+
+def test_a_weight_that_float16_cannot_hold_is_refused(load, path):
+    network = load_checkpoint(path, CONNECT_FOUR)
+    network.value.norm.running_var.fill_(1e5)  # as infinity, it would make every value the same
+    save_checkpoint(network, path)
+    with pytest.raises(ModelError, match=r"precision: the weight value\.norm\.running_var"):
+        load(CONNECT_FOUR, path, precision="float16")
 
 
 def test_half_a_checkpoint_is_refused(load, path):

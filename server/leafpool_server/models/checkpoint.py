@@ -76,4 +76,7 @@ def _architecture(metadata: dict[str, str], game: Game) -> Architecture:
         raise ModelError(f"format version {version}, but this Leafpool reads {FORMAT_VERSION}")
     if (trained_for := metadata.get("game")) != game.name:
         raise ModelError(f"a checkpoint for {trained_for}, not for {game.name}")
-    return Architecture(**json.loads(metadata["architecture"]))
+    try:
+        return Architecture(**json.loads(metadata.get("architecture", "")))
+    except (TypeError, ValueError) as error:
+        raise ModelError(f"architecture: {error}") from error

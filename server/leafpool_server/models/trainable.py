@@ -8,6 +8,7 @@ from torch import nn
 
 from leafpool_search import Game
 from leafpool_server.models.architecture import NETWORKS, Architecture, default_architecture
+from leafpool_server.models.base import ModelError
 from leafpool_server.models.devices import choose_convolutions, choose_device, choose_dtype
 from leafpool_server.models.hardware import Hardware
 from leafpool_server.models.network import Network
@@ -48,6 +49,9 @@ def for_inference(network: Trainable, hardware: Hardware) -> Network:
     folded = copy.deepcopy(network).eval()
     folded.fold()
     folded.to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    for name, weight in folded.state_dict().items():
+        if not weight.isfinite().all():
+            raise ModelError(f"precision: the weight {name} is too large for {dtype}")
     summary = f"{network.architecture} in {dtype}"
     input_dtype = torch.float32 if network.takes_ids else dtype
     return Network(
