@@ -4,6 +4,7 @@ A record's `extra={"fields": {...}}` become keys of their own. This module is li
 """
 
 import collections
+import contextlib
 import datetime
 import enum
 import json
@@ -113,8 +114,9 @@ class RationedHandler(logging.Handler):
             with self._changed:
                 self._changed.wait_for(lambda: self._unwritten)
             rest = self._unwritten[0]
-            while rest:  # not `sys.stderr`, whose lock a stalled thread would hold at exit
-                rest = rest[os.write(self._descriptor, rest) :]
+            with contextlib.suppress(OSError):  # a full disk costs this line, not all later ones
+                while rest:  # not `sys.stderr`, whose lock a stalled thread would hold at exit
+                    rest = rest[os.write(self._descriptor, rest) :]
             with self._changed:
                 self._unwritten.popleft()
                 self._changed.notify_all()
