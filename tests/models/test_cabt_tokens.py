@@ -28,14 +28,16 @@ def inputs_of(leaves):
     return map(torch.from_numpy, leaves.layout.unpack(leaves.inputs))
 
 
-@pytest.mark.parametrize(("precision", "error"), [("float32", 1e-5), ("bfloat16", 0.03)])
-def test_a_checkpoint_serves_all_three_heads(tmp_path, leaves, precision, error):
+@pytest.mark.parametrize(
+    ("precision", "error"), [("float32", 1e-5), ("float16", 0.005), ("bfloat16", 0.03)]
+)
+def test_a_checkpoint_serves_all_three_heads(tmp_path, leaves, device, precision, error):
     state, actions = inputs_of(leaves)
     for cards in (state[:, :, 1], actions[:, :, 2]):
         cards.add_(1201 * (cards > 0))  # ids that bfloat16 cannot hold
     leaves = dataclasses.replace(leaves, inputs=leaves.layout.float_rows([state, actions]))
     save_checkpoint(network := trainable.seeded(GAME), path := tmp_path / "tokens.safetensors")
-    model = load_model(GAME, str(path), device="cpu", precision=precision)
+    model = load_model(GAME, str(path), device=device, precision=precision)
     served = model.evaluate(leaves)
     model.close()
     logits, values, prizes = (head.detach().numpy() for head in network(state, actions))

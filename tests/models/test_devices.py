@@ -1,7 +1,10 @@
-"""The paths that a GPU takes. Those marked `gpu` need one."""
+"""The paths that a GPU takes. A test with a `device` runs on the CPU, and on CUDA if it can."""
 
 import dataclasses
+import gc
 import itertools
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -11,12 +14,11 @@ from leafpool_search import Leaves, load_game
 from leafpool_server.models.graphs import POOLED_STREAMS, padded_sizes, unshared_stream
 from leafpool_server.models.hardware import Hardware
 from leafpool_server.models.network_model import NetworkModel
+from leafpool_server.models.timing import sample_positions
 from leafpool_server.models.trainable import for_inference, seeded
 from support.positions import random_moves
 
 SHOGI = load_game("shogi")
-GPU = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")]
-DEVICES = ["cpu", pytest.param("cuda", marks=GPU)]
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +57,6 @@ def test_no_two_living_models_capture_on_one_stream(monkeypatch):
     assert unshared_stream(Owner(), "cuda") == 5
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("use_graphs", [False, True])
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 2e-3), ("float16", 2e-2)])
 def test_overlapping_padded_batches_match_unbatched_float32(
@@ -73,7 +74,6 @@ def test_overlapping_padded_batches_match_unbatched_float32(
     assert np.ptp(unbatched.logits) > 10 * tolerance
 
 
-@pytest.mark.parametrize("device", DEVICES)
 def test_raw_tensors_share_a_batch_with_packed_rows(leaves, unbatched, device):
     floats = SHOGI.layout.float_rows(SHOGI.layout.unpack(leaves.inputs))
     raw = Leaves(SHOGI.layout.as_floats, floats, leaves.offsets, leaves.actions)
@@ -81,3 +81,37 @@ def test_raw_tensors_share_a_batch_with_packed_rows(leaves, unbatched, device):
     for evaluations in served.submit([leaves, raw]).result():
         assert evaluations.logits == pytest.approx(unbatched.logits, abs=2e-3)
     served.close()
+
+
+@pytest.mark.parametrize("name", ["connect_four", "leduc_poker", "shogi"])
+def test_a_trained_model_in_float16_stays_near_float32(name, device, load):
+    game = load_game(name)
+    leaves = game.leaves(sample_positions(game, 16))
+    exact = load(game, None, max_batch=8).evaluate(leaves)
+    half = load(game, None, device=device, precision="float16", max_batch=8).evaluate(leaves)
+    assert half.logits == pytest.approx(exact.logits, abs=0.1)
+    assert half.values == pytest.approx(exact.values, abs=0.02)
+
+
+def test_threads_share_a_model_while_other_versions_come_and_go(leaves, unbatched, device):
+    served, done = model(device, "float32", use_graphs=True), threading.Event()
+
+    def ask(start):
+        part = leaves.between(start, start + 3)
+        logits = unbatched.logits[leaves.offsets[start] : leaves.offsets[start + 3]]
+        is_last = False
+        while not is_last:
+            is_last = done.is_set()
+            assert served.evaluate(part).logits == pytest.approx(logits, abs=2e-3)
+
+    with ThreadPoolExecutor() as pool:
+        askers = [pool.submit(ask, start) for start in (0, 10, 20)]
+        try:
+            for _ in range(2):
+                model(device, "float32", use_graphs=True).close()
+                gc.collect()
+        finally:
+            done.set()
+    served.close()
+    for asker in askers:
+        asker.result()

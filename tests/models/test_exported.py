@@ -64,14 +64,15 @@ def test_a_program_keeps_its_precision_unless_told(
     assert (error > 1e-5) == (precision != "auto")
 
 
-def test_a_nested_graph_runs_in_half_precision(load, export, assert_evaluates_as):
-    model = load(CONNECT_FOUR, export(Frozen()), precision="float16")
+def test_a_nested_graph_runs_in_half_precision(device, load, export, assert_evaluates_as):
+    model = load(CONNECT_FOUR, export(Frozen()), device=device, precision="float16")
     assert_evaluates_as(model, CONNECT_FOUR, on_arrays(Tiny()), tolerance=0.01)
 
 
-def test_a_program_with_two_inputs(load, export, assert_evaluates_as):
+def test_a_program_with_two_inputs(device, load, export, assert_evaluates_as):
     network = trainable.seeded(SHOGI).eval()
-    assert_evaluates_as(load(SHOGI, export(network, SHOGI)), SHOGI, on_arrays(network))
+    model = load(SHOGI, export(network, SHOGI), device=device)
+    assert_evaluates_as(model, SHOGI, on_arrays(network), 1e-4 if device == "cpu" else 0.02)
 
 
 def test_batches_stay_within_the_exported_range(load, export, assert_evaluates_as):

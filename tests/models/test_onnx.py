@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
@@ -59,9 +60,12 @@ def write(path, inputs, logits=7, outputs=("logits", "value"), backwards=False, 
     return network
 
 
-def test_a_file_runs_as_it_is(load, path, assert_evaluates_as):
+def test_a_file_runs_as_it_is(device, load, path, assert_evaluates_as):
+    if device == "cuda" and "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
+        pytest.skip("needs onnxruntime-gpu")
     network = write(path, PLANES)
-    assert_evaluates_as(load(CONNECT_FOUR, path, max_batch=10), CONNECT_FOUR, network)
+    model = load(CONNECT_FOUR, path, device=device, max_batch=10)
+    assert_evaluates_as(model, CONNECT_FOUR, network, 1e-4 if device == "cpu" else 2e-3)
 
 
 @pytest.mark.parametrize("backwards", [False, True])
