@@ -51,6 +51,17 @@ def _default_model(game: Game, hardware: Hardware) -> Model:
 
 
 def _load_file(game: Game, path: Path, hardware: Hardware) -> Model:
+    try:
+        with _loading:
+            return _network_model(game, path, hardware)
+    except ModelError:
+        raise
+    except Exception as error:
+        # Torch and ONNX Runtime answer a damaged file or a full device with errors of any class.
+        raise ModelError(f"the model cannot be loaded: {type(error).__name__}: {error}") from error
+
+
+def _network_model(game: Game, path: Path, hardware: Hardware) -> Model:
     if path.suffix not in READERS:
         raise ModelError(f"a model is `{UNIFORM}` or a file that ends in {', '.join(READERS)}")
     if not path.is_file():
@@ -58,16 +69,9 @@ def _load_file(game: Game, path: Path, hardware: Hardware) -> Model:
 
     from leafpool_server.models.network_model import NetworkModel
 
-    try:
-        with _loading:
-            version = file_version(path)
-            network = pkgutil.resolve_name(READERS[path.suffix])(path, game, hardware)
-            return NetworkModel(game, network, version, hardware)
-    except ModelError:
-        raise
-    except Exception as error:
-        # Torch and ONNX Runtime answer a damaged file or a full device with errors of any class.
-        raise ModelError(f"the model cannot be loaded: {type(error).__name__}: {error}") from error
+    version = file_version(path)
+    network = pkgutil.resolve_name(READERS[path.suffix])(path, game, hardware)
+    return NetworkModel(game, network, version, hardware)
 
 
 def file_version(path: Path) -> str:
