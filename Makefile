@@ -36,7 +36,7 @@ bench: .venv/.peers
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # All that needs a GPU. It installs nothing, so give it a PYTHON that has a CUDA build of torch.
-gpu: export PYTHONPATH = client:search:server
+gpu: export PYTHONPATH := client:search:server$(PYTHONPATH:%=:%)
 gpu:
 	$(PYTHON) -m pytest -m gpu tests/models
 	$(PYTHON) -m benchmarks gpu

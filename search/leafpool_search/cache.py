@@ -20,10 +20,10 @@ from leafpool_search.compiled import (
     kernel,
     record,
 )
-from leafpool_search.forest import is_finite
 from leafpool_search.game import Game
 from leafpool_search.leaves import Evaluations, Leaves
 from leafpool_search.noise import scramble
+from leafpool_search.priors import is_finite
 
 KEY = record(low=np.uint64, high=np.uint64)
 ENTRY = record(key=KEY, start=np.int64)  # `start` counts floats ever written; 0 is no entry

@@ -6,8 +6,6 @@ it delivers, since a search takes part in one wave at a time. A forest belongs t
 
 import abc
 import itertools
-import math
-import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -28,7 +26,9 @@ from leafpool_search.config import SearchConfig
 from leafpool_search.errors import EvaluationError, LeafpoolError
 from leafpool_search.game import Game, Position
 from leafpool_search.leaves import Evaluations, Leaves
+from leafpool_search.priors import NOT_FINITE, is_finite
 from leafpool_search.result import SearchResult, SearchStats, shortcut_result
+from leafpool_search.seeds import fresh_seed
 
 FREE, READY, WAITING, DONE = range(4)
 
@@ -42,10 +42,8 @@ SEARCH_FIELDS: dict[str, Any] = {
     "root": np.int32,  # the slot of the root state
     **dict.fromkeys(SearchStats._fields, np.int32),
 }
-NOT_FINITE = "the model gave a logit or value that is not finite"
 
 _NONE_CACHED = np.zeros(0, np.bool_)
-_seeds = random.SystemRandom()
 
 
 class Job:
@@ -58,7 +56,7 @@ class Job:
         config.require_searchable(position)
         self.position = position
         self.config = config
-        self.seed = _seeds.getrandbits(63) if seed is None else seed
+        self.seed = fresh_seed() if seed is None else seed
         self.result: SearchResult | LeafpoolError | None = None
         self.row: int | None = None  # its record in the forest, while it has one
 
@@ -223,14 +221,6 @@ def resume(search: Record, spent: bool) -> None:
     """Move on a search that may have had the last thing that it was waiting for."""
     if search.pending == 0:
         search.phase = DONE if spent or search.failed else READY
-
-
-@kernel
-def is_finite(logits: Floats, value: float) -> bool:
-    finite = math.isfinite(value)
-    for i in range(len(logits)):  # with no branch, so that it is vectorized
-        finite &= abs(logits[i]) < np.float32(math.inf)
-    return finite
 
 
 @kernel

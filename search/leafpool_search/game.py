@@ -154,18 +154,8 @@ class Game(abc.ABC):
         """`leaves`, and the name of each of their actions."""
         for position in positions:
             position.require_playable()
-        slots = np.arange(len(positions), dtype=np.int32)
-        states = self.new_states()
-        states.reserve(len(slots))
-        states.load(slots, positions)
-        rows, actions = states.step(staying(slots))
-        offsets = np.zeros(len(slots) + 1, np.int32)
-        np.add.accumulate(rows["action_count"], out=offsets[1:])
-        leaves = Leaves(self.layout, states.encode(slots), offsets, actions[: offsets[-1]].copy())
-        names = states.action_names(leaves.action_rows(), leaves.actions)
-        failure = next(iter(states.failures.values()), None)
-        states.release(slots.tolist())
-        if failure is not None:
+        leaves, names, failures = self.new_states().describe(positions)
+        for failure in failures.values():
             raise failure
         return leaves, names
 
@@ -200,6 +190,27 @@ class States(abc.ABC):
 
     def release(self, roots: Sequence[int]) -> None:  # noqa: B027 (most games hold nothing)
         """Forget these roots and all that was stepped from them."""
+
+    def describe(
+        self, positions: Sequence[Position]
+    ) -> tuple[Leaves, list[str], dict[int, LeafpoolError]]:
+        """Playable positions as leaves, the names of their actions, and the failures by row.
+
+        This uses the first slots, and releases them again.
+        """
+        slots = np.arange(len(positions), dtype=np.int32)
+        self.reserve(len(slots))
+        self.load(slots, positions)
+        rows, actions = self.step(staying(slots))
+        offsets = np.zeros(len(slots) + 1, np.int32)
+        np.add.accumulate(rows["action_count"], out=offsets[1:])
+        leaves = Leaves(
+            self.game.layout, self.encode(slots), offsets, actions[: offsets[-1]].copy()
+        )
+        names = self.action_names(leaves.action_rows(), leaves.actions)
+        failures = dict(self.failures)
+        self.release(slots.tolist())
+        return leaves, names, failures
 
     def step(self, steps: Records) -> tuple[Records, Ints]:
         """Take each `STEP`, and give an `OBSERVATION` of each child and their legal actions.

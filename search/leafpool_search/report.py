@@ -28,7 +28,7 @@ SUMMARY = record(
 )
 _SUMMARY_STRUCT = struct.Struct("".join(SUMMARY[name].char for name in SUMMARY.names or ()))
 _FIRST_STAT = -len(SearchStats._fields)
-_MOVE_DTYPES = [np.dtype(kind) for kind in 3 * [np.int32] + 3 * [np.float32]]
+_MOVE_DTYPES: list[Any] = [np.dtype(kind) for kind in 3 * [np.int32] + 3 * [np.float32]]
 _STOP_REASONS = {reason.value: reason for reason in StopReason}
 
 

@@ -116,3 +116,15 @@ def test_a_reader_that_stalls_does_not_stall_the_caller():
         for _ in range(logs.MAX_UNWRITTEN_LINES):
             assert len(pipe.readline()) == 1000
         handler.flush()
+
+
+def test_the_log_goes_on_after_a_write_has_failed(tmp_path):
+    path = tmp_path / "log"
+    path.touch()
+    with path.open() as unwritable, path.open("w") as writable:
+        handler = logs.RationedHandler(unwritable.fileno())
+        handler.handle(logging.makeLogRecord({"msg": "lost"}))
+        handler.flush()
+        os.dup2(writable.fileno(), unwritable.fileno())
+        handler.handle(logging.makeLogRecord({"msg": "written"}))
+        eventually(lambda: path.read_text().endswith("written\n"), timeout=10)

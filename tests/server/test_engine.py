@@ -8,7 +8,7 @@ import pytest
 from leafpool_search import EvaluationError, GumbelConfig, InvalidInputError, Searcher, load_game
 from leafpool_search.forest import Job
 from leafpool_server.capacity import Capacity
-from leafpool_server.engine import EvaluationJob
+from leafpool_server.engine import PositionJob, TensorJob
 from leafpool_server.errors import OverloadedError, StoppedError
 from support.evaluators import essence, scrambled
 from support.gated_model import gated_engine, start
@@ -28,7 +28,7 @@ def search(number, **settings):
 
 
 def evaluation(numbers):
-    return EvaluationJob(SHOGI.leaves([position(number) for number in numbers]))
+    return PositionJob([position(number) for number in numbers])
 
 
 def assert_as_if_alone(job):
@@ -36,8 +36,11 @@ def assert_as_if_alone(job):
         (alone,) = Searcher(SHOGI, scrambled).search([job.position], job.config, [job.seed])
         assert essence(job.result) == essence(alone)
     else:
-        assert np.array_equal(job.result.logits, scrambled(job.leaves).logits)
-        assert np.array_equal(job.result.values, scrambled(job.leaves).values)
+        for at, (actions, priors, value) in zip(job.rows, job.result, strict=True):
+            alone = scrambled(SHOGI.leaves([at]))
+            weights = np.exp(alone.logits.astype(float))
+            assert (actions, value) == (SHOGI.legal_actions(at), alone.values[0])
+            assert priors == pytest.approx(weights / weights.sum(), rel=1e-12)
 
 
 async def test_a_lone_search_takes_five_batches():
@@ -66,6 +69,21 @@ async def test_batches_under_at_and_over_the_maximum(rows, sizes):
         task = start(engine, job := evaluation(range(rows)))
         assert await engine.model.answer_until(task) == sizes
         assert_as_if_alone(job)
+
+
+async def test_tensors_come_back_in_order_from_batches_that_they_share():
+    async with gated_engine(max_batch=4) as engine:
+        rows = [[position(number) for number in numbers] for numbers in (range(7), range(7, 9))]
+        jobs = [TensorJob(SHOGI.leaves(positions)) for positions in rows]
+        assert await engine.model.answer_until(start(engine, *jobs)) == [4, 4, 1]
+        for job in jobs:
+            alone = scrambled(job.rows)
+            assert np.array_equal(
+                np.concatenate([each.logits for each in job.result]), alone.logits
+            )
+            assert np.array_equal(
+                np.concatenate([each.values for each in job.result]), alone.values
+            )
 
 
 async def test_the_next_batch_is_ready_while_the_model_runs():
@@ -187,7 +205,8 @@ async def sizes_by_client(engine, jobs_by_client):
     batch = await engine.model.next()
     rows = {row.tobytes() for part in batch.parts for row in part.inputs}
     batch.answer()
-    return [sum(row.tobytes() in rows for row in job.leaves.inputs) for job in jobs_by_client]
+    inputs = [SHOGI.leaves(job.rows).inputs for job in jobs_by_client]
+    return [sum(row.tobytes() in rows for row in its_inputs) for its_inputs in inputs]
 
 
 async def test_clients_get_equal_shares_however_much_they_ask():

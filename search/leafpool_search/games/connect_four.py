@@ -4,6 +4,7 @@ The cell in row r (0 is the top) and column c is bit 7r + c, which is the networ
 so encoding a position is two shifts.
 """
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -58,7 +59,7 @@ def _play(before: Record, column: int, after: Record) -> None:
     after.mover = 1 - before.mover
 
 
-@kernel
+@entry_point
 def _replay(states: Records, columns: bytes) -> tuple[int, int]:
     """Play `columns` while they are legal. Returns how many were, and the status reached."""
     state = states[0]
@@ -107,11 +108,11 @@ class ConnectFour(Game):
             raise InvalidInputError(
                 f"start: {quoted(start)} should be empty; give a Connect Four position as moves"
             )
-        columns = bytes([COLUMN_OF_NAME.get(move.strip(), COLUMNS) for move in moves])
+        columns = bytes(map(COLUMN_OF_NAME.get, map(str.strip, moves), itertools.repeat(COLUMNS)))
         if (bad := columns.find(COLUMNS)) >= 0:
             raise InvalidInputError(f"moves[{bad}]: {quoted(moves[bad])} is not a column, 1 to 7")
-        state = np.zeros(1, STATE)
-        played, status = _replay(state, columns)
+        state = bytearray(STATE.itemsize)
+        played, status = _replay(np.frombuffer(state, STATE), columns)
         if played < len(moves):
             cause = f"column {columns[played] + 1} is full" if status == PLAYING else None
             raise InvalidInputError(f"moves[{played}]: {cause or 'the game is already over'}")
@@ -121,7 +122,7 @@ class ConnectFour(Game):
             outcome = Outcome(1 - mover, "four_in_a_row")
         elif status == DRAWN:
             outcome = Outcome(None, "full_board")
-        return Position(self, state.tobytes(), mover, outcome)
+        return Position(self, bytes(state), mover, outcome)
 
     def legal_actions(self, position: Position) -> list[str]:
         return [] if position.outcome else self.named_leaves([position])[1]

@@ -7,7 +7,7 @@ import numpy as np
 
 from leafpool_search.compiled import Ints, Record
 from leafpool_search.errors import EvaluationError
-from leafpool_search.forest import DONE, NOT_FINITE, READY, Job, Wave, begin
+from leafpool_search.forest import DONE, READY, Job, Wave, begin
 from leafpool_search.gumbel.forest import GumbelForest
 from leafpool_search.gumbel.proof import verdict_of_move
 from leafpool_search.gumbel.report import best_reply, certainty, halving_winner
@@ -15,6 +15,7 @@ from leafpool_search.gumbel.selection import choose_candidates, score_children
 from leafpool_search.gumbel.tree import EDGE, NODE_BYTES, OPEN
 from leafpool_search.leaves import Evaluations
 from leafpool_search.pool import NONE
+from leafpool_search.priors import NOT_FINITE
 from leafpool_search.result import Line, SearchResult
 from leafpool_search.stages import Stages
 

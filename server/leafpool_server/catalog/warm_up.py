@@ -15,6 +15,7 @@ from leafpool_search import (
 from leafpool_search.cache import EvaluationCache
 from leafpool_search.game import CHANCE
 from leafpool_search.games import BUILT_IN
+from leafpool_search.priors import finite_rows, priors
 
 CACHE_BYTES = 2**16
 # Any other game needs only the kernels of the searches, and may be slow or have no first position.
@@ -33,7 +34,9 @@ def warm_up(game: Game) -> None:
     position = _first_decision(game)
     game.position(moves=game.legal_actions(game.position())[:1])
     game.diagram(position)
-    game.named_leaves([position])
+    leaves = game.leaves([position])
+    finite_rows(leaves, evaluations := uniform(leaves))
+    priors(leaves, evaluations.logits)
     Searcher(game, evaluate).search([position, position], ISMCTSConfig())
     if game.default_search == "gumbel":
         Searcher(game, evaluate).search([position, position])

@@ -127,7 +127,7 @@ class Engine:
     def _size(self, job: AnyJob) -> int:
         if isinstance(job, AnytimeJob):
             return MEGABYTE  # it claims more as it grows
-        return job.config.tree_bytes(self.game) if isinstance(job, Job) else job.leaves.nbytes
+        return job.config.tree_bytes(self.game) if isinstance(job, Job) else job.nbytes
 
     def _follow_up(self, order: _Order, complete: asyncio.Future[None]) -> None:
         if complete.cancelled():

@@ -9,11 +9,16 @@ from typing import Any, NamedTuple, Protocol, TypeAlias, cast
 from leafpool_search import Evaluations, Game, LeafpoolError, Leaves
 from leafpool_search.anytime import AnytimeJob, AnytimeSearch
 from leafpool_search.forest import Job
-from leafpool_server.engine.evaluation_queue import EvaluationJob, EvaluationQueue
+from leafpool_server.engine.evaluation_queue import (
+    PositionJob,
+    PositionQueue,
+    TensorJob,
+    TensorQueue,
+)
 from leafpool_server.engine.kept_trees import KeptTrees
 from leafpool_server.settings import MEGABYTE
 
-AnyJob: TypeAlias = Job | EvaluationJob
+AnyJob: TypeAlias = Job | PositionJob | TensorJob
 # Arenas never shrink, so a forest that grew past this is dropped when it falls idle.
 MAX_IDLE_BYTES = 64 * MEGABYTE
 BACKGROUND_SHARE = 1 / 8  # of a batch, whatever else waits
@@ -27,7 +32,7 @@ class Wave(Protocol):
 
 
 class Source(Protocol):
-    """What a `Forest`, an `AnytimeSearch` and an `EvaluationQueue` have in common."""
+    """What a `Forest`, an `AnytimeSearch` and the queues of evaluations have in common."""
 
     def __len__(self) -> int: ...
     def admit(self, jobs: Any) -> None: ...
@@ -35,7 +40,7 @@ class Source(Protocol):
     def deliver(self, wave: Any, evaluations: Evaluations) -> None: ...
     def fail(self, wave: Any, error: LeafpoolError) -> None: ...
     def cancel(self, job: Any, error: LeafpoolError) -> None: ...
-    def harvest(self) -> Sequence[AnyJob]: ...
+    def harvest(self) -> Sequence[Any]: ...
 
 
 @dataclass(slots=True)
@@ -135,11 +140,13 @@ class Lanes:
             return self._trees.take(job.tree_key)
         if isinstance(job, Job):
             return job.config.new_forest(self._game)
-        return EvaluationQueue(job.leaves.layout)
+        if isinstance(job, PositionJob):
+            return PositionQueue(self._game)
+        return TensorQueue(job.rows.layout)
 
 
 def _kind(job: AnyJob) -> Hashable:
     """Jobs of one kind can share a source."""
     if isinstance(job, AnytimeJob):
         return job
-    return type(job.config) if isinstance(job, Job) else job.leaves.layout
+    return cast(Hashable, type(job.config if isinstance(job, Job) else job))

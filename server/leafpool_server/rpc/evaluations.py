@@ -1,6 +1,5 @@
 """`Evaluate` requests to jobs, and their results to replies."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,11 +8,11 @@ import numpy as np
 
 from leafpool_client.tensors import to_array, to_tensor
 from leafpool_client.v1 import leafpool_pb2 as pb
-from leafpool_search import Game, GameOverError, InvalidInputError, LeafpoolError, Leaves, Position
-from leafpool_search.compiled import Floats, Ints
+from leafpool_search import Game, GameOverError, InvalidInputError, Leaves, Position
+from leafpool_search.compiled import Floats
 from leafpool_search.errors import quoted
 from leafpool_server.catalog import Catalog, ServedModel
-from leafpool_server.engine import EvaluationJob
+from leafpool_server.engine import PositionJob, TensorJob
 from leafpool_server.rpc.positions import read_position
 
 MAX_EVALUATE_ROWS = 16384
@@ -23,8 +22,7 @@ class Evaluation(NamedTuple):
     """A job, and the model that it is for."""
 
     model: ServedModel
-    job: EvaluationJob
-    action_names: list[str] | None  # None for raw tensors
+    job: PositionJob | TensorJob
 
 
 def evaluated_game(request: pb.EvaluateRequest) -> str:
@@ -37,7 +35,7 @@ def read_evaluation(catalog: Catalog, request: pb.EvaluateRequest) -> Evaluation
     game = catalog.game(evaluated_game(request))
     model = catalog.model(game, request.model)
     if request.tensors:
-        return Evaluation(model, EvaluationJob(_tensor_leaves(game, request.tensors)), None)
+        return Evaluation(model, TensorJob(_tensor_leaves(game, request.tensors)))
     if request.game not in ("", game.name):
         raise InvalidInputError(f"game: {quoted(request.game)} is not the game of the positions")
     _require_row_count("positions", len(request.positions))
@@ -45,25 +43,19 @@ def read_evaluation(catalog: Catalog, request: pb.EvaluateRequest) -> Evaluation
         _playable_position(catalog, game, message, f"positions[{i}]")
         for i, message in enumerate(request.positions)
     ]
-    leaves, names = game.named_leaves(positions)
-    return Evaluation(model, EvaluationJob(leaves), names)
+    return Evaluation(model, PositionJob(positions))
 
 
-def evaluation_reply(evaluation: Evaluation, version: str) -> pb.EvaluateResponse:
+def evaluation_reply(job: PositionJob | TensorJob, version: str) -> pb.EvaluateResponse:
     """The reply to a job that has run. Raises the error of one that failed."""
-    _, job, names = evaluation
-    if isinstance(job.result, LeafpoolError):
-        raise job.result
-    assert job.result is not None
-    logits, values = job.result.logits, job.result.values
     reply = pb.EvaluateResponse(model_version=version)
-    if names is None:
+    if isinstance(job, PositionJob):
+        for actions, priors, value in job.answer():
+            reply.evaluations.add(actions=actions, priors=priors, value=value)
+    else:
+        logits = np.concatenate([piece.logits for piece in job.answer()])
+        values = np.concatenate([piece.values for piece in job.answer()])
         reply.tensors.extend([to_tensor(logits.reshape(len(values), -1)), to_tensor(values)])
-        return reply
-    priors = _softmax_by_row(logits, job.leaves.offsets)
-    spans = itertools.starmap(slice, itertools.pairwise(job.leaves.offsets.tolist()))
-    for span, value in zip(spans, values.clip(-1, 1).tolist(), strict=True):
-        reply.evaluations.add(actions=names[span], priors=priors[span], value=value)
     return reply
 
 
@@ -118,11 +110,3 @@ def _require_row_count(field: str, rows: int) -> None:
         raise InvalidInputError(
             f"{field}: a batch of {rows} is not between 1 and the limit of {MAX_EVALUATE_ROWS}"
         )
-
-
-def _softmax_by_row(logits: Floats, offsets: Ints) -> list[float]:
-    starts, counts = offsets[:-1], np.diff(offsets)
-    highest = np.maximum.reduceat(logits, starts).astype(np.float64)
-    weights = np.exp(logits - highest.repeat(counts))
-    priors: list[float] = (weights / np.add.reduceat(weights, starts).repeat(counts)).tolist()
-    return priors

@@ -154,7 +154,7 @@ class Service:
         evaluation = await offloaded(thread or large, read_evaluation, self._catalog, request)
         version = evaluation.model.version
         await evaluation.model.run([evaluation.job], Share())
-        return await offloaded(large, evaluation_reply, evaluation, version)
+        return await offloaded(large, evaluation_reply, evaluation.job, version)
 
     @_handler
     async def Inspect(self, request: pb.InspectRequest, context: Context) -> pb.InspectResponse:
