@@ -40,10 +40,12 @@ class Served(NamedTuple):
 
 
 @contextlib.contextmanager
-def served(*flags: str, program: str = "leafpool_server") -> Iterator[Served]:
+def served(*flags: str, program: str = "leafpool_server", **environment: str) -> Iterator[Served]:
     """`serving`, with metrics."""
     port = _free_port()
-    with serving(*flags, "--metrics", "--metrics-port", str(port), program=program) as address:
+    with serving(
+        *flags, "--metrics", "--metrics-port", str(port), program=program, **environment
+    ) as address:
         yield Served(address, port)
 
 

@@ -1,5 +1,6 @@
 """`leafpool serve` with a model that only sleeps, for as long as a GPU would take."""
 
+import os
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,22 +12,24 @@ from leafpool_search import Evaluations, Leaves
 from leafpool_server.cli import app
 from leafpool_server.models import Model
 
-# dlshogi has published about 40,000 positions a second for one A100.
-BATCH, BATCH_SECONDS = 256, 0.0064
+RATE_VARIABLE = "SLEEPING_MODEL_RATE"  # positions a second, in full batches
+A100_RATE = 40_000  # as dlshogi has published
+BATCH = 256
 
 
 class SleepingModel(Model):
     version = description = "sleeping"
-    max_batch = BATCH
 
-    def __init__(self, *_game_and_path: object, **_hardware: object) -> None:
+    def __init__(self, *_game_and_path: object, max_batch: int | None, **_hardware: object) -> None:
+        self.max_batch = max_batch or BATCH
+        self._rate = float(os.environ.get(RATE_VARIABLE, A100_RATE))
         self._thread = ThreadPoolExecutor(1)
         self._free_at = 0.0
         self._noise = np.random.default_rng(0).uniform(-1, 1, 2**20).astype(np.float32)
 
     def submit(self, parts: Sequence[Leaves]) -> Future[list[Evaluations]]:
         # As on a device, a queued batch starts the moment that the last one ends.
-        seconds = BATCH_SECONDS * max(1, sum(map(len, parts)) / BATCH)
+        seconds = max(self.max_batch, sum(map(len, parts))) / self._rate
         self._free_at = max(self._free_at, time.perf_counter()) + seconds
         return self._thread.submit(self._answer, parts, self._free_at)
 

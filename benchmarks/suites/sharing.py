@@ -27,12 +27,6 @@ def run(options: Options) -> Iterator[Row]:
             idle = Peer("on an idle server", _p99(client, games))
             with self_play.playing(server.address, GAME):
                 yield Row(f"Search beside self-play, {model}", "ms, p99", _p99(client, games), idle)
-            if program == sleeping_server.__name__:
-                best = Peer(
-                    "the model alone", sleeping_server.BATCH / sleeping_server.BATCH_SECONDS
-                )
-                rate = self_play.rates(server, GAME).model_positions
-                yield Row(f"Self-play, {GAME}, {model}", "positions/s", rate, best)
 
 
 def _p99(client: Client, games: list[Moves]) -> float:

@@ -48,11 +48,15 @@ class GatedModel(Model):
         return sizes
 
 
+def gated_engine(game="shogi", max_batch=64, **settings):
+    return running_engine(load_game(game), GatedModel(max_batch), **settings)
+
+
 @contextlib.asynccontextmanager
-async def gated_engine(game="shogi", max_batch=64, cache_bytes=0, capacity=None):
+async def running_engine(game, model, cache_bytes=0, capacity=None):
     capacity = capacity or Capacity(max_jobs=1000, max_bytes=2**30)
-    metrics = Metrics(capacity, methods=()).for_engine(game, "gated")
-    engine = Engine(load_game(game), GatedModel(max_batch), capacity, metrics)
+    metrics = Metrics(capacity, methods=()).for_engine(game.name, model.version)
+    engine = Engine(game, model, capacity, metrics)
     engine.resize_cache(cache_bytes)
     try:
         yield engine

@@ -19,9 +19,10 @@ from leafpool_server.catalog.served_model import ServedModel
 from leafpool_server.catalog.warm_up import warm_up
 from leafpool_server.catalog.watcher import Watcher
 from leafpool_server.engine import Engine
-from leafpool_server.metrics import Metrics
+from leafpool_server.metrics import EngineMetrics, Metrics
 from leafpool_server.models import Model, ModelError, load_model
 from leafpool_server.models.loading import UNIFORM
+from leafpool_server.models.shared import SharedModel
 from leafpool_server.settings import MEGABYTE, Settings, StartupError
 
 logger = logging.getLogger(__name__)
@@ -117,7 +118,9 @@ class Catalog:
         """Serve a game that a client has named. Its model is `uniform`, which needs no cache."""
         game = await self._games.add_openspiel(name)
         model = load_model(game, UNIFORM, max_batch=self._settings.max_batch)
-        engine = self._new_engine(game, ON_DEMAND_LABEL, DEFAULT_MODEL, model)
+        engine = self._new_engine(
+            game, model, self._metrics.for_engine(ON_DEMAND_LABEL, DEFAULT_MODEL)
+        )
         self._models[name, DEFAULT_MODEL] = ServedModel(game, DEFAULT_MODEL, [engine])
 
     def _remove(self, name: str) -> None:
@@ -132,7 +135,7 @@ class Catalog:
         except ModelError:
             self._metrics.load_failed(game_name)
             raise
-        engines = [self._new_engine(game, game_name, name, model) for model in models]
+        engines = [engine for model in models for engine in self._engines_for(game, name, model)]
         served = self._models.setdefault((game_name, name), ServedModel(game, name, ()))
         retiring, served.engines = served.engines, engines
         for engine in retiring:
@@ -140,7 +143,7 @@ class Catalog:
             self._start(engine.retire())
             engine.ended.add_done_callback(lambda _: self._reclaimer.model_ended())
         self._share_cache()
-        self._metrics.serving(game_name, name, served.version, len(engines))
+        self._metrics.serving(game_name, name, served.version, len(models))
         logger.info("%s, model %s: %s", game_name, name, models[0].description)
 
     def _load(self, game: Game, path: str | None) -> list[Model]:
@@ -163,8 +166,13 @@ class Catalog:
             on_failure.pop_all()
         return models
 
-    def _new_engine(self, game: Game, label: str, name: str, model: Model) -> Engine:
-        engine = Engine(game, model, self._capacity, self._metrics.for_engine(label, name))
+    def _engines_for(self, game: Game, name: str, model: Model) -> list[Engine]:
+        count = self._settings.search_threads
+        shared, metrics = SharedModel(model, count), self._metrics.for_engine(game.name, name)
+        return [self._new_engine(game, shared, metrics) for _ in range(count)]
+
+    def _new_engine(self, game: Game, model: Model, metrics: EngineMetrics) -> Engine:
+        engine = Engine(game, model, self._capacity, metrics)
         self._engines.add(engine)
 
         def forget(ended: asyncio.Future[Exception | None]) -> None:

@@ -10,7 +10,7 @@ from leafpool_server.engine import AnyJob, Engine, Share
 
 
 class ServedModel:
-    """The current version has an engine on each device. Only the event loop calls `run`."""
+    """The current version has engines on each device. Only the event loop calls `run`."""
 
     def __init__(self, game: Game, name: str, engines: Sequence[Engine]) -> None:
         self.game, self.name, self.engines = game, name, engines

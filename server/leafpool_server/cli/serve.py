@@ -99,6 +99,9 @@ def serve(
     threads: Annotated[
         int | None, Option(min=1, help="CPU threads for the models. Default: to suit the machine.")
     ] = Settings.threads,
+    search_threads: Annotated[
+        int, Option(min=1, max=64, help="Threads that search for each model and device.")
+    ] = Settings.search_threads,
     tree_memory_mb: Annotated[
         int, Option(min=1, help="The memory budget for search trees.")
     ] = Settings.tree_memory_mb,
@@ -142,6 +145,7 @@ def serve(
         cache_mb=cache_mb,
         max_batch=max_batch,
         threads=threads,
+        search_threads=search_threads,
         tree_memory_mb=tree_memory_mb,
         max_queue=max_queue,
         grace_seconds=grace_seconds,

@@ -11,8 +11,6 @@ from leafpool_server.models import Model
 
 logger = logging.getLogger(__name__)
 
-MAX_TRIVIAL_LEAVES = 256  # with more, a tick's fixed cost no longer matters
-
 
 class Batch:
     """Starts the model on all that `demands` need and the cache lacks."""
@@ -46,7 +44,6 @@ class Batch:
         self.ready = self._answers is None or self._answers.done()
         if self._answers and not self.ready:
             self._answers.add_done_callback(self._mark_ready)
-        self.is_trivial = self.ready and self.leaves < MAX_TRIVIAL_LEAVES
 
     def deliver(self) -> bool:
         """Hand out the evaluations of a ready batch, or its error. Returns whether it succeeded."""

@@ -21,6 +21,7 @@ from leafpool_search.cache import EvaluationCache
 from leafpool_search.forest import Job
 from leafpool_server.capacity import Capacity
 from leafpool_server.engine.batch import Batch
+from leafpool_server.engine.intake import Intake
 from leafpool_server.engine.kept_trees import KeptTrees
 from leafpool_server.engine.lanes import AnyJob, Lanes, Share
 from leafpool_server.errors import AbandonedError, StoppedError
@@ -31,9 +32,7 @@ from leafpool_server.settings import MEGABYTE
 logger = logging.getLogger(__name__)
 
 MAX_BATCHES_IN_FLIGHT = 2  # one that the model runs, and one that it finds ready afterwards
-# Waiting for a model lets calls pile up and share ticks. When batches need no wait, each call
-# would get ticks of its own and take the GIL from the event loop. A lone call is never paced.
-PACE_SECONDS = 0.001
+MAX_TURN_SECONDS = 0.003  # for which the event loop leaves the GIL to the engine
 
 
 @dataclass(slots=True, eq=False)
@@ -61,6 +60,7 @@ class Engine:
         self._loop = asyncio.get_running_loop()
         self._capacity = capacity
         self._open_orders: set[_Order] = set()
+        self._intake = Intake(self._hand_over)
         self.open_jobs = self._cache_bytes = 0
         self.ended: asyncio.Future[Exception | None] = self._loop.create_future()
 
@@ -72,6 +72,8 @@ class Engine:
         self._order_of: dict[AnyJob, _Order] = {}
         self._bytes_in_use = 0
         self._in_flight: collections.deque[Batch] = collections.deque()
+        self._needs_no_wait = False  # as of the last batch; the event loop reads it
+        self._turn: threading.Event | None = None  # the event loop waits for this
         self._running = True
         threading.Thread(target=self._serve, name=f"engine-{game.name}", daemon=True).start()
 
@@ -93,9 +95,7 @@ class Engine:
         if accepted:
             order = _Order(accepted, share, total, len(accepted), complete, time.perf_counter())
             complete.add_done_callback(functools.partial(self._follow_up, order))
-            self._open_orders.add(order)
-            self.open_jobs += len(accepted)
-            self._inbox.put(functools.partial(self._receive, order))
+            self._place(order)
         else:
             complete.set_result(None)
         return complete
@@ -128,6 +128,27 @@ class Engine:
         if isinstance(job, AnytimeJob):
             return MEGABYTE  # it claims more as it grows
         return job.config.tree_bytes(self.game) if isinstance(job, Job) else job.nbytes
+
+    def _place(self, order: _Order) -> None:
+        if (
+            self._needs_no_wait
+            and len(order.jobs) == 1
+            and (self.open_jobs or self._intake.crowded)
+        ):
+            self._intake.hold(order)
+        else:
+            self._inbox.put(functools.partial(self._receive, [order]))
+        self._open_orders.add(order)
+        self.open_jobs += len(order.jobs)
+
+    def _hand_over(self, orders: list[_Order]) -> None:
+        """An idle engine gets a turn: alone it is done sooner than if both threads ran."""
+        turn = threading.Event() if len(orders) == len(self._open_orders) else None
+        self._inbox.put(functools.partial(self._receive, orders, turn))
+        for order in orders:
+            self._follow_up(order, order.complete)  # it may have been cancelled while held
+        if turn:
+            turn.wait(MAX_TURN_SECONDS)
 
     def _follow_up(self, order: _Order, complete: asyncio.Future[None]) -> None:
         if complete.cancelled():
@@ -167,17 +188,13 @@ class Engine:
     def _tick(self) -> None:
         self._read_inbox(wait=not self._can_start_batch())
         awake_at = time.perf_counter()
-        calls_overlap = bool(self._arrivals and self._order_of)
         self._admit()
         if self._can_start_batch():
             self._start_batch()
-        unpaced = bool(self._in_flight) and self._in_flight[-1].is_trivial
         while self._in_flight and self._in_flight[0].ready:
             self._finish_batch()
         self._harvest()
         self._metrics.worked(time.perf_counter() - awake_at)
-        if calls_overlap and unpaced:
-            time.sleep(PACE_SECONDS)
 
     def _can_start_batch(self) -> bool:
         if not self._in_flight:
@@ -187,13 +204,17 @@ class Engine:
 
     def _read_inbox(self, wait: bool) -> None:
         if wait:
+            if self._turn:
+                self._turn.set()
+                self._turn = None
             with contextlib.suppress(queue.Empty):
                 self._inbox.get(timeout=self._trees.expire())()
         for _ in range(self._inbox.qsize()):
             self._inbox.get()()
 
-    def _receive(self, order: _Order) -> None:
-        self._arrivals.append(order)
+    def _receive(self, orders: list[_Order], turn: threading.Event | None = None) -> None:
+        self._arrivals += orders
+        self._turn = turn or self._turn
 
     def _abandon(self, order: _Order) -> None:
         self._admit()
@@ -228,6 +249,7 @@ class Engine:
         if demands := self._lanes.gather(self.model.max_batch):
             self._metrics.gathered(self._lanes.left_out)
             self._in_flight.append(Batch(demands, self._cache, self.model, self._wake))
+            self._needs_no_wait = self._in_flight[-1].ready
 
     def _finish_batch(self) -> None:
         batch = self._in_flight.popleft()

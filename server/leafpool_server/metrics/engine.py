@@ -51,7 +51,7 @@ class EngineFamilies:
 
 
 class EngineMetrics:
-    """What one engine's thread records."""
+    """What the engines of one model on one device record."""
 
     def __init__(self, families: EngineFamilies, game: str, model: str) -> None:
         self._queue_jobs = families.queue_jobs.labels(game, model)
@@ -93,7 +93,7 @@ class EngineMetrics:
     def model_ran(self, rows: int, submitted_at: float, answered_at: float) -> None:
         self._batch_size.observe(rows)
         self._model_time.observe(max(0, answered_at - max(submitted_at, self._model_free_at)))
-        self._model_free_at = answered_at
+        self._model_free_at = max(self._model_free_at, answered_at)
 
     def model_failed(self) -> None:
         self._model_errors.value += 1

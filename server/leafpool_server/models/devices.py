@@ -44,6 +44,13 @@ def choose_convolutions(device: torch.device, dtype: torch.dtype) -> None:
         torch.backends.mkldnn.enabled = dtype != torch.float32  # type: ignore[assignment]
 
 
+def set_up_thread(device: torch.device, cpu_threads: int) -> None:
+    """Torch keeps both of these for each thread."""
+    torch.set_num_threads(cpu_threads)
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+
+
 def upload(
     arrays: Sequence[NDArray[Any]], dtype: torch.dtype, device: torch.device
 ) -> torch.Tensor:

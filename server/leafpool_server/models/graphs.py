@@ -1,7 +1,7 @@
 """CUDA graphs, which launch a whole forward pass for the price of one kernel.
 
 A graph has fixed shapes and addresses, so a batch is copied into one buffer and padded to the
-next of a few sizes. On a CPU, or with no stream to spare, a plain call stands in for each graph.
+next of a few sizes. Where none can be captured, a plain call stands in for each graph.
 """
 
 import bisect
@@ -38,14 +38,24 @@ class Graphs:
     tensors that `forward` reads alive, so their owner must.
     """
 
-    def __init__(self, forward: Callable[[torch.Tensor], Outputs], buffer: torch.Tensor) -> None:
+    def __init__(
+        self,
+        forward: Callable[[torch.Tensor], Outputs],
+        buffer: torch.Tensor,
+        *,
+        capture: bool = True,
+    ) -> None:
         self._buffer = buffer
         self._sizes = padded_sizes(len(buffer))
         # The largest first, so that the others fit into the memory that it leaves.
         self._replays = {
             size: functools.partial(forward, buffer[:size]) for size in reversed(self._sizes)
         }
-        if buffer.is_cuda and (stream := unshared_stream(self, buffer.device)) is not None:
+        if (
+            capture
+            and buffer.is_cuda
+            and (stream := unshared_stream(self, buffer.device)) is not None
+        ):
             pool = torch.cuda.graph_pool_handle()
             with torch.cuda.device(buffer.device), _no_garbage_collection():
                 for size, run in self._replays.items():

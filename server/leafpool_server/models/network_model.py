@@ -9,7 +9,7 @@ import torch
 
 from leafpool_search import Evaluations, Game, Leaves
 from leafpool_server.models.base import Model
-from leafpool_server.models.devices import Download, upload
+from leafpool_server.models.devices import Download, set_up_thread, upload
 from leafpool_server.models.graphs import Graphs
 from leafpool_server.models.hardware import Hardware
 from leafpool_server.models.network import Network, check_outputs
@@ -33,12 +33,12 @@ class NetworkModel(Model):
         self._network = network
         self._unpack = Unpacker(network.device, network.input_dtype)
         self._graphs: Graphs | None = None
-        self._launcher = ThreadPoolExecutor(
-            1, f"model-{game.name}", torch.set_num_threads, (hardware.thread_count,)
-        )
-        self._collector = ThreadPoolExecutor(1, f"results-{game.name}")
+        setup = (network.device, hardware.thread_count)
+        self._launcher = ThreadPoolExecutor(1, f"model-{game.name}", set_up_thread, setup)
+        self._collector = ThreadPoolExecutor(1, f"results-{game.name}", set_up_thread, setup)
         try:
-            if network.use_graphs:
+            # Even with no graph, CUDA needs few sizes: cuDNN makes and keeps a plan for each.
+            if network.use_graphs or network.device.type == "cuda":
                 self._launcher.submit(self._capture).result()
             for rows in (1, self.max_batch):
                 self.evaluate(_blank_leaves(game, rows))
@@ -53,13 +53,16 @@ class NetworkModel(Model):
     def close(self) -> None:
         self._launcher.shutdown()
         self._collector.shutdown()
+        self._graphs = None  # frees their memory now, and not at some collection
 
     @torch.inference_mode()
     def _capture(self) -> None:
         layout, device = self._game.layout, self._network.device
         buffer = torch.zeros(self.max_batch, layout.row_bytes, dtype=torch.uint8, device=device)
         self._graphs = Graphs(
-            lambda rows: self._network.forward(*self._unpack(layout, rows)), buffer
+            lambda rows: self._network.forward(*self._unpack(layout, rows)),
+            buffer,
+            capture=self._network.use_graphs,
         )
 
     @torch.inference_mode()
@@ -69,7 +72,7 @@ class NetworkModel(Model):
 
     def _forward(self, batch: Sequence[Leaves]) -> list[torch.Tensor]:
         """The legal logits and the value heads, each flat, in float32 and in new memory."""
-        counts = np.concatenate([np.diff(piece.offsets) for piece in batch])
+        counts = np.concatenate([piece.action_counts() for piece in batch])
         legal = np.repeat(np.arange(len(counts)) * self._game.logit_count, counts)
         legal += np.concatenate([piece.actions for piece in batch])
         device = self._network.device
