@@ -21,6 +21,9 @@ Floats: TypeAlias = NDArray[np.float32]
 Record: TypeAlias = Any
 Records: TypeAlias = Any
 
+# NumPy makes a small array a quarter faster from a dtype than from a class.
+BYTE, INT, FLOAT = np.dtype(np.uint8), np.dtype(np.int32), np.dtype(np.float32)
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parent
 _CHECKED = bool(cast(Any, numba.config).BOUNDSCHECK)

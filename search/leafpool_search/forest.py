@@ -8,11 +8,12 @@ import abc
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from leafpool_search.compiled import (
+    FLOAT,
     Bools,
     Floats,
     Ints,
@@ -43,6 +44,8 @@ SEARCH_FIELDS: dict[str, Any] = {
     **dict.fromkeys(SearchStats._fields, np.int32),
 }
 
+# A wave's offsets, logits and values, and which of its leaves were cached, if any
+Answers: TypeAlias = tuple[Ints, Floats, Floats, Bools]
 _NONE_CACHED = np.zeros(0, np.bool_)
 
 
@@ -120,15 +123,14 @@ class Forest(abc.ABC):
         """
 
     def deliver(self, wave: Wave, evaluations: Evaluations) -> None:
-        leaves, rows = wave.leaves, wave.rows
-        logits = np.ascontiguousarray(evaluations.logits, np.float32)
-        values = np.ascontiguousarray(evaluations.values, np.float32)
+        leaves = wave.leaves
+        logits = np.ascontiguousarray(evaluations.logits, FLOAT)
+        values = np.ascontiguousarray(evaluations.values, FLOAT)
         cached = evaluations.cached
         cached = _NONE_CACHED if cached is None else np.ascontiguousarray(cached, np.bool_)
-        if logits.shape != leaves.actions.shape or values.shape != rows.shape:
+        if logits.shape != leaves.actions.shape or values.shape != wave.rows.shape:
             raise EvaluationError("the evaluator must give a logit per action and a value per leaf")
-        _count_and_check(self._searches, rows, leaves.offsets, logits, values, cached)
-        self._back_up(wave, logits, values, evaluations.auxiliary)
+        self._back_up(wave, (leaves.offsets, logits, values, cached), evaluations.auxiliary)
 
     def fail(self, wave: Wave, error: LeafpoolError) -> None:
         """End the searches that wait for `wave`, which will not be delivered."""
@@ -193,10 +195,8 @@ class Forest(abc.ABC):
         """Start the records `rows`, each with `begin`, and load their roots."""
 
     @abc.abstractmethod
-    def _back_up(
-        self, wave: Wave, logits: Floats, values: Floats, auxiliary: Floats | None
-    ) -> None:
-        """Use the evaluations of searches that have not failed, and `resume` all of them."""
+    def _back_up(self, wave: Wave, answers: Answers, auxiliary: Floats | None) -> None:
+        """`count_and_check` the answers, use those that pass, and `resume` every search."""
 
     @abc.abstractmethod
     def _report(self, rows: Ints) -> list[SearchResult]:
@@ -224,9 +224,9 @@ def resume(search: Record, spent: bool) -> None:
 
 
 @kernel
-def _count_and_check(
-    searches: Records, rows: Ints, offsets: Ints, logits: Floats, values: Floats, cached: Bools
-) -> None:
+def count_and_check(searches: Records, rows: Ints, answers: Answers) -> None:
+    """Add to each search's statistics, and fail it if an answer is not finite."""
+    offsets, logits, values, cached = answers
     for leaf, row in enumerate(rows):
         search, hit = searches[row], leaf < len(cached) and cached[leaf]
         search.failed |= not is_finite(logits[offsets[leaf] : offsets[leaf + 1]], values[leaf])

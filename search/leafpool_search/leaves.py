@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from leafpool_search.compiled import Bools, Bytes, Floats, Ints
+from leafpool_search.compiled import FLOAT, Bools, Bytes, Floats, Ints
 from leafpool_search.layout import InputLayout
 
 _ONE_ZERO = np.zeros(1, np.int32)
@@ -92,7 +92,7 @@ Evaluator: TypeAlias = Callable[[Leaves], Evaluations]
 
 def uniform(leaves: Leaves) -> Evaluations:
     """The evaluator that knows nothing: zero logits and zero value."""
-    return Evaluations(np.zeros(len(leaves.actions), np.float32), np.zeros(len(leaves), np.float32))
+    return Evaluations(np.zeros(len(leaves.actions), FLOAT), np.zeros(len(leaves.inputs), FLOAT))
 
 
 def from_network(network: Callable[..., tuple[ArrayLike, ArrayLike]]) -> Evaluator:

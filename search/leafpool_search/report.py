@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from leafpool_search.compiled import Floats, Ints, Record, Records, kernel, record
+from leafpool_search.compiled import FLOAT, INT, Floats, Ints, Record, Records, kernel, record
 from leafpool_search.game import StopReason
 from leafpool_search.improvement import expected_value
 from leafpool_search.result import SearchResult, SearchStats
@@ -28,7 +28,7 @@ SUMMARY = record(
 )
 _SUMMARY_STRUCT = struct.Struct("".join(SUMMARY[name].char for name in SUMMARY.names or ()))
 _FIRST_STAT = -len(SearchStats._fields)
-_MOVE_DTYPES: list[Any] = [np.dtype(kind) for kind in 3 * [np.int32] + 3 * [np.float32]]
+_MOVE_DTYPES: list[Any] = [INT, INT, INT, FLOAT, FLOAT, FLOAT]
 _STOP_REASONS = {reason.value: reason for reason in StopReason}
 
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leafpool_search.compiled import Bytes, Ints, Record, Records, entry_point, kernel, record
+from leafpool_search.compiled import BYTE, Bytes, Ints, Record, Records, entry_point, kernel, record
 from leafpool_search.errors import InvalidInputError, quoted
 from leafpool_search.game import Game, Outcome, Position, States
 from leafpool_search.games.record_states import RecordStates
@@ -148,6 +148,6 @@ class _ConnectFourStates(RecordStates):
         _step(self._states, steps, observations, actions)
 
     def encode(self, slots: Ints) -> Bytes:
-        rows = np.empty((len(slots), self.game.layout.row_bytes), np.uint8)
+        rows = np.empty((len(slots), self.game.layout.row_bytes), BYTE)
         _encode(self._states, slots, rows)
         return rows

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leafpool_search.compiled import Floats, Ints, Words, grown
+from leafpool_search.compiled import INT, Floats, Ints, Words, grown
 from leafpool_search.config import MAX_LEAF_BATCH
-from leafpool_search.forest import Forest, Job, Wave
+from leafpool_search.forest import Answers, Forest, Job, Wave
 from leafpool_search.game import Game
 from leafpool_search.gumbel import waves
 from leafpool_search.gumbel.report import count_moves, write_report
@@ -40,12 +40,12 @@ class GumbelForest(Forest):
         self._pages_taken = 0
         self._next_row = 0
         self._widest = max(MAX_LEAF_BATCH, game.max_legal_actions)  # of one search's waves
-        self._steps, self._rows = np.zeros(0, STEP), np.zeros(0, np.int32)
+        self._steps, self._rows = np.zeros(0, STEP), np.zeros(0, INT)
 
     def gather(self, limit: int) -> Wave:
         if len(self._steps) < limit + self._widest:
             self._steps = grown(self._steps, limit + self._widest)
-            self._rows = np.zeros(len(self._steps), np.int32)
+            self._rows = np.zeros(len(self._steps), INT)
         searches, rows = self._searches, self._rows
 
         count, left_out = waves.descend(
@@ -58,7 +58,7 @@ class GumbelForest(Forest):
         observations, legal = self._states.step(steps)
 
         self._reserve_pages(self._pages_taken + count)
-        nodes, offsets = np.empty(count, np.int32), np.empty(count + 1, np.int32)
+        nodes, offsets = np.empty(count, INT), np.empty(count + 1, INT)
         count, pages = waves.expand(
             self._arena, searches, steps, rows, observations, legal, nodes, offsets
         )
@@ -76,15 +76,12 @@ class GumbelForest(Forest):
         configs = np.frombuffer(b"".join([job.config.packed for job in jobs]), CONFIG)
         self._nodes_promised += sum(configs["budget"].tolist()) + EXTRA_NODES * len(jobs)
         self._reserve_nodes(self._nodes_promised)
-        roots = np.empty(len(rows), np.int32)
+        roots = np.empty(len(rows), INT)
         waves.plant(self._arena, self._searches, rows, seeds, configs, roots)
         self._states.load(roots, [job.position for job in jobs])
 
-    def _back_up(
-        self, wave: Wave, logits: Floats, values: Floats, auxiliary: Floats | None
-    ) -> None:
-        offsets = wave.leaves.offsets
-        waves.absorb(self._arena, self._searches, wave.rows, wave.nodes, offsets, logits, values)
+    def _back_up(self, wave: Wave, answers: Answers, auxiliary: Floats | None) -> None:
+        waves.absorb(self._arena, self._searches, wave.rows, wave.nodes, answers)
 
     def _report(self, rows: Ints) -> list[SearchResult]:
         report = Report.empty(len(rows), count_moves(self._arena, self._searches, rows))
@@ -92,7 +89,7 @@ class GumbelForest(Forest):
         return report.results(self._states.action_names(report.slots[:end], report.actions[:end]))
 
     def _uproot(self, rows: Ints) -> None:
-        roots = np.empty(len(rows), np.int32)
+        roots = np.empty(len(rows), INT)
         pages, budgets = waves.uproot(self._arena, self._searches, rows, roots)
         self._pages_taken -= pages
         self._nodes_promised -= budgets + EXTRA_NODES * len(rows)

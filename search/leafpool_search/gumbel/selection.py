@@ -142,12 +142,10 @@ def select_below_root(arena: Arena, search: Record, number: int) -> int:
         visits += arm.visits
     visit_share = 1 / (1 + visits)
     for arm in arms[:children]:
-        if nodes[arm.source].verdict:  # a loss, or this node would have a verdict too
-            continue
-        score = arm.policy - arm.visits * visit_share
-        edge = nodes[arm.source].edge
-        if score > best_score or (score == best_score and edge < best_edge):
-            best, best_edge, best_score = arm.source, edge, score
+        child, score = nodes[arm.source], arm.policy - arm.visits * visit_share
+        ahead = score > best_score or (score == best_score and child.edge < best_edge)
+        if ahead and not child.verdict:  # that is a loss, or this node would have a verdict too
+            best, best_edge, best_score = arm.source, child.edge, score
     return best if best != NONE else new_child(arena, search, number, best_edge)
 
 

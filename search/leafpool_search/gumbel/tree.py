@@ -26,21 +26,22 @@ LOWEST_LOGIT = -1e30  # keeps the difference of two float32 logits finite
 
 EDGE = record(action=np.int32, logit=np.float32)  # the logit is relative to the node's highest
 NODE = record(
+    untried_logit=np.float64,  # log(sum(exp(logit))) over the edges with no child
+    best_untried=np.int64,  # the edge with no child that has the highest logit
+    # What a parent reads of each child lies together.
     value_sum=np.float64,  # for the player who moved here
     prior=np.float64,  # exp(logit)
-    untried_logit=np.float64,  # log(sum(exp(logit))) over the edges with no child
+    logit=np.float32,
+    visits=np.int32,
+    in_flight=np.int32,  # simulations through here that have not been backed up
+    older_sibling=np.int32,
     edge=np.int64,  # the one that leads here
     first_edge=np.int64,
-    best_untried=np.int64,  # the edge with no child that has the highest logit
-    logit=np.float32,
     noise=np.float32,  # of a root action
     raw_value=np.float32,  # the network's or the rules', for `mover`
-    visits=np.int32,
     visits_before=np.int32,  # of a root action: those that this Sequential Halving does not count
-    in_flight=np.int32,  # simulations through here that have not been backed up
     parent=np.int32,
     newest_child=np.int32,
-    older_sibling=np.int32,
     edge_count=np.int32,
     plies=np.int32,  # to the end of the game, if there is a verdict
     verdict=np.int8,  # 1 or -1 once `mover` is proven to win or lose
@@ -132,12 +133,12 @@ def add_edges(arena: Arena, search: Record, node: Record, actions: Ints) -> bool
 @inlined
 def open_node(edges: Records, node: Record, logits: Floats, value: float) -> None:
     """Store the network's evaluation."""
-    best = 0
+    best, highest = 0, logits[0]
     for i, logit in enumerate(logits):
-        if logit > logits[best]:
-            best = i
+        if logit > highest:
+            best, highest = i, logit
     for i, logit in enumerate(logits):
-        edges[node.first_edge + i].logit = max(logit - logits[best], np.float32(LOWEST_LOGIT))
+        edges[node.first_edge + i].logit = max(logit - highest, np.float32(LOWEST_LOGIT))
     node.best_untried = node.first_edge + best
     node.raw_value = min(max(value, -1.0), 1.0)
     node.status = OPEN

@@ -1,7 +1,7 @@
 """The kernels that move every search on by one wave: descend, expand, absorb."""
 
-from leafpool_search.compiled import Floats, Ints, Record, Records, Words, entry_point, inlined
-from leafpool_search.forest import FREE, READY, WAITING, begin, resume
+from leafpool_search.compiled import Ints, Record, Records, Words, entry_point, inlined
+from leafpool_search.forest import FREE, READY, WAITING, Answers, begin, count_and_check, resume
 from leafpool_search.gumbel import tree
 from leafpool_search.gumbel.proof import prove
 from leafpool_search.gumbel.selection import (
@@ -148,16 +148,10 @@ def expand(
 
 
 @entry_point
-def absorb(
-    arena: Arena,
-    searches: Records,
-    rows: Ints,
-    leaves: Ints,
-    offsets: Ints,
-    logits: Floats,
-    values: Floats,
-) -> None:
+def absorb(arena: Arena, searches: Records, rows: Ints, leaves: Ints, answers: Answers) -> None:
     """Store the network's answers, and back up each simulation that waited for one."""
+    count_and_check(searches, rows, answers)
+    offsets, logits, values, _ = answers
     for i, number in enumerate(leaves):
         search, node = searches[rows[i]], arena.nodes[number]
         if not search.failed:

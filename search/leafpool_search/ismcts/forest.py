@@ -8,7 +8,7 @@ import numpy as np
 from leafpool_search.compiled import Floats, Ints, Words, grown, opaque
 from leafpool_search.config import MAX_LEAF_BATCH, SearchConfig
 from leafpool_search.errors import EvaluationError, GameError
-from leafpool_search.forest import DONE, Forest, Job, Wave
+from leafpool_search.forest import DONE, Answers, Forest, Job, Wave
 from leafpool_search.game import Game
 from leafpool_search.improvement import ARM
 from leafpool_search.ismcts import memory, waves
@@ -113,17 +113,13 @@ class IsmctsForest(Forest):
         waves.plant(self._arena, self._searches, rows, seeds, packed, self.game.hidden_information)
         self._states.load(self._searches["root"][rows], [job.position for job in jobs])
 
-    def _back_up(
-        self, wave: Wave, logits: Floats, values: Floats, auxiliary: Floats | None
-    ) -> None:
+    def _back_up(self, wave: Wave, answers: Answers, auxiliary: Floats | None) -> None:
         if auxiliary is None:
             auxiliary = _NO_AUXILIARY
         elif auxiliary.shape != wave.rows.shape:
             raise EvaluationError("the evaluator must give an auxiliary value per leaf, or none")
-        answers = logits, values, np.ascontiguousarray(auxiliary, np.float32)
-        waves.absorb(
-            self._arena, self._searches, wave.rows, wave.leaves.offsets, wave.nodes, *answers
-        )
+        auxiliary = np.ascontiguousarray(auxiliary, np.float32)
+        waves.absorb(self._arena, self._searches, wave.rows, wave.nodes, answers, auxiliary)
         waves.end_batches(self._arena, self._searches)
 
     def _report(self, rows: Ints) -> list[SearchResult]:

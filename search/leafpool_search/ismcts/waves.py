@@ -12,7 +12,7 @@ from leafpool_search.compiled import (
     inlined,
     kernel,
 )
-from leafpool_search.forest import FREE, READY, WAITING, begin, resume
+from leafpool_search.forest import FREE, READY, WAITING, Answers, begin, count_and_check, resume
 from leafpool_search.ismcts import simulation, table, tree
 from leafpool_search.ismcts.memory import NO_FAILURE, NODES, PAGES, PLIES, Arena, Waiting, Walk
 from leafpool_search.ismcts.modes import BY_HALVING
@@ -172,13 +172,13 @@ def absorb(
     arena: Arena,
     searches: Records,
     rows: Ints,
-    offsets: Ints,
     edges: Ints,
-    logits: Floats,
-    values: Floats,
+    answers: Answers,
     auxiliary: Floats,
 ) -> None:
     """Store the network's answers. `auxiliary` is empty if it has no such head."""
+    count_and_check(searches, rows, answers)
+    offsets, logits, values, _ = answers
     for i, row in enumerate(rows):
         search, start, end = searches[row], offsets[i], offsets[i + 1]
         search.pending -= 1

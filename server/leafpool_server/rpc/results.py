@@ -21,7 +21,7 @@ def response_fields(result: SearchResult, model_version: str) -> dict[str, Any]:
         "seed": result.seed,
         "model_version": model_version,
         "stats": result.stats._asdict(),
-        "stop_reason": result.stop_reason.value,
+        "stop_reason": result.stop_reason,
     }
     if result.analysis:
         fields["cut_short"] = result.stop_reason.cut_short
