@@ -39,27 +39,25 @@ class GumbelForest(Forest):
         self._nodes_promised = 0
         self._pages_taken = 0
         self._next_row = 0
-        self._widest = max(MAX_LEAF_BATCH, game.max_legal_actions)  # of one search's waves
-        self._steps, self._rows = np.zeros(0, STEP), np.zeros(0, INT)
+        self._make_room(max(MAX_LEAF_BATCH, game.max_legal_actions))  # for any one search's wave
 
     def gather(self, limit: int) -> Wave:
-        if len(self._steps) < limit + self._widest:
-            self._steps = grown(self._steps, limit + self._widest)
-            self._rows = np.zeros(len(self._steps), INT)
+        if limit > self._room:
+            self._make_room(limit)
         searches, rows = self._searches, self._rows
 
-        count, left_out = waves.descend(
+        count, left_out, self._next_row = waves.descend(
             self._arena, searches, self._next_row, limit, self._steps, rows
         )
         if count == 0:
             return self._no_wave
-        self._next_row = max(left_out, 0)
         steps = self._steps[:count]
         observations, legal = self._states.step(steps)
 
-        self._reserve_pages(self._pages_taken + count)
+        if self._pages_taken + count >= len(self._arena.page_pool):
+            self._reserve_pages(self._pages_taken + count)
         nodes, offsets = np.empty(count, INT), np.empty(count + 1, INT)
-        count, pages = waves.expand(
+        count, actions, pages = waves.expand(
             self._arena, searches, steps, rows, observations, legal, nodes, offsets
         )
         self._pages_taken += pages
@@ -67,10 +65,10 @@ class GumbelForest(Forest):
             nodes, offsets = nodes[:count], offsets[: count + 1]
 
         inputs = self._states.encode(nodes)
-        leaves = Leaves(self.game.layout, inputs, offsets, legal[: offsets.item(count)].copy())
+        leaves = Leaves(self.game.layout, inputs, offsets, legal[:actions].copy())
         if self._states.failures:
             self._cancel_failures()
-        return Wave(leaves, rows[:count].copy(), nodes, left_out >= 0)
+        return Wave(leaves, rows[:count].copy(), nodes, left_out)
 
     def _plant(self, rows: Ints, seeds: Words, jobs: Sequence[Job]) -> None:
         configs = np.frombuffer(b"".join([job.config.packed for job in jobs]), CONFIG)
@@ -95,6 +93,9 @@ class GumbelForest(Forest):
         self._nodes_promised -= budgets + EXTRA_NODES * len(rows)
         self._states.release(roots.tolist())
 
+    def _make_room(self, steps: int) -> None:
+        self._room, self._steps, self._rows = steps, np.empty(steps, STEP), np.empty(steps, INT)
+
     def _reserve_nodes(self, count: int) -> None:
         if (blocks := count // BLOCK + 1) >= len(self._arena.block_pool):
             pool = enlarged(self._arena.block_pool, blocks)
@@ -103,7 +104,6 @@ class GumbelForest(Forest):
             self._states.reserve(len(pool) * BLOCK)
 
     def _reserve_pages(self, count: int) -> None:
-        if count >= len(self._arena.page_pool):
-            pool = enlarged(self._arena.page_pool, count)
-            edges = grown(self._arena.edges, len(pool) * self._arena.page_size)
-            self._arena = self._arena._replace(page_pool=pool, edges=edges)
+        pool = enlarged(self._arena.page_pool, count)
+        edges = grown(self._arena.edges, len(pool) * self._arena.page_size)
+        self._arena = self._arena._replace(page_pool=pool, edges=edges)

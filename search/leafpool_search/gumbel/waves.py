@@ -45,11 +45,11 @@ def uproot(arena: Arena, searches: Records, rows: Ints, roots: Ints) -> tuple[in
 @entry_point
 def descend(
     arena: Arena, searches: Records, first_row: int, limit: int, steps: Records, rows: Ints
-) -> tuple[int, int]:
+) -> tuple[int, bool, int]:
     """Start a wave of simulations in each ready search, from `first_row` on and round.
 
     Writes the steps that they need, and the row of each one's search. Returns the number of
-    steps, and the row of the search that did not fit, or -1.
+    steps, whether a search did not fit, and the row to begin with next time.
     """
     count = 0
     for turn in range(len(searches)):
@@ -60,7 +60,7 @@ def descend(
         at_root = arena.nodes[search.root].status == NEW
         width = 1 if at_root else _wave_width(search)
         if count > 0 and count + width > limit:
-            return count, row
+            return count, True, row
         search.phase = WAITING
         for _ in range(width):
             leaf = search.root if at_root else _simulate(arena, search)
@@ -73,7 +73,7 @@ def descend(
                 step.action = STAY if at_root else arena.edges[node.edge].action
                 count += 1
         _resume(search)
-    return count, -1
+    return count, False, 0
 
 
 @inlined
@@ -118,11 +118,11 @@ def expand(
     legal: Ints,
     leaves: Ints,
     offsets: Ints,
-) -> tuple[int, int]:
+) -> tuple[int, int, int]:
     """Back up the finished games among `steps`, and give the other nodes their edges.
 
     Those are the wave's `leaves`. Their searches move to the front of `rows`, and `offsets` marks
-    their part of `legal`. Returns their number, and how many pages they took.
+    their part of `legal`. Returns their number, that of their actions, and the pages that they took.
     """
     count = pages = 0
     offsets[0] = 0
@@ -144,7 +144,7 @@ def expand(
             rows[count], leaves[count] = row, number
             count += 1
             offsets[count] = end
-    return count, pages
+    return count, offsets[count], pages
 
 
 @entry_point
