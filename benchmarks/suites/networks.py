@@ -18,7 +18,7 @@ from leafpool_server.models.checkpoint import load_checkpoint
 from leafpool_server.models.loading import BUNDLED
 
 EVALUATE_BATCH = 256
-EVALUATE_CALLS = 8  # two at a time, as a fleet would, so that the next is always there
+EVALUATE_CALLS = 40  # two at a time, as a fleet would; the first and last leave the model idle
 
 
 def run(options: Options) -> Iterator[Row]:

@@ -51,10 +51,23 @@ def entry_point(function: _Function) -> _Function:
     Numba would work the types out anew each time, which takes longer than most waves of a lone
     search. So pass it only contiguous arrays of Leafpool's own making.
     """
-    dispatcher: Any = _compiled(function)
+    return _with_fixed_types(_compiled(function))
+
+
+def brief(function: _Function) -> _Function:
+    """An `entry_point` that keeps the GIL.
+
+    A thread that lets go of the GIL for a microsecond has it back before another wakes. Done for
+    each position of a batch, that starves a model's thread, whose wait starts afresh each time.
+    """
+    return _with_fixed_types(_compiled(function, nogil=False))
+
+
+def _with_fixed_types(function: _Function) -> _Function:
+    dispatcher: Any = function
     code = None
 
-    @functools.wraps(function)
+    @functools.wraps(dispatcher.py_func)
     def call(*arguments: Any) -> Any:
         nonlocal code
         if code is None:
@@ -72,7 +85,7 @@ def _compiled(function: _Function, **options: Any) -> _Function:
     configured = config.CACHE_DIR
     config.CACHE_DIR = _cache_folder(Path(inspect.getfile(function)).parent, configured)
     try:
-        return cast(_Function, numba.njit(**_OPTIONS, **options)(function))
+        return cast(_Function, numba.njit(**_OPTIONS | options)(function))
     finally:
         config.CACHE_DIR = configured
 

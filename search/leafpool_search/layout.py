@@ -71,10 +71,10 @@ class InputLayout:
     def float_rows(self, tensors: Sequence[Floats]) -> Bytes:
         """Batches of input tensors as rows in the layout `as_floats`."""
         layout = self.as_floats
-        rows = np.zeros((len(tensors[0]), layout.row_bytes), np.uint8)
+        rows = np.empty((len(tensors[0]), layout.row_bytes), np.uint8)
         for values, tensor, span in zip(tensors, layout.tensors, layout.spans, strict=True):
-            count = tensor.stored_count
-            rows[:, span].view(np.float32)[:, :count] = values.reshape(len(rows), count)
+            stored, count = rows[:, span].view(np.float32), tensor.stored_count
+            stored[:, :count], stored[:, count:] = values.reshape(len(rows), count), 0
         return rows
 
     def unpack(self, rows: Bytes) -> list[Floats]:

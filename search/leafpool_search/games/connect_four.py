@@ -9,7 +9,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leafpool_search.compiled import BYTE, Bytes, Ints, Record, Records, entry_point, kernel, record
+from leafpool_search.compiled import (
+    BYTE,
+    Bytes,
+    Ints,
+    Record,
+    Records,
+    brief,
+    entry_point,
+    kernel,
+    record,
+)
 from leafpool_search.errors import InvalidInputError, quoted
 from leafpool_search.game import Game, Outcome, Position, States
 from leafpool_search.games.record_states import RecordStates
@@ -59,7 +69,7 @@ def _play(before: Record, column: int, after: Record) -> None:
     after.mover = 1 - before.mover
 
 
-@entry_point
+@brief
 def _replay(states: Records, columns: bytes) -> tuple[int, int]:
     """Play `columns` while they are legal. Returns how many were, and the status reached."""
     state = states[0]

@@ -2,7 +2,7 @@
 
 import math
 
-from leafpool_search.compiled import Ints, Record, Records, entry_point, kernel
+from leafpool_search.compiled import Ints, Record, Records, brief, entry_point, kernel
 from leafpool_search.game import StopReason
 from leafpool_search.gumbel.proof import verdict_of_move
 from leafpool_search.gumbel.selection import best_candidate, score_arms, score_children
@@ -14,7 +14,7 @@ from leafpool_search.report import Report, append_move, write_root
 BUDGET_SPENT, POLICY_ONLY = StopReason.BUDGET_SPENT.value, StopReason.POLICY_ONLY.value
 
 
-@entry_point
+@brief
 def count_moves(arena: Arena, searches: Records, rows: Ints) -> int:
     """At least as many as the root actions and principal variations of these searches."""
     count = 0

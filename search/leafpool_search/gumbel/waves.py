@@ -1,6 +1,6 @@
 """The kernels that move every search on by one wave: descend, expand, absorb."""
 
-from leafpool_search.compiled import Ints, Record, Records, Words, entry_point, inlined
+from leafpool_search.compiled import Ints, Record, Records, Words, brief, entry_point, inlined
 from leafpool_search.forest import FREE, READY, WAITING, Answers, begin, count_and_check, resume
 from leafpool_search.gumbel import tree
 from leafpool_search.gumbel.proof import prove
@@ -15,7 +15,7 @@ from leafpool_search.pool import NONE, give_back
 from leafpool_search.views import STAY
 
 
-@entry_point
+@brief
 def plant(
     arena: Arena, searches: Records, rows: Ints, seeds: Words, configs: Records, roots: Ints
 ) -> None:

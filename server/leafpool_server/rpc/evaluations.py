@@ -16,6 +16,7 @@ from leafpool_server.engine import PositionJob, TensorJob
 from leafpool_server.rpc.positions import read_position
 
 MAX_EVALUATE_ROWS = 16384
+MAX_AXES = 8  # that are read of a shape before it is checked
 
 
 class Evaluation(NamedTuple):
@@ -29,6 +30,11 @@ def evaluated_game(request: pb.EvaluateRequest) -> str:
     if bool(request.positions) == bool(request.tensors):
         raise InvalidInputError("positions: give either positions, or game and tensors")
     return request.game if request.tensors else request.positions[0].game
+
+
+def declared_bytes(request: pb.EvaluateRequest) -> int:
+    """Of the first tensor, going by its unchecked shape."""
+    return 4 * math.prod(request.tensors[0].shape[:MAX_AXES]) if request.tensors else 0
 
 
 def read_evaluation(catalog: Catalog, request: pb.EvaluateRequest) -> Evaluation:
@@ -93,7 +99,7 @@ def _tensor_leaves(game: Game, tensors: Sequence[pb.Tensor]) -> Leaves:
 
 def _checked_array(tensor: pb.Tensor, shape: list[int], field: str) -> Floats:
     if tensor.shape != shape:
-        raise InvalidInputError(f"{field}.shape: {tensor.shape[:8]} should be {shape}")
+        raise InvalidInputError(f"{field}.shape: {tensor.shape[:MAX_AXES]} should be {shape}")
     try:
         array = to_array(tensor)
     except ValueError:

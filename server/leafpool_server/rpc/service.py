@@ -17,7 +17,12 @@ from leafpool_server.engine import Share
 from leafpool_server.errors import AbandonedError, StoppedError, status_code
 from leafpool_server.metrics import Metrics
 from leafpool_server.rpc.analysis import analyze, first_command
-from leafpool_server.rpc.evaluations import evaluated_game, evaluation_reply, read_evaluation
+from leafpool_server.rpc.evaluations import (
+    declared_bytes,
+    evaluated_game,
+    evaluation_reply,
+    read_evaluation,
+)
 from leafpool_server.rpc.failures import log_failure, pin_seeds, record_items
 from leafpool_server.rpc.offloading import offloaded
 from leafpool_server.rpc.positions import inspection
@@ -149,7 +154,8 @@ class Service:
 
     @_handler
     async def Evaluate(self, request: pb.EvaluateRequest, context: Context) -> pb.EvaluateResponse:
-        large = request.ByteSize() > MAX_INLINE_BYTES
+        # `ByteSize` would copy all of a large tensor.
+        large = declared_bytes(request) > MAX_INLINE_BYTES or request.ByteSize() > MAX_INLINE_BYTES
         thread = await self._catalog.prepare(evaluated_game(request))
         evaluation = await offloaded(thread or large, read_evaluation, self._catalog, request)
         version = evaluation.model.version

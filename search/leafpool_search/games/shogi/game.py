@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leafpool_search.compiled import Ints, Records, kernel
+from leafpool_search.compiled import Ints, Records, brief
 from leafpool_search.game import Game, Position, Shortcut, States, StopReason
 from leafpool_search.games.shogi import sfen
 from leafpool_search.games.shogi.board import BOARD
@@ -17,7 +17,7 @@ from leafpool_search.games.shogi.states import ShogiStates
 from leafpool_search.games.shogi.wins import NO_MOVE, find_mate
 
 
-@kernel
+@brief
 def _list_move_codes(boards: Records, out: Ints) -> int:
     end = list_moves(boards[0], boards[1], out, 0)
     for index in range(end):

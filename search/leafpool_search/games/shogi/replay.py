@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leafpool_search.compiled import Ints, Record, Records, kernel
+from leafpool_search.compiled import Ints, Record, Records, brief, kernel
 from leafpool_search.errors import InvalidInputError, quoted
 from leafpool_search.game import MAX_MOVES, Outcome
 from leafpool_search.games.shogi import sfen
@@ -60,7 +60,7 @@ def _find_label(board: Record, code: int, scratch: Record, labels: Ints) -> int:
     return NO_MOVE
 
 
-@kernel
+@brief
 def _play_out(boards: Records, labels: Ints, codes: Ints, history: Records) -> tuple[int, int, int]:
     """Play until the moves run out, one is illegal, or the game ends.
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from leafpool_search.compiled import Ints, Record, Records, kernel
+from leafpool_search.compiled import Ints, Record, Records, brief, kernel
 from leafpool_search.games.shogi.bitboard import Bitboard, load, only, squares
 from leafpool_search.games.shogi.board import NO_KING, play
 from leafpool_search.games.shogi.geometry import NOWHERE, PROMOTION_ZONE, REACH, SQUARES
@@ -98,7 +98,7 @@ def keep_checks(board: Record, scratch: Record, labels: Ints, first: int, end: i
     return kept
 
 
-@kernel
+@brief
 def find_mate(boards: Records, labels: Ints) -> int:
     """The code of a move that leaves the opponent with no legal action, or `NO_MOVE`.
 
