@@ -31,6 +31,18 @@ def evaluation(numbers):
     return PositionJob([position(number) for number in numbers])
 
 
+async def saturate(engine):
+    """Fill the model's queue, so that all jobs started next meet at the batch after `release`."""
+    blocker = start(engine, evaluation(range(200, 201 + engine.model.max_batch)))
+    batches = [await engine.model.next(), await engine.model.next()]
+
+    def release():
+        for batch in batches:
+            batch.answer()
+
+    return blocker, release
+
+
 def assert_as_if_alone(job):
     if isinstance(job, Job):
         (alone,) = Searcher(SHOGI, scrambled).search([job.position], job.config, [job.seed])
@@ -96,6 +108,18 @@ async def test_the_next_batch_is_ready_while_the_model_runs():
         await engine.model.answer_until(task)
 
 
+async def test_a_full_batch_that_arrives_while_the_model_runs_is_queued_at_once():
+    async with gated_engine(max_batch=4) as engine:
+        tasks = [start(engine, evaluation([0]))]
+        running = await engine.model.next()
+        tasks.append(start(engine, evaluation(range(1, 5))))
+        queued = await engine.model.next()
+        assert (running.size, queued.size) == (1, 4)
+        running.answer()
+        queued.answer()
+        await asyncio.gather(*tasks)
+
+
 async def test_a_long_evaluation_does_not_hold_up_a_short_one():
     async with gated_engine(max_batch=2) as engine:
         long = start(engine, evaluation(range(40)))
@@ -118,13 +142,12 @@ async def test_the_cache_spares_the_model_and_changes_no_result():
 @pytest.mark.parametrize("make_job", [lambda: search(0), lambda: evaluation(range(30))])
 async def test_a_cancelled_job_stops_using_the_model(make_job):
     async with gated_engine(max_batch=4) as engine:
-        blocker = start(engine, evaluation([50]))
-        running = await engine.model.next()
+        blocker, release = await saturate(engine)
         doomed = start(engine, make_job())
         doomed.cancel()
         await asyncio.sleep(0)
         survivor = start(engine, evaluation([51]))
-        running.answer()
+        release()
         assert await engine.model.answer_until(blocker, survivor) == [1]
 
 
@@ -211,22 +234,20 @@ async def sizes_by_client(engine, jobs_by_client):
 
 async def test_clients_get_equal_shares_however_much_they_ask():
     async with gated_engine(max_batch=8) as engine:
-        blocker = start(engine, evaluation([200]))
-        running = await engine.model.next()
+        blocker, release = await saturate(engine)
         greedy, modest = evaluation(range(80)), evaluation(range(80, 100))
         tasks = [start(engine, greedy, client="greedy"), start(engine, modest, client="modest")]
-        running.answer()
+        release()
         assert await sizes_by_client(engine, [greedy, modest]) == [4, 4]
         await engine.model.answer_until(blocker, *tasks)
 
 
 async def test_interactive_work_goes_first_and_background_work_does_not_starve():
     async with gated_engine(max_batch=8) as engine:
-        blocker = start(engine, evaluation([200]))
-        running = await engine.model.next()
+        blocker, release = await saturate(engine)
         fleet, player = evaluation(range(40)), evaluation(range(40, 50))
         tasks = [start(engine, fleet, background=True), start(engine, player)]
-        running.answer()
+        release()
         shares = [await sizes_by_client(engine, [fleet, player]) for _ in range(3)]
         assert shares == [[1, 7], [5, 3], [8, 0]]
         await engine.model.answer_until(blocker, *tasks)
@@ -234,11 +255,10 @@ async def test_interactive_work_goes_first_and_background_work_does_not_starve()
 
 async def test_more_lanes_than_a_batch_holds_take_turns():
     async with gated_engine(max_batch=2) as engine:
-        blocker = start(engine, evaluation([200]))
-        running = await engine.model.next()
+        blocker, release = await saturate(engine)
         jobs = [evaluation(range(10 * i, 10 * i + 10)) for i in range(6)]
         tasks = [start(engine, job, client=i) for i, job in enumerate(jobs)]
-        running.answer()
+        release()
         shares = [await sizes_by_client(engine, jobs) for _ in range(6)]
         assert np.sum(shares, axis=0).tolist() == [2] * 6
         await engine.model.answer_until(blocker, *tasks)

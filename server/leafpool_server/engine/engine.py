@@ -200,7 +200,8 @@ class Engine:
         if not self._in_flight:
             return bool(self._order_of)
         # While the model is busy, leaves that do not fill a batch wait for company.
-        return len(self._in_flight) < MAX_BATCHES_IN_FLIGHT and self._lanes.left_out
+        full = self._lanes.left_out or self._lanes.arrived >= self.model.max_batch
+        return full and len(self._in_flight) < MAX_BATCHES_IN_FLIGHT
 
     def _read_inbox(self, wait: bool) -> None:
         if wait:

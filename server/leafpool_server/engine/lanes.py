@@ -78,11 +78,14 @@ class Lanes:
         self._spares: dict[Hashable, Source] = {}  # idle, with their arenas, by kind
         self._batches = 0
         self.left_out = False  # the last batch had no room for all of the most urgent work
+        self.arrived = 0  # leaves that interactive jobs have brought since then
 
     def admit(self, share: Share, jobs: Sequence[AnyJob], bytes_in_use: int) -> None:
         by_kind: dict[Hashable, list[AnyJob]] = {}
         for job in jobs:
             by_kind.setdefault(_kind(job), []).append(job)
+        if not share.background:
+            self.arrived += sum([1 if isinstance(job, Job) else len(job.rows) for job in jobs])
         for kind, alike in by_kind.items():
             if (lane := self._lanes.get((share, kind))) is None:
                 lane = self._lanes[share, kind] = _Lane(self._source(kind, alike[0]))
@@ -95,6 +98,7 @@ class Lanes:
     def gather(self, room: int) -> list[Demand]:
         """About `room` leaves, the interactive first."""
         self._batches += 1
+        self.arrived = 0
         interactive: list[_Lane] = []
         background: list[_Lane] = []
         for (share, _), lane in self._lanes.items():
