@@ -19,7 +19,7 @@ from leafpool_search import load_game
 # Games begin alike, so their first moves would flatter the cache.
 WARM_UP_SECONDS = 10
 WINDOW_SECONDS = 15
-OPENINGS, TABLES = 4096, 128
+OPENINGS, TABLES = 4096, 256  # as many tables as one call has by default
 
 
 class Rates(NamedTuple):

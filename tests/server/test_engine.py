@@ -120,6 +120,15 @@ async def test_a_full_batch_that_arrives_while_the_model_runs_is_queued_at_once(
         await asyncio.gather(*tasks)
 
 
+async def test_batches_fill_up_although_the_cache_answers_some_of_each():
+    async with gated_engine(max_batch=20, cache_bytes=2**20) as engine:
+        await engine.model.answer_until(start(engine, evaluation([0])))
+        two_in_five_cached = [0 if number % 5 < 2 else number for number in range(400)]
+        sizes = await engine.model.answer_until(start(engine, evaluation(two_in_five_cached)))
+        assert sizes[0] == 12
+        assert all(16 <= size <= 20 for size in sizes[-5:-1])
+
+
 async def test_a_long_evaluation_does_not_hold_up_a_short_one():
     async with gated_engine(max_batch=2) as engine:
         long = start(engine, evaluation(range(40)))

@@ -26,7 +26,9 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def server(folder):
     flags = ("--game", "connect_four", "--models", folder, "--poll-seconds", 0.01)
-    with ServerProcess(*flags, "--device", "cpu", "--device", "cpu") as process:
+    with ServerProcess(
+        *flags, "--device", "cpu", "--device", "cpu", "--search-threads", 2
+    ) as process:
         yield process
 
 

@@ -24,6 +24,7 @@ from leafpool_server.engine.batch import Batch
 from leafpool_server.engine.intake import Intake
 from leafpool_server.engine.kept_trees import KeptTrees
 from leafpool_server.engine.lanes import AnyJob, Lanes, Share
+from leafpool_server.engine.room import Room
 from leafpool_server.errors import AbandonedError, StoppedError
 from leafpool_server.metrics import EngineMetrics
 from leafpool_server.models import Model
@@ -68,6 +69,7 @@ class Engine:
         self._trees = KeptTrees(game, max(1, model.max_batch // 2), capacity, self._inbox.put)
         self._lanes = Lanes(game, self._trees)
         self._cache = EvaluationCache(game, 0)
+        self._room = Room(model.max_batch)
         self._arrivals: list[_Order] = []
         self._order_of: dict[AnyJob, _Order] = {}
         self._bytes_in_use = 0
@@ -247,10 +249,11 @@ class Engine:
         )
 
     def _start_batch(self) -> None:
-        if demands := self._lanes.gather(self.model.max_batch):
+        if demands := self._lanes.gather(self._room.leaves):
             self._metrics.gathered(self._lanes.left_out)
-            self._in_flight.append(Batch(demands, self._cache, self.model, self._wake))
-            self._needs_no_wait = self._in_flight[-1].ready
+            self._in_flight.append(batch := Batch(demands, self._cache, self.model, self._wake))
+            self._room.learn(batch.leaves, batch.model_rows)
+            self._needs_no_wait = batch.ready
 
     def _finish_batch(self) -> None:
         batch = self._in_flight.popleft()

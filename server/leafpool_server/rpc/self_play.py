@@ -43,8 +43,9 @@ class SelfPlay:
             raise InvalidInputError(f"seeds: give 1 to {MAX_GAMES}, not {len(request.seeds)}")
         room = MAX_MOVES - len(request.position.moves)
         self._max_moves = self._count("max_moves", min(DEFAULT_MAX_MOVES, room), room)
-        # A search wants two leaves or more at a time, so this many fill two batches.
-        busy = sum(engine.model.max_batch for engine in self._model.engines)
+        # A search wants two leaves or more at a time, so this many fill two batches, even if
+        # the cache answers half.
+        busy = 2 * sum(engine.model.max_batch for engine in self._model.engines)
         self._parallel_games = self._count(
             "parallel_games", min(busy, MAX_DEFAULT_PARALLEL_GAMES), MAX_PARALLEL_GAMES
         )
