@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leafpool_search.compiled import (
     Bytes,
@@ -29,7 +30,7 @@ KEY = record(low=np.uint64, high=np.uint64)
 ENTRY = record(key=KEY, start=np.int64)  # `start` counts floats ever written; 0 is no entry
 WAYS = 4  # the entries that a key may take
 HEADS = 2  # an evaluation is its value, its auxiliary value, then its logits
-TYPICAL_MAX_ACTIONS = 64
+MEAN_ACTIONS = 64  # at most, which sets how the memory is split between table and ring
 CACHED = -1  # in place of a row among the misses
 
 
@@ -44,7 +45,7 @@ class _Scratch(NamedTuple):
     """What one look-up notes as it goes."""
 
     firsts: Ints  # for each miss, the first leaf that has its key
-    places: Ints  # for each leaf that is cached, where in the ring
+    places: NDArray[np.int64]  # for each leaf that is cached, where in the ring
     seen: Ints  # a hash table of the misses, each as its number plus one
 
     @staticmethod
@@ -77,7 +78,7 @@ class EvaluationCache:
     """Holds float32 outputs in at most `size` bytes. With 0 it only removes duplicates."""
 
     def __init__(self, game: Game, size: int) -> None:
-        typical_bytes = 4 * (HEADS + min(game.max_legal_actions, TYPICAL_MAX_ACTIONS))
+        typical_bytes = 4 * (HEADS + min(game.max_legal_actions, MEAN_ACTIONS))
         buckets = size // (WAYS * (ENTRY.itemsize + typical_bytes))
         table = np.zeros((buckets, WAYS), ENTRY)
         ring = np.zeros((size - table.nbytes) // 4 if buckets else 0, np.float32)
@@ -206,7 +207,9 @@ def _look_up(
 
 
 @entry_point
-def _recall(ring: Floats, sources: Ints, places: Ints, offsets: Ints, out: _Outputs) -> None:
+def _recall(
+    ring: Floats, sources: Ints, places: NDArray[np.int64], offsets: Ints, out: _Outputs
+) -> None:
     for row, source in enumerate(sources):
         if source == CACHED:
             start, end, at = offsets[row], offsets[row + 1], places[row]

@@ -126,7 +126,7 @@ def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
 def _cache_folder(folder: Path, configured: str) -> str:
     # Numba notices edits to a kernel's own file only, so after a change to a function that it
     # calls it would run stale code. Name the cache after all that a kernel can depend on.
-    digest = hashlib.sha256(bytes(_CHECKED))
+    digest = hashlib.sha256(b"checked" if _CHECKED else b"")
     for level in (folder, *folder.parents):
         if level.is_relative_to(_PACKAGE):
             for source in sorted(level.glob("*.py")):

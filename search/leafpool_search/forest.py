@@ -126,8 +126,9 @@ class Forest(abc.ABC):
         leaves = wave.leaves
         logits = np.ascontiguousarray(evaluations.logits, FLOAT)
         values = np.ascontiguousarray(evaluations.values, FLOAT)
-        cached = evaluations.cached
-        cached = _NONE_CACHED if cached is None else np.ascontiguousarray(cached, np.bool_)
+        cached: Bools = _NONE_CACHED
+        if evaluations.cached is not None:
+            cached = np.ascontiguousarray(evaluations.cached, np.bool_).reshape(wave.rows.shape)
         if logits.shape != leaves.actions.shape or values.shape != wave.rows.shape:
             raise EvaluationError("the evaluator must give a logit per action and a value per leaf")
         self._back_up(wave, (leaves.offsets, logits, values, cached), evaluations.auxiliary)

@@ -109,6 +109,10 @@ class Game(abc.ABC):
             raise InvalidInputError(f"moves: {len(moves)} is over the limit of {MAX_MOVES}")
         return self._parse(start, moves)
 
+    def after(self, before: Position, start: str, moves: Sequence[str]) -> Position:
+        """`position(start, moves)`, given the position `before` the last move, which is legal."""
+        return self.position(start, moves)
+
     @abc.abstractmethod
     def _parse(self, start: str, moves: Sequence[str]) -> Position:
         """Kernels check no bounds, so this must refuse all that they cannot handle."""
@@ -155,8 +159,8 @@ class Game(abc.ABC):
         for position in positions:
             position.require_playable()
         leaves, names, failures = self.new_states().describe(positions)
-        for failure in failures.values():
-            raise failure
+        if failures:
+            raise next(iter(failures.values()))
         return leaves, names
 
 

@@ -1,5 +1,6 @@
 """Search as a function call, for programs that bring their own evaluator."""
 
+import contextlib
 from collections.abc import Sequence
 
 from leafpool_search.config import SearchConfig
@@ -40,21 +41,31 @@ class Searcher:
         """One result for each position. Without `seeds`, each search draws its own."""
         config = config or default_config(self.game)
         jobs = self._jobs(positions, config, seeds)
-        if (forest := self._forests.get(type(config))) is None:
-            forest = self._forests[type(config)] = config.new_forest(self.game)
+        # An exception leaves searches half done, so the forest is put back only after success.
+        if (forest := self._forests.pop(type(config), None)) is None:
+            forest = config.new_forest(self.game)
         try:
             self._run(forest, jobs)
-        except BaseException:  # searches are half done, so the forest is of no more use
-            self._forests.pop(type(config)).abandon()
+        except BaseException:
+            with contextlib.suppress(Exception):  # it may have stopped with roots half loaded
+                forest.abandon()
             raise
+        self._forests[type(config)] = forest
         return [job.answer() for job in jobs]
 
     def _run(self, forest: Forest, jobs: list[Job]) -> None:
         forest.admit(jobs)
-        while forest:
-            while len((wave := forest.gather(self._max_batch)).rows):
+        alone = len(jobs) == 1
+        while True:
+            wave = forest.gather(self._max_batch)
+            if len(wave.rows):
                 forest.deliver(wave, self._evaluator(wave.leaves))
-            forest.harvest()
+                if alone:  # its end shows as a wave with no leaves
+                    continue
+            for job in forest.harvest():
+                job.answer()  # a failure does not wait for the other searches
+            if not forest:
+                return
 
     def _jobs(
         self, positions: Sequence[Position], config: SearchConfig, seeds: Sequence[int] | None

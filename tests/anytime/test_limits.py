@@ -129,14 +129,17 @@ def test_output_that_is_not_finite_is_an_error():
         ("seconds", math.nan),
         ("seconds", -1),
         ("nodes", 0),
-        ("nodes", 1e3),
+        ("nodes", 1.5),
         ("memory_bytes", 1000),
-        ("memory_bytes", 1e9),
     ],
 )
 def test_a_limit_out_of_range_is_named(field, value):
     with pytest.raises(InvalidInputError, match=f"^{field}: "):
         Limits(**{field: value})
+
+
+def test_a_whole_number_may_be_a_float():
+    assert analyze(SHOGI, nodes=1e2, memory_bytes=1e9).stats.simulations == 100
 
 
 def test_a_width_with_no_room_for_a_leaf_is_refused():

@@ -15,6 +15,7 @@ from leafpool_search import (
     uniform,
 )
 from leafpool_search.games.shogi.board import BOARD
+from leafpool_search.games.shogi.repetition import SIGHTING
 from support.shogi import (
     INITIAL,
     SHOGI,
@@ -248,3 +249,19 @@ class TestDeclaration:
         action, q_values = one_visit_each(SHOGI.position(sfen))
         assert (action, q_values.pop(check)) == (check, -0.5)
         assert set(q_values.values()) == {-1}
+
+
+def test_going_on_move_by_move_gives_the_positions_of_a_replay():
+    repeated = [(start, moves.split()) for start, moves in (SHUFFLE, CHASE, CHASE_FROM_CHECK)]
+    declared = f"{ENTERED} b 2P 1", ["win"]
+    for start, moves in [*repeated, declared, ("", random_games()[0][0])]:
+        position = SHOGI.position(start)
+        for played in range(1, len(moves) + 1):
+            position = SHOGI.after(position, start, moves[:played])
+            replayed = SHOGI.position(start, moves[:played])
+            assert (position.mover, position.outcome) == (replayed.mover, replayed.outcome)
+            assert position.state._replace(history=b"") == replayed.state._replace(history=b"")
+            histories = [
+                np.frombuffer(each.state.history, SIGHTING) for each in (position, replayed)
+            ]
+            assert np.array_equal(*map(np.sort, histories))

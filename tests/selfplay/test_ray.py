@@ -18,8 +18,7 @@ RAY_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps Ray on loopback
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(),
-    "RAY_health_check_initial_delay_ms": "0",  # notice a dead node sooner
-    "RAY_health_check_period_ms": "300",
+    "RAY_health_check_period_ms": "300",  # notice a dead node sooner
 }
 
 

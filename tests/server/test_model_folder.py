@@ -68,6 +68,7 @@ def test_both_devices_work(server, client):
     replies = client.search_batch([search_request("connect_four", seed=1)] * 5)
     assert [reply.visits for reply in replies] == [replies[0].visits] * 5
     assert server.metric("model_devices", model="default") == 2
+    assert server.metric("search_threads", model="default") == 4
     keyed = pb.SearchRequest(
         position=position("connect_four"), config={"tree_key": "game", "limits": {"nodes": 50}}
     )

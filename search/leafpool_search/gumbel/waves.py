@@ -122,7 +122,7 @@ def expand(
     """Back up the finished games among `steps`, and give the other nodes their edges.
 
     Those are the wave's `leaves`. Their searches move to the front of `rows`, and `offsets` marks
-    their part of `legal`. Returns their number, that of their actions, and the pages that they took.
+    their part of `legal`. Counts them, their actions, and the pages that they took.
     """
     count = pages = 0
     offsets[0] = 0

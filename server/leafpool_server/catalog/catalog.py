@@ -143,7 +143,7 @@ class Catalog:
             self._start(engine.retire())
             engine.ended.add_done_callback(lambda _: self._reclaimer.model_ended())
         self._share_cache()
-        self._metrics.serving(game_name, name, served.version, len(models))
+        self._metrics.serving(game_name, name, served.version, len(models), len(engines))
         logger.info("%s, model %s: %s", game_name, name, models[0].description)
 
     def _load(self, game: Game, path: str | None) -> list[Model]:

@@ -19,6 +19,7 @@ from leafpool_search import Game, LeafpoolError
 from leafpool_search.anytime import AnytimeJob
 from leafpool_search.cache import EvaluationCache
 from leafpool_search.forest import Job
+from leafpool_search.games import BUILT_IN
 from leafpool_server.capacity import Capacity
 from leafpool_server.engine.batch import Batch
 from leafpool_server.engine.intake import Intake
@@ -144,8 +145,12 @@ class Engine:
         self.open_jobs += len(order.jobs)
 
     def _hand_over(self, orders: list[_Order]) -> None:
-        """An idle engine gets a turn: alone it is done sooner than if both threads ran."""
-        turn = threading.Event() if len(orders) == len(self._open_orders) else None
+        """An idle engine gets a turn: alone it is done sooner than if both threads ran.
+
+        Other games than the built-in ones wait for a worker process, and not for the GIL.
+        """
+        idle = len(orders) == len(self._open_orders)
+        turn = threading.Event() if idle and self.game.name in BUILT_IN else None
         self._inbox.put(functools.partial(self._receive, orders, turn))
         for order in orders:
             self._follow_up(order, order.complete)  # it may have been cancelled while held

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from leafpool_search import EvaluationError, Evaluations, Game, LeafpoolError, Leaves, Position
+from leafpool_search.compiled import INT
 from leafpool_search.layout import InputLayout
 from leafpool_search.priors import NOT_FINITE, finite_rows, priors
-
-NAMED_PRIOR_BYTES = 48  # of an action's name and prior in lists
 
 _Rows = TypeVar("_Rows", Leaves, list[Position])
 _Answer = TypeVar("_Answer")
@@ -53,7 +52,7 @@ class PositionJob(EvaluationJob[list[Position], Assessment]):
 
     def __init__(self, positions: list[Position]) -> None:
         game = positions[0].game
-        row_bytes = game.layout.row_bytes + game.typical_actions * NAMED_PRIOR_BYTES
+        row_bytes = game.layout.row_bytes + game.typical_actions * INT.itemsize
         super().__init__(positions, len(positions) * row_bytes)
 
 

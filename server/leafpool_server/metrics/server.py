@@ -58,6 +58,7 @@ class Metrics:
 
         self._versions = numbers("model_info", "1 for the version that serves.", *LABELS, "version")
         self._devices = numbers("model_devices", "The devices that run a model.", *LABELS)
+        self._threads = numbers("search_threads", "The threads that search for a model.", *LABELS)
         self._load_failures = numbers(
             "model_load_failures_total", "Model files that did not load.", "game"
         )
@@ -68,12 +69,13 @@ class Metrics:
     def for_engine(self, game: str, model: str) -> EngineMetrics:
         return EngineMetrics(self._engines, game, model)
 
-    def serving(self, game: str, model: str, version: str, devices: int) -> None:
+    def serving(self, game: str, model: str, version: str, devices: int, threads: int) -> None:
         if (game, model) in self._serving:
             self._versions.remove(game, model, self._serving[game, model])
         self._serving[game, model] = version
         self._versions.labels(game, model, version).value = 1
         self._devices.labels(game, model).value = devices
+        self._threads.labels(game, model).value = threads
         self._load_failures.labels(game)
         self._torch = sys.modules.get("torch")
 

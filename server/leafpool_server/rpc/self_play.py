@@ -97,7 +97,7 @@ class SelfPlay:
                 record.decisions.add(ply=len(moves), mover=position.mover, search=search)
                 moves.append(result.action)
             position = await offloaded(
-                self._thread, self._game.position, record.position.start, moves
+                self._thread, self._game.after, position, self._request.position.start, moves
             )
         record.position.game, record.position.moves[:] = self._game.name, moves
         outcome = outcome_message(position, 0)

@@ -30,11 +30,6 @@ class OpenSpielRules(Rules[Any]):
         try:
             self._game = game = pyspiel.load_game(*read_name(name))
             self._kind = kind = game.get_type()
-            # Chess960 draws its first position, and still calls itself deterministic.
-            self.chance = (
-                kind.chance_mode != pyspiel.GameType.ChanceMode.DETERMINISTIC
-                or game.new_initial_state().is_chance_node()
-            )
             self.hidden_information = (
                 kind.information != pyspiel.GameType.Information.PERFECT_INFORMATION
             )
@@ -42,6 +37,11 @@ class OpenSpielRules(Rules[Any]):
             self.logit_count = game.num_distinct_actions()
             self._require(game.num_players() == 2, f"has {game.num_players()} players, not 2")
             self._require(self.logit_count <= MAX_LOGITS, f"has over {MAX_LOGITS} actions")
+            # Chess960 draws its first position, and still calls itself deterministic.
+            self.chance = (
+                kind.chance_mode != pyspiel.GameType.ChanceMode.DETERMINISTIC
+                or game.new_initial_state().is_chance_node()
+            )
             self._check_first_decision()
             self._choose_input()
         except pyspiel.SpielError as error:

@@ -12,7 +12,7 @@ from leafpool_search.games.shogi.labels import DECLARE, LABELS, MOVE_NAMES, move
 from leafpool_search.games.shogi.movegen import MAX_LEGAL_MOVES, list_moves
 from leafpool_search.games.shogi.pieces import PLAYERS
 from leafpool_search.games.shogi.planes import LAYOUT
-from leafpool_search.games.shogi.replay import replay, workspace
+from leafpool_search.games.shogi.replay import play_last, replay, workspace
 from leafpool_search.games.shogi.states import ShogiStates
 from leafpool_search.games.shogi.wins import NO_MOVE, find_mate
 
@@ -36,6 +36,9 @@ class Shogi(Game):
 
     def _parse(self, start: str, moves: Sequence[str]) -> Position:
         return Position(self, *replay(start, moves))
+
+    def after(self, before: Position, start: str, moves: Sequence[str]) -> Position:
+        return Position(self, *play_last(before.state, before.mover, moves[-1]))
 
     def legal_actions(self, position: Position) -> list[str]:
         if position.outcome is not None:

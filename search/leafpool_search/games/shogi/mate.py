@@ -6,7 +6,7 @@ import numpy as np
 
 from leafpool_search.compiled import Bytes, Ints, Record
 from leafpool_search.errors import InvalidInputError
-from leafpool_search.game import Outcome, Position, States
+from leafpool_search.game import Game, Outcome, Position, States
 from leafpool_search.games.shogi.board import BOARD
 from leafpool_search.games.shogi.game import Shogi
 from leafpool_search.games.shogi.pieces import THEM, US
@@ -40,6 +40,8 @@ class ShogiMate(Shogi):
         elif attacking and not self.legal_actions(position):
             outcome = Outcome(defender, "no_check")
         return Position(self, position.state, mover, outcome)
+
+    after = Game.after  # only `_parse` knows these rules
 
     def legal_actions(self, position: Position) -> list[str]:
         return [] if position.outcome else self.named_leaves([position])[1]

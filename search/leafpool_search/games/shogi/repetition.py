@@ -11,6 +11,7 @@ from leafpool_search.compiled import Record, Records, grown, kernel, record
 from leafpool_search.games.shogi.pieces import THEM, US
 
 FOURFOLD = 4
+MAX_IDLE_BYTES = 4 * 2**20  # that a pool keeps when it has no root
 
 SIGHTING = record(key=np.uint64, first_ply=np.int32, times=np.int32)  # unused while times is 0
 SPAN = record(start=np.int64, stop=np.int64)
@@ -23,7 +24,7 @@ def new_history(moves: int) -> Records:
 
 @kernel
 def sighting(history: Records, board: Record) -> Record:
-    """The entry for this position, or the unused one where it belongs."""
+    """The entry for this position, or the unused one where it belongs. Only its `key` is read."""
     index = np.int64(board.key % np.uint64(len(history)))
     while history[index].times and history[index].key != board.key:
         index = index + 1 if index + 1 < len(history) else np.int64(0)
@@ -38,6 +39,15 @@ def remember(history: Records, board: Record) -> Record:
         entry.key, entry.first_ply = board.key, board.ply
     entry.times += 1
     return entry
+
+
+@kernel
+def carry_over(earlier: Records, history: Records) -> None:
+    """Put the entries of a smaller table into an empty one."""
+    for old in earlier:
+        if old.times:
+            entry = sighting(history, old)
+            entry.key, entry.first_ply, entry.times = old.key, old.first_ply, old.times
 
 
 @kernel
@@ -78,3 +88,5 @@ class HistoryPool:
     def release(self, roots: Sequence[int]) -> None:
         for root in roots:
             self._live.pop(root, None)
+        if not self._live and len(self._memory) > MAX_IDLE_BYTES:
+            self._memory, self.sightings = bytearray(), np.zeros(0, SIGHTING)

@@ -23,7 +23,14 @@ from leafpool_search.games.shogi.movegen import (
     list_moves,
 )
 from leafpool_search.games.shogi.pieces import PLAYERS
-from leafpool_search.games.shogi.repetition import FOURFOLD, new_history, remember, repetition_value
+from leafpool_search.games.shogi.repetition import (
+    FOURFOLD,
+    SIGHTING,
+    carry_over,
+    new_history,
+    remember,
+    repetition_value,
+)
 from leafpool_search.games.shogi.wins import NO_MOVE, can_declare
 
 _PLAYING, _CAN_DECLARE, _CHECKMATED, _NO_LEGAL_MOVE, _REPEATED = range(5)
@@ -61,14 +68,20 @@ def _find_label(board: Record, code: int, scratch: Record, labels: Ints) -> int:
 
 
 @brief
-def _play_out(boards: Records, labels: Ints, codes: Ints, history: Records) -> tuple[int, int, int]:
+def _play_out(
+    boards: Records, labels: Ints, codes: Ints, earlier: Records, history: Records
+) -> tuple[int, int, int]:
     """Play until the moves run out, one is illegal, or the game ends.
 
     Returns the moves played, the state of play, and the mover's value if it is `_REPEATED`.
-    The position reached is `boards[played % 2]`.
+    The position reached is `boards[played % 2]`. `earlier` is the history up to the first board,
+    or empty if the game starts there.
     """
     board, scratch = boards[0], boards[2]
-    seen = remember(history, board)
+    if len(earlier):
+        carry_over(earlier, history)
+    else:
+        remember(history, board)
     played = 0
     while played < len(codes) and codes[played] != NO_MOVE:
         label = _find_label(board, codes[played] + 0, scratch, labels)
@@ -117,24 +130,36 @@ def replay(start: str, moves: Sequence[str]) -> tuple[ShogiState, int, Outcome |
     moves = [*tail, *map(str.strip, moves)]
     if len(moves) > MAX_MOVES:
         raise sfen.refusal(f"its moves make {len(moves)} in all, over the limit of {MAX_MOVES}")
-    first_board, first_mover, first_move_number = _start(text)
+    board, mover, move_number = _start(text)
+    return _go_on(ShogiState(board, b"", move_number, False), mover, moves, len(moves), len(tail))
 
-    boards, labels = workspace(first_board)
+
+def play_last(state: ShogiState, mover: int, move: str) -> tuple[ShogiState, int, Outcome | None]:
+    """As `replay`, for one more move in a game that goes on."""
+    ply = np.frombuffer(state.board, BOARD)["ply"].item()
+    return _go_on(state, mover, [move], ply + 1, 0)
+
+
+def _go_on(
+    first: ShogiState, first_mover: int, moves: list[str], plies: int, in_start: int
+) -> tuple[ShogiState, int, Outcome | None]:
+    """The game will have `plies` moves. So many of `moves` as `in_start` came in its `start`."""
+    boards, labels = workspace(first.board)
     codes = np.fromiter(map(MOVE_CODES.get, moves, itertools.repeat(NO_MOVE)), np.int32, len(moves))
-    history = new_history(len(moves))
-    played, status, value = _play_out(boards, labels, codes, history)
+    earlier, history = np.frombuffer(first.history, SIGHTING), new_history(plies)
+    played, status, value = _play_out(boards, labels, codes, earlier, history)
     board, mover = boards[played % 2], (first_mover + played) % 2
     outcome = _outcome(status, value, mover)
     if status == _CAN_DECLARE and moves[played : played + 1] == [DECLARE]:
         played, outcome = played + 1, Outcome(mover, "declaration")
 
     if played < len(moves):
-        field = f"start: moves[{played}]" if played < len(tail) else f"moves[{played - len(tail)}]"
+        field = f"start: moves[{played}]" if played < in_start else f"moves[{played - in_start}]"
         if outcome is None:
             cause = why_illegal(board, moves[played])
         else:
             cause = f"comes after the game has ended by {outcome.rule.replace('_', ' ')}"
         raise InvalidInputError(f"{field}: {quoted(moves[played])} {cause}")
     declarable = status == _CAN_DECLARE and outcome is None
-    state = ShogiState(board.tobytes(), history.tobytes(), first_move_number, declarable)
+    state = ShogiState(board.tobytes(), history.tobytes(), first.first_move_number, declarable)
     return state, mover, outcome
