@@ -133,11 +133,8 @@ class Engine:
         return job.config.tree_bytes(self.game) if isinstance(job, Job) else job.nbytes
 
     def _place(self, order: _Order) -> None:
-        if (
-            self._needs_no_wait
-            and len(order.jobs) == 1
-            and (self.open_jobs or self._intake.crowded)
-        ):
+        calls_overlap = self.open_jobs > 0 or self._intake.crowded
+        if calls_overlap and self._needs_no_wait and len(order.jobs) == 1:
             self._intake.hold(order)
         else:
             self._inbox.put(functools.partial(self._receive, [order]))
@@ -255,8 +252,8 @@ class Engine:
 
     def _start_batch(self) -> None:
         if demands := self._lanes.gather(self._room.leaves):
-            self._metrics.gathered(self._lanes.left_out)
             self._in_flight.append(batch := Batch(demands, self._cache, self.model, self._wake))
+            self._metrics.gathered(batch.leaves, batch.cache_hits, self._lanes.left_out)
             self._room.learn(batch.leaves, batch.model_rows)
             self._needs_no_wait = batch.ready
 
@@ -264,7 +261,6 @@ class Engine:
         batch = self._in_flight.popleft()
         if not batch.deliver():
             self._metrics.model_failed()
-        self._metrics.looked_up(batch.leaves, batch.cache_hits)
         if batch.model_rows:
             self._metrics.model_ran(batch.model_rows, batch.submitted_at, batch.answered_at)
 

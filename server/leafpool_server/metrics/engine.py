@@ -1,17 +1,20 @@
 """The metrics of the queue, the cache, the model and the searches, by game and model."""
 
-import collections
+import operator
 from collections.abc import Sequence
 
 from prometheus_client import CollectorRegistry
 
-from leafpool_search import SearchResult, SearchStats
+from leafpool_search import SearchResult
 from leafpool_search.game import StopReason
 from leafpool_server.metrics.histogram import SECONDS, Histogram, powers_of_two
 from leafpool_server.metrics.ismcts import IsmctsFamilies, IsmctsMetrics
 from leafpool_server.metrics.numbers import Numbers
 
 LABELS = ("game", "model")
+_TALLIED = operator.attrgetter(
+    "stats.simulations", "stats.network_calls", "stats.collisions", "stats.max_depth", "stop_reason"
+)
 
 
 class EngineFamilies:
@@ -82,18 +85,21 @@ class EngineMetrics:
     def worked(self, seconds: float) -> None:
         self._engine_time.value += seconds
 
-    def gathered(self, left_out: bool) -> None:
+    def gathered(self, leaves: int, cache_hits: int, left_out: bool) -> None:
         self._steps.value += 1
         self._full_steps.value += left_out
-
-    def looked_up(self, leaves: int, cache_hits: int) -> None:
         self._leaves.value += leaves
         self._cache_hits.value += cache_hits
 
     def model_ran(self, rows: int, submitted_at: float, answered_at: float) -> None:
         self._batch_size.observe(rows)
-        self._model_time.observe(max(0, answered_at - max(submitted_at, self._model_free_at)))
-        self._model_free_at = max(self._model_free_at, answered_at)
+        # Engines that share the model may report its batches out of order.
+        started_at = max(self._model_free_at, submitted_at)
+        if answered_at > started_at:
+            self._model_free_at = answered_at
+            self._model_time.observe(answered_at - started_at)
+        else:
+            self._model_time.observe(0)
 
     def model_failed(self) -> None:
         self._model_errors.value += 1
@@ -106,17 +112,18 @@ class EngineMetrics:
 
     def _searched(self, searches: Sequence[SearchResult]) -> None:
         """Working by columns keeps the loops over searches in C."""
-        stats = SearchStats._make(zip(*[search.stats for search in searches], strict=True))
-        columns: dict[str, Sequence[int]] = stats._asdict()
-        for counter, field in (
-            (self._simulations, "simulations"),
-            (self._collisions, "collisions"),
-            (self._model_calls, "network_calls"),
+        simulations, model_calls, collisions, depths, reasons = zip(
+            *map(_TALLIED, searches), strict=True
+        )
+        for counter, total in (
+            (self._simulations, sum(simulations)),
+            (self._model_calls, sum(model_calls)),
+            (self._collisions, sum(collisions)),
         ):
-            total = sum(columns[field])
             counter.value += total
-        self._depth.observe_all(columns["max_depth"])
-        for reason, count in collections.Counter([each.stop_reason for each in searches]).items():
+        self._depth.observe_all(depths)
+        for reason in set(reasons):
+            count = reasons.count(reason)
             self._searches[reason].value += count
         if diagnostics := [search.diagnostics for search in searches if search.diagnostics]:
             self._ismcts.record(diagnostics)

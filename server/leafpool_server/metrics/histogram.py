@@ -31,6 +31,9 @@ class Series:
 
     def observe_all(self, values: Sequence[float]) -> None:
         """Python takes a step for each bucket that gets a value, and C for each value."""
+        if len(values) == 1:
+            self.observe(values[0])
+            return
         ordered, total, start = sorted(values), sum(values), 0
         self.sum += total
         while start < len(ordered):

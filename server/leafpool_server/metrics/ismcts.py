@@ -96,7 +96,7 @@ class IsmctsFamilies(Collector):
 
 
 class IsmctsMetrics:
-    """What one engine's thread records."""
+    """What the engines of one model on one device record."""
 
     def __init__(self, families: IsmctsFamilies, game: str, model: str) -> None:
         self._lock, self._totals = families.lock, families.totals(game, model)
