@@ -67,17 +67,18 @@ def _with_fixed_types(function: _Function) -> _Function:
     dispatcher: Any = function
     code = None
 
-    @functools.wraps(dispatcher.py_func)
     def call(*arguments: Any) -> Any:
         nonlocal code
         if code is None:
             code = dispatcher.compile(tuple(map(numba.typeof, arguments)))
-            if _CHECKED:  # other types are then an error
-                dispatcher.disable_compile()
-                code = dispatcher
         return code(*arguments)
 
-    return cast(_Function, call)
+    def checked_call(*arguments: Any) -> Any:
+        result = dispatcher(*arguments)
+        assert len(dispatcher.overloads) == 1, f"the types changed: {dispatcher.signatures}"
+        return result
+
+    return cast(_Function, functools.wraps(dispatcher.py_func)(checked_call if _CHECKED else call))
 
 
 def _compiled(function: _Function, **options: Any) -> _Function:
