@@ -3,7 +3,7 @@ import math
 from unittest import mock
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from leafpool_search import (
@@ -53,6 +53,7 @@ def test_with_no_time_the_answer_is_the_policys():
     result = analyze(SHOGI, seconds=0)
     assert (result.stop_reason, result.stats.simulations) == (StopReason.TIME_LIMIT, 0)
     assert result.action == result.actions[result.priors.argmax()]
+    assert result.policy == pytest.approx(result.priors)
 
 
 def test_a_depth_limit():
@@ -79,6 +80,21 @@ def test_a_stop_at_any_moment_gives_a_legal_move(game, moves, waves):
     assert result.stop_reason is StopReason.STOPPED
     assert result.action in result.actions
     assert result.analysis.lines[0].pv == result.pv
+
+
+@given(st.integers(0, 100), st.integers(2, 60))
+def test_a_stopped_searchs_policy_and_value_rest_on_well_tried_moves(seed, waves):
+    polls = itertools.count()
+    result = Analyst(SHOGI, scrambled).analyze(
+        moves=random_moves(SHOGI, seed, 10),
+        limits=Limits(),
+        should_stop=lambda: next(polls) >= waves,
+    )
+    assume(result.stats.simulations.bit_count() > 1)  # a power of two may end a stage
+    assert result.policy[result.actions.index(result.action)] == result.policy.max()
+    assert not result.policy[result.visits < result.visits.max() / 2].any()
+    assert result.policy.sum() == pytest.approx(1)
+    assert result.root_value == pytest.approx(result.policy @ result.q_values, abs=1e-6)
 
 
 def test_lines_are_distinct_legal_and_valued_as_the_root_actions():

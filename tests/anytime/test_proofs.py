@@ -28,12 +28,14 @@ def test_the_shortest_win_is_played():
     result = solve(Node(0, 0, wins, logits=(5, 0, 9)))
     assert (result.action, result.analysis.lines[0].mate_in, len(result.pv)) == ("1", 3, 3)
     assert (result.stop_reason, result.root_value) == (StopReason.PROVEN, 1)
+    assert result.policy.tolist() == [0, 1, 0]
 
 
 def test_the_longest_loss_is_played():
     result = solve(Node(0, 0.9, (forced(1, 1, 1), forced(5, 1, 1), forced(3, 1, 1))))
     assert (result.action, result.analysis.lines[0].mate_in) == ("1", -6)
     assert (result.root_value, result.root_v_hat) == (-1, pytest.approx(0.9))
+    assert result.policy.tolist() == [0, 1, 0]
 
 
 def test_a_player_who_moves_twice():

@@ -10,8 +10,9 @@ from leafpool_search.errors import EvaluationError
 from leafpool_search.forest import DONE, READY, Job, Wave, begin
 from leafpool_search.gumbel.forest import GumbelForest
 from leafpool_search.gumbel.proof import verdict_of_move
-from leafpool_search.gumbel.report import best_reply, certainty, halving_winner
-from leafpool_search.gumbel.selection import choose_candidates, score_children
+from leafpool_search.gumbel.ranking import Ranking, policy_and_value, rank_actions
+from leafpool_search.gumbel.report import best_reply
+from leafpool_search.gumbel.selection import choose_candidates
 from leafpool_search.gumbel.tree import EDGE, NODE_BYTES, OPEN
 from leafpool_search.leaves import Evaluations
 from leafpool_search.pool import NONE
@@ -22,8 +23,6 @@ from leafpool_search.stages import Stages
 # Growing an arena copies it. Past this size it takes its whole budget at once instead, which
 # costs no memory until it is written.
 MAX_COPIED_BYTES = 16 * 2**20
-# In the middle of a stage, a root action with under this share of the most visits is a guess.
-TRUSTED_SHARE = 0.5
 # A stage of this size that adds no node has only finished games left to visit.
 MIN_EXHAUSTING_STAGE = 4096
 _ROW = np.zeros(1, np.int32)
@@ -91,11 +90,15 @@ class GumbelStages(GumbelForest, Stages):
         return sum(int(self._arena.nodes["visits"][child]) for child in self._children(number))
 
     def report(self, line_count: int, *, final: bool) -> tuple[SearchResult, list[Line]]:
-        ranked = self._ranked_actions()
+        ranked, contenders = self._ranking()
         if final and not self.proven and self._arena.nodes["verdict"][ranked[0]]:
             self._choose_candidates()  # every action tried loses, so any other is better
-            ranked = self._ranked_actions()
+            ranked, contenders = self._ranking()
         (result,) = self._report(_ROW)
+        if self.proven or (not self.between_stages and result.visits.any()):
+            # Else a lucky guess, or a move that a proof rules out, could have the whole policy.
+            policy, value = policy_and_value(self._arena, self._root, contenders)
+            result = result._replace(policy=policy, root_value=value)
         q_values = dict(zip(result.actions, result.q_values.tolist(), strict=True))
         lines = [self._line(child, q_values) for child in ranked[:line_count]]
         result = result._replace(
@@ -157,22 +160,8 @@ class GumbelStages(GumbelForest, Stages):
         self._reserve_nodes(self._nodes_after_wave)
         choose_candidates(self._arena, self._search)
 
-    def _ranked_actions(self) -> list[int]:
-        """The root's children, the best first."""
-        arena, search, root = self._arena, self._search, self._root
-        winner = halving_winner(arena, search) if self.between_stages else NONE
-        arms = arena.arms[: score_children(arena, root, search["config"])]
-        children = arena.nodes[arms["source"]]
-        scores = children["noise"] + arms["logit"] + arms["bonus"]
-        enough = TRUSTED_SHARE * arms["visits"].max(where=children["verdict"] == 0, initial=0)
-        ranks = {
-            number: (certainty(root, child), number == winner, min(visits, enough), score)
-            for number, child, visits, score in zip(
-                arms["source"].tolist(), children, arms["visits"], scores, strict=True
-            )
-        }
-        # A tie goes to the older child, which has the higher prior.
-        return sorted(ranks, key=ranks.__getitem__)[::-1]
+    def _ranking(self) -> Ranking:
+        return rank_actions(self._arena, self._search, halved=self.between_stages)
 
     def _line(self, number: int, q_values: dict[str, float]) -> Line:
         path = [number]

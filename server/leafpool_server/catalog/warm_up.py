@@ -41,8 +41,8 @@ def warm_up(game: Game) -> None:
     if game.default_search == "gumbel":
         Searcher(game, evaluate).search([position, position])
         analyst = Analyst(game, evaluate)
-        for _ in range(2):  # the second goes on from the first one's tree
-            analyst.analyze(limits=Limits(nodes=64))
+        analyst.analyze(limits=Limits(depth=2))  # which ends in the middle of a stage
+        analyst.analyze(limits=Limits(nodes=64))  # which goes on from that tree
 
 
 def _first_decision(game: Game) -> Position:
