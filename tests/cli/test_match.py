@@ -22,11 +22,11 @@ def test_a_summary_for_people(server):
 def test_our_own_engine_as_an_outside_one_with_records(server, tmp_path):
     engine = shlex.join([sys.executable, "-m", "leafpool_server", "usi"])
     player = f"usi={engine},nodes=64,option.ReuseTree=false,option.Server={server.address}"
-    saves = "--records", tmp_path / "games.jsonl", "--kif", tmp_path / "kif"
+    saves = "--records", tmp_path / "new/games.jsonl", "--kif", tmp_path / "kif"
     flags = "--games=2", "--parallel=1", "--max-moves=40", "--json", "--server", server.address
     summary = json.loads(run("match", "shogi", player, "random", *flags, *saves).stdout)
     assert summary["rules"].keys() <= {"checkmate", "move_limit"}
-    games = list(read_records([tmp_path / "games.jsonl"]))
+    games = list(read_records([tmp_path / "new/games.jsonl"]))
     kifs = sorted((tmp_path / "kif").iterdir())
     assert [read_record(path)[1] for path in kifs] == [game["moves"] for game in games]
     assert len(games) == summary["games"] == 2

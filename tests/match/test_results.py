@@ -25,6 +25,10 @@ def game(pair, side_of_a, winner):
     }
 
 
+def changed(**fields):
+    return json.dumps({"leafpool_match": 1, **game(0, 0, 0), **fields})
+
+
 def test_a_summary_by_hand():
     summary = summarize(
         [game(0, 0, 0), game(1, 1, None), game(0, 1, 1), game(1, 0, 1), game(2, 0, 0)]
@@ -73,6 +77,12 @@ def test_records_come_back(tmp_path):
         ("[]", "not a record"),
         (json.dumps({"leafpool_match": 2}), "has format 2, and this release reads 1"),
         (json.dumps({"leafpool_match": 1, "game": "shogi"}), "has no decisions, moves"),
+        (changed(start=None, value="1"), "line 2 is damaged in its start, value$"),
+        (changed(moves=[4]), "damaged in its moves$"),
+        (changed(decisions=None), "damaged in its decisions$"),
+        (changed(decisions=[{"ply": 0}]), "damaged in its decisions$"),
+        (changed(decisions=[{"ply": 1, "mover": 0, "value": 0}]), "damaged in its decisions$"),
+        (changed(decisions=[{"ply": 0, "mover": -1, "value": 0}]), "damaged in its decisions$"),
     ],
 )
 def test_a_bad_record_is_named(tmp_path, line, message):

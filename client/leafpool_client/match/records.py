@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TextIO, TypedDict, cast
+from typing import Any, TextIO, TypedDict, cast
 
 from leafpool_client.match.errors import MatchError
 
@@ -63,4 +63,26 @@ def _record(line: bytes, where: str) -> GameRecord:
         raise MatchError(f"{where} has format {version}, and this release reads {FORMAT_VERSION}")
     if missing := GameRecord.__required_keys__ - fields.keys():
         raise MatchError(f"{where} has no {', '.join(sorted(missing))}")
+    if faulty := [name for name, fits in _fitness(fields).items() if not fits]:
+        raise MatchError(f"{where} is damaged in its {', '.join(faulty)}")
     return cast(GameRecord, fields)
+
+
+def _fitness(fields: dict[str, Any]) -> dict[str, bool]:
+    """Whether each field that a game is replayed or learned from can be used."""
+    moves, decisions = fields["moves"], fields["decisions"]
+    are_moves = isinstance(moves, list) and all(isinstance(move, str) for move in moves)
+    return {
+        "start": isinstance(fields["start"], str),
+        "moves": are_moves,
+        "value": isinstance(fields["value"], int | float),
+        "decisions": not are_moves
+        or (isinstance(decisions, list) and all(_is_decision(d, len(moves)) for d in decisions)),
+    }
+
+
+def _is_decision(fields: object, plies: int) -> bool:
+    match fields:
+        case {"ply": int(ply), "mover": int(0 | 1), "value": None | int() | float()}:
+            return 0 <= ply < plies
+    return False

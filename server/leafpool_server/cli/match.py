@@ -65,6 +65,8 @@ def match(
         if path and path.exists():
             raise CommandError(f"{path} already exists")
     try:
+        if records:
+            records.parent.mkdir(parents=True, exist_ok=True)
         entries = [read_contestant(game, text) for text in (a, b)]
         with contextlib.ExitStack() as stack:
             contestants = Contestants(stack, game, server, device)
