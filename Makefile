@@ -38,6 +38,7 @@ bench: .venv/.peers
 # All that needs a GPU. It installs nothing, so give it a PYTHON that has a CUDA build of torch.
 gpu: export PYTHONPATH := client:search:server$(PYTHONPATH:%=:%)
 gpu:
+	@$(PYTHON) -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "torch finds no GPU.")'
 	$(PYTHON) -m pytest -m gpu tests/models
 	$(PYTHON) -m benchmarks gpu
 

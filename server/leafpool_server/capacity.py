@@ -24,8 +24,8 @@ class Capacity:
         """Accept a job that needs `size` bytes, or raise the reason for refusing it."""
         if size > self.max_bytes:
             raise InvalidInputError(
-                f"config: this needs about {size // MEGABYTE} MB, which is over the server's "
-                f"limit of {self.max_bytes // MEGABYTE} MB; ask for fewer simulations"
+                f"this needs about {size // MEGABYTE} MB, which is over the server's "
+                f"limit of {self.max_bytes // MEGABYTE} MB; ask for fewer simulations or positions"
             )
         with self._lock:
             if self.jobs >= self.max_jobs:

@@ -34,6 +34,12 @@ def hosted(name, seconds=60):
     return WorkerGame(Recipe(f"support.faulty_games:{name}"), WorkerLimits(seconds, 512))
 
 
+@pytest.mark.parametrize("field", ["seconds", "memory_mb"])
+def test_a_limit_is_positive(field):
+    with pytest.raises(InvalidInputError, match=f"{field}: -1 is not above 0"):
+        WorkerLimits(**{field: -1})
+
+
 @pytest.fixture(scope="module")
 def games():
     games = {name: hosted(name) for name in ("Race", "DiceRace")}

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, NamedTuple
 
-from leafpool_search.errors import GameError, LeafpoolError
+from leafpool_search.errors import GameError, InvalidInputError, LeafpoolError
 
 NO_ROOT = -1
 MARK_BYTES = 8
@@ -28,6 +28,11 @@ class WorkerLimits:
 
     seconds: float = 10.0  # for one step of one search, or to read one position
     memory_mb: int = 2048  # on Linux
+
+    def __post_init__(self) -> None:
+        for field, value in vars(self).items():
+            if not value > 0:  # NaN fails too
+                raise InvalidInputError(f"{field}: {value} is not above 0")
 
 
 class Recipe(NamedTuple):
