@@ -8,6 +8,7 @@ import pytest
 
 from leafpool_client.selfplay import shard_paths
 from support.ports import refusing_address
+from support.ray_cluster import ray_cluster
 from support.selfplay import games_in, played, refusal, start_selfplay
 from support.server import eventually
 
@@ -26,32 +27,20 @@ RAY_ENVIRONMENT = {
 def cluster(monkeypatch):
     for name, value in RAY_ENVIRONMENT.items():
         monkeypatch.setenv(name, value)
-    from ray.cluster_utils import Cluster  # Ray reads the variables when it is imported
-
-    # Even with the dashboard and the statistics off, this process would ask the metadata
-    # services of three clouds where it runs, and tell Ray's makers that statistics are off.
-    monkeypatch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
-    node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "include_dashboard": False}
     with tempfile.TemporaryDirectory() as folder:  # `tmp_path` is too long for a socket's name
         monkeypatch.setenv("RAY_TMPDIR", folder)
-        cluster = Cluster()
-        try:
-            cluster.add_node(no_monitor=True, include_log_monitor=False, **node)
-            cluster.add_node(**node)
+        with ray_cluster() as cluster:
             yield cluster
-        finally:
-            cluster.shutdown()
 
 
 def test_the_games_of_a_dead_node_are_played_again(cluster, server, tmp_path):
     run = ("connect_four", "--games", 60, "--shard-games", 10)
-    (worker,) = cluster.worker_nodes
     on_ray = ("--ray", cluster.address, "--model", "uniform")
     with start_selfplay(tmp_path / "ray", *run, *on_ray) as command:
         try:
             eventually(lambda: shard_paths(tmp_path / "ray") or command.poll() is not None)
             # Ranges are still waiting, so each node is at work on one.
-            cluster.remove_node(worker, allow_graceful=False)
+            cluster.kill_worker()
             errors = command.communicate()[1]
         finally:
             command.kill()
