@@ -63,22 +63,22 @@ def _record(line: bytes, where: str) -> GameRecord:
         raise MatchError(f"{where} has format {version}, and this release reads {FORMAT_VERSION}")
     if missing := GameRecord.__required_keys__ - fields.keys():
         raise MatchError(f"{where} has no {', '.join(sorted(missing))}")
-    if faulty := [name for name, fits in _fitness(fields).items() if not fits]:
-        raise MatchError(f"{where} is damaged in its {', '.join(faulty)}")
+    if damaged := ", ".join(_damaged_fields(fields)):
+        raise MatchError(f"{where} is damaged in its {damaged}")
     return cast(GameRecord, fields)
 
 
-def _fitness(fields: dict[str, Any]) -> dict[str, bool]:
-    """Whether each field that a game is replayed or learned from can be used."""
+def _damaged_fields(fields: dict[str, Any]) -> Iterator[str]:
+    """Among those that a game is replayed or learned from."""
     moves, decisions = fields["moves"], fields["decisions"]
-    are_moves = isinstance(moves, list) and all(isinstance(move, str) for move in moves)
-    return {
-        "start": isinstance(fields["start"], str),
-        "moves": are_moves,
-        "value": isinstance(fields["value"], int | float),
-        "decisions": not are_moves
-        or (isinstance(decisions, list) and all(_is_decision(d, len(moves)) for d in decisions)),
-    }
+    if not isinstance(fields["start"], str):
+        yield "start"
+    if not isinstance(fields["value"], int | float):
+        yield "value"
+    if not isinstance(moves, list) or not all(isinstance(move, str) for move in moves):
+        yield "moves"
+    elif not isinstance(decisions, list) or not all(_is_decision(d, len(moves)) for d in decisions):
+        yield "decisions"
 
 
 def _is_decision(fields: object, plies: int) -> bool:

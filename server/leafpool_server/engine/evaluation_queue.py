@@ -146,11 +146,8 @@ class TensorQueue(_Queue[Leaves, Evaluations]):
     def _decode(
         self, wave: EvaluationWave[Leaves, Evaluations], evaluations: Evaluations
     ) -> list[list[Evaluations]]:
-        offsets, logits, values = wave.leaves.offsets, evaluations.logits, evaluations.values
-        return [
-            [Evaluations(logits[offsets[place.start] : offsets[place.stop]], values[place])]
-            for _, _, place in wave.parts
-        ]
+        parts = [wave.leaves.between(place.start, place.stop) for _, _, place in wave.parts]
+        return [[piece] for piece in evaluations.split(parts)]
 
 
 class PositionQueue(_Queue[list[Position], Assessment]):
