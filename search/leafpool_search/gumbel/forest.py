@@ -94,7 +94,8 @@ class GumbelForest(Forest):
         self._states.release(roots.tolist())
 
     def _make_room(self, steps: int) -> None:
-        self._room, self._steps, self._rows = steps, np.empty(steps, STEP), np.empty(steps, INT)
+        # Zeroed, since plug-ins read each step's seed, which `descend` does not write.
+        self._room, self._steps, self._rows = steps, np.zeros(steps, STEP), np.empty(steps, INT)
 
     def _reserve_nodes(self, count: int) -> None:
         if (blocks := count // BLOCK + 1) >= len(self._arena.block_pool):
