@@ -34,11 +34,11 @@ def evaluation(numbers):
 async def saturate(engine):
     """Fill the model's queue, so that all jobs started next meet at the batch after `release`."""
     blocker = start(engine, evaluation(range(200, 201 + engine.model.max_batch)))
-    batches = [await engine.model.next(), await engine.model.next()]
+    first, second = await engine.model.next(), await engine.model.next()
 
     def release():
-        for batch in batches:
-            batch.answer()
+        second.answer()  # the engine takes batches in order, so it finds both ready at once
+        first.answer()
 
     return blocker, release
 

@@ -61,8 +61,8 @@ class Share(NamedTuple):
 @dataclass(slots=True)
 class _Lane:
     source: Source
+    served_at: int  # a new lane counts as just served, or a stream of them would starve the rest
     left_out: bool = False  # of the last batch, in whole or part
-    served_at: int = 0
     grew_large: bool = False
 
 
@@ -88,7 +88,8 @@ class Lanes:
             self.arrived += sum([1 if isinstance(job, Job) else len(job.rows) for job in jobs])
         for kind, alike in by_kind.items():
             if (lane := self._lanes.get((share, kind))) is None:
-                lane = self._lanes[share, kind] = _Lane(self._source(kind, alike[0]))
+                source = self._source(kind, alike[0])
+                lane = self._lanes[share, kind] = _Lane(source, served_at=self._batches)
             lane.source.admit(alike)
             lane.grew_large |= bytes_in_use > MAX_IDLE_BYTES
 
@@ -135,6 +136,9 @@ class Lanes:
                 if rows := len(wave.leaves):
                     room -= rows
                     demands.append(Demand(lane.source, wave))
+        # If the last lane was not hungry after all, nobody has been offered what it left.
+        if room > 0 and (hungry := list(filter(_LEFT_OUT, lanes))) and not lanes[-1].left_out:
+            return self._share_out(hungry, room, demands)
         return room
 
     def _source(self, kind: Hashable, job: AnyJob) -> Source:
