@@ -19,3 +19,5 @@ with open(log, "a", buffering=1) as heard:
                 if move != "hang":
                     print("info multipv 1 score cp 600\ninfo multipv 2 score mate -2")
                     print(f"bestmove {move} ponder 1a1b", flush=True)
+                if move == "resign" and "leave" in script:
+                    break

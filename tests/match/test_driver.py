@@ -101,6 +101,12 @@ def test_an_engine_that_hangs_loses_on_time_and_is_replaced(client, engine, tmp_
     assert (tmp_path / "log").read_text().split().count("usi") == 2
 
 
+def test_an_engine_that_ends_between_games_is_replaced(client, engine, tmp_path):
+    match = Match(client, "shogi", engine("resign leave"), RandomPlayer(), [Opening()])
+    assert [game["rule"] for game in in_order(match, parallel=1)] == ["resignation"] * 2
+    assert (tmp_path / "log").read_text().split().count("usi") == 2
+
+
 def test_what_an_engine_is_told(client, engine, tmp_path):
     player = engine("2g2f resign", UsiLimits(time=60, increment=2), Threads="1")
     opening = Opening("", ("7g7f", "3c3d"))

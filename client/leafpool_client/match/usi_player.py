@@ -92,18 +92,16 @@ class UsiPlayer(Player):
             self._idle.pop().close()
 
     def _ready_engine(self, owner: contextlib.ExitStack) -> EngineProcess:
-        try:
-            engine = owner.enter_context(self._idle.pop())
-        except IndexError:
-            engine = owner.enter_context(EngineProcess(self._command))
-            engine.send("usi")
-            engine.read_until("usiok", START_SECONDS)
-            for name, value in self._options.items():
-                engine.send(f"setoption name {name} value {value}")
-        engine.send("isready")
-        engine.read_until("readyok", START_SECONDS)
-        engine.send("usinewgame")
-        return engine
+        # None may be idle, or the one that is may have failed since its last move.
+        with contextlib.suppress(IndexError, EOFError, TimeoutError):
+            return _new_game(owner.enter_context(self._idle.pop()))
+        owner.close()
+        engine = owner.enter_context(EngineProcess(self._command))
+        engine.send("usi")
+        engine.read_until("usiok", START_SECONDS)
+        for name, value in self._options.items():
+            engine.send(f"setoption name {name} value {value}")
+        return _new_game(engine)
 
 
 class _EngineSeat:
@@ -125,6 +123,13 @@ class _EngineSeat:
         if action == "resign":
             raise ForfeitError("resignation")
         return Choice(action, _last_value(infos))
+
+
+def _new_game(engine: EngineProcess) -> EngineProcess:
+    engine.send("isready")
+    engine.read_until("readyok", START_SECONDS)
+    engine.send("usinewgame")
+    return engine
 
 
 def _last_value(infos: Sequence[str]) -> float | None:
