@@ -32,6 +32,7 @@ from leafpool_search.result import SearchResult, SearchStats, shortcut_result
 from leafpool_search.seeds import fresh_seed
 
 FREE, READY, WAITING, DONE = range(4)
+NO_CEILING = 2**31
 
 # The fields that start every algorithm's record of a search.
 SEARCH_FIELDS: dict[str, Any] = {
@@ -81,9 +82,9 @@ class Wave:
     left_out: bool  # some search was ready, and did not fit
 
     @staticmethod
-    def empty(game: Game) -> "Wave":
+    def empty(game: Game, left_out: bool = False) -> "Wave":
         no_rows = np.zeros(0, np.int32)
-        return Wave(Leaves.empty(game.layout), no_rows, no_rows, left_out=False)
+        return Wave(Leaves.empty(game.layout), no_rows, no_rows, left_out)
 
 
 class Forest(abc.ABC):
@@ -96,7 +97,6 @@ class Forest(abc.ABC):
         self._jobs: dict[int, Job] = {}
         self._free_rows: list[int] = []
         self._shortcuts: list[Job] = []
-        self._no_wave = Wave.empty(game)
 
     def __len__(self) -> int:
         """The number of jobs that were admitted and not yet harvested."""
@@ -116,10 +116,11 @@ class Forest(abc.ABC):
             self._plant(rows, seeds, searching)
 
     @abc.abstractmethod
-    def gather(self, limit: int) -> Wave:
+    def gather(self, limit: int, ceiling: int = NO_CEILING) -> Wave:
         """Advance the ready searches in turn, until they want `limit` leaves.
 
         One search's leaves are never split, so a wave of one search may be over the limit.
+        It waits for a later wave if it would be over `ceiling` too.
         """
 
     def deliver(self, wave: Wave, evaluations: Evaluations) -> None:

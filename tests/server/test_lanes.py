@@ -2,10 +2,12 @@
 
 import collections
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leafpool_search import load_game
+from leafpool_search import GumbelConfig, ISMCTSConfig, load_game, uniform
+from leafpool_search.forest import Job
 from leafpool_server.capacity import Capacity
 from leafpool_server.engine import PositionJob, Share
 from leafpool_server.engine.kept_trees import KeptTrees
@@ -14,18 +16,21 @@ from leafpool_server.engine.lanes import Lanes
 GAME = load_game("connect_four")
 
 
+def new_lanes(game):
+    return Lanes(game, KeptTrees(game, 1, Capacity(1000, 2**30), post=None))
+
+
 class Clients:
     """Evaluations that the model never answers, so that each lane stays after its last row."""
 
-    def __init__(self):
-        trees = KeptTrees(GAME, 1, Capacity(1000, 2**30), post=None)
-        self._lanes, self._client_of = Lanes(GAME, trees), {}
+    def __init__(self, background=False):
+        self._lanes, self._client_of, self._background = new_lanes(GAME), {}, background
 
     def ask(self, **rows_by_client):
         for client, rows in rows_by_client.items():
             job = PositionJob([GAME.position()] * rows)
             self._client_of[job] = client
-            self._lanes.admit(Share(client=client), [job], bytes_in_use=0)
+            self._lanes.admit(Share(self._background, client), [job], bytes_in_use=0)
 
     def batch(self, room):
         rows = collections.Counter()
@@ -60,15 +65,59 @@ def test_a_stream_of_new_clients_starves_no_old_one():
     assert served >= 3
 
 
+@pytest.mark.parametrize(("background", "room"), [(False, 4), (True, 16), (True, 18)])
+@pytest.mark.parametrize("count", [5, 7])
+def test_clients_that_take_turns_get_equal_shares(background, room, count):
+    clients = Clients(background)
+    clients.ask(**dict.fromkeys("abcdefg"[:count], 500))
+    batches = [clients.batch(room) for _ in range(50)]
+    assert max(map(len, batches)) == 4
+    totals = sum(batches, collections.Counter()).values()
+    assert len(totals) == count
+    assert max(totals) - min(totals) <= room / 2
+
+
 ARRIVALS = st.dictionaries(st.sampled_from("abcdef"), st.integers(1, 20))
 
 
-@given(st.lists(ARRIVALS, max_size=8), st.integers(1, 24))
-def test_a_batch_is_full_while_rows_wait(arrivals, room):
-    clients, waiting = Clients(), 0
+@given(st.lists(ARRIVALS, max_size=8), st.integers(1, 24), st.booleans())
+def test_a_batch_is_full_while_rows_wait(arrivals, room, background):
+    clients, waiting = Clients(background), 0
     for rows_by_client in arrivals:
         clients.ask(**rows_by_client)
         waiting += sum(rows_by_client.values())
         size = clients.batch(room).total()
         assert size == min(room, waiting)
         waiting -= size
+
+
+def after_their_roots(game, configs):
+    """Lanes with a search each."""
+    game = load_game(game)
+    lanes = new_lanes(game)
+    for client, config in enumerate(configs):
+        lanes.admit(Share(client=client), [Job(game.position(), config, 0)], 0)
+    for demand in lanes.gather(len(configs)):
+        demand.source.deliver(demand.wave, uniform(demand.wave.leaves))
+    return lanes
+
+
+def widths(lanes, room):
+    return [len(demand.wave.leaves) for demand in lanes.gather(room)]
+
+
+def test_a_sweep_that_does_not_fit_waits_for_the_next_batch():
+    lanes = after_their_roots("shogi", [GumbelConfig()] * 3)
+    assert (widths(lanes, 40), lanes.left_out) == ([16, 16], True)
+    assert (widths(lanes, 40), lanes.left_out) == ([16], False)
+
+
+def test_an_ismcts_batch_that_does_not_fit_waits_for_the_next_batch():
+    lanes = after_their_roots("connect_four", [ISMCTSConfig(leaf_batch=6)] * 2)
+    assert (len(widths(lanes, 8)), lanes.left_out) == (1, True)
+    assert (len(widths(lanes, 8)), lanes.left_out) == (1, False)
+
+
+def test_a_search_wider_than_a_batch_gets_one_to_itself():
+    lanes = after_their_roots("shogi", [GumbelConfig(leaf_batch=1), GumbelConfig()])
+    assert [widths(lanes, 8), widths(lanes, 8)] == [[1], [16]]

@@ -11,7 +11,7 @@ from typing import Protocol
 from leafpool_search.anytime.job import MAX_NODES, AnytimeJob
 from leafpool_search.config import MAX_LEAF_BATCH, MAX_SIMULATIONS
 from leafpool_search.errors import LeafpoolError
-from leafpool_search.forest import Wave
+from leafpool_search.forest import NO_CEILING, Wave
 from leafpool_search.game import Game, StopReason
 from leafpool_search.gumbel.stages import GumbelStages
 from leafpool_search.ismcts.config import ISMCTSConfig
@@ -74,7 +74,8 @@ class AnytimeSearch:
             self._reused = 0
             self._stages = _new_stages(job)
 
-    def gather(self, limit: int) -> Wave:
+    def gather(self, limit: int, ceiling: int = NO_CEILING) -> Wave:
+        """The search decides the width of its wave, whatever room there is."""
         job, stages = self._job, self._stages
         if job is None or stages is None or job.result is not None or self._waiting:
             return self._no_wave

@@ -6,7 +6,7 @@ import numpy as np
 
 from leafpool_search.compiled import INT, Floats, Ints, Words, grown
 from leafpool_search.config import MAX_LEAF_BATCH
-from leafpool_search.forest import Answers, Forest, Job, Wave
+from leafpool_search.forest import NO_CEILING, Answers, Forest, Job, Wave
 from leafpool_search.game import Game
 from leafpool_search.gumbel import waves
 from leafpool_search.gumbel.report import count_moves, write_report
@@ -39,18 +39,19 @@ class GumbelForest(Forest):
         self._nodes_promised = 0
         self._pages_taken = 0
         self._next_row = 0
+        self._no_waves = {left_out: Wave.empty(game, left_out) for left_out in (False, True)}
         self._make_room(max(MAX_LEAF_BATCH, game.max_legal_actions))  # for any one search's wave
 
-    def gather(self, limit: int) -> Wave:
+    def gather(self, limit: int, ceiling: int = NO_CEILING) -> Wave:
         if limit > self._room:
             self._make_room(limit)
         searches, rows = self._searches, self._rows
 
         count, left_out, self._next_row = waves.descend(
-            self._arena, searches, self._next_row, limit, self._steps, rows
+            self._arena, searches, self._next_row, limit, ceiling, self._steps, rows
         )
         if count == 0:
-            return self._no_wave
+            return self._no_waves[left_out]
         steps = self._steps[:count]
         observations, legal = self._states.step(steps)
 

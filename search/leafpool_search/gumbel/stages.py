@@ -7,7 +7,7 @@ import numpy as np
 
 from leafpool_search.compiled import Ints, Record
 from leafpool_search.errors import EvaluationError
-from leafpool_search.forest import DONE, READY, Job, Wave, begin
+from leafpool_search.forest import DONE, NO_CEILING, READY, Job, Wave, begin
 from leafpool_search.gumbel.forest import GumbelForest
 from leafpool_search.gumbel.proof import verdict_of_move
 from leafpool_search.gumbel.ranking import Ranking, policy_and_value, rank_actions
@@ -61,9 +61,9 @@ class GumbelStages(GumbelForest, Stages):
             self._choose_candidates()
             search["phase"] = READY if simulations else DONE
 
-    def gather(self, limit: int = 1) -> Wave:
+    def gather(self, limit: int = 1, ceiling: int = NO_CEILING) -> Wave:
         self._reserve_nodes(self._nodes_after_wave)
-        wave = super().gather(limit)
+        wave = super().gather(limit, ceiling)
         self._raise_failure()
         return wave
 

@@ -44,7 +44,13 @@ def uproot(arena: Arena, searches: Records, rows: Ints, roots: Ints) -> tuple[in
 
 @entry_point
 def descend(
-    arena: Arena, searches: Records, first_row: int, limit: int, steps: Records, rows: Ints
+    arena: Arena,
+    searches: Records,
+    first_row: int,
+    limit: int,
+    ceiling: int,
+    steps: Records,
+    rows: Ints,
 ) -> tuple[int, bool, int]:
     """Start a wave of simulations in each ready search, from `first_row` on and round.
 
@@ -59,7 +65,7 @@ def descend(
             continue
         at_root = arena.nodes[search.root].status == NEW
         width = 1 if at_root else _wave_width(search)
-        if count > 0 and count + width > limit:
+        if count + width > (limit if count else ceiling):
             return count, True, row
         search.phase = WAITING
         for _ in range(width):

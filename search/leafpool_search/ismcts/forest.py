@@ -8,7 +8,7 @@ import numpy as np
 from leafpool_search.compiled import Floats, Ints, Words, grown, opaque
 from leafpool_search.config import MAX_LEAF_BATCH, SearchConfig
 from leafpool_search.errors import EvaluationError, GameError
-from leafpool_search.forest import DONE, Answers, Forest, Job, Wave
+from leafpool_search.forest import DONE, NO_CEILING, Answers, Forest, Job, Wave
 from leafpool_search.game import Game
 from leafpool_search.improvement import ARM
 from leafpool_search.ismcts import memory, waves
@@ -50,14 +50,14 @@ class IsmctsForest(Forest):
         self._next_row = 0
         self._walk = Walk(np.zeros(0, STEP), np.zeros(0, np.int32))
 
-    def gather(self, limit: int) -> Wave:
+    def gather(self, limit: int, ceiling: int = NO_CEILING) -> Wave:
         """Run one leaf batch of each search: at most `limit` simulations of `max_depth` plies."""
         widest = max(limit, MAX_LEAF_BATCH)
         if len(self._walk.plies) < widest:
             self._walk = Walk(np.zeros(widest, STEP), np.zeros(widest, np.int32))
         self._reserve(plies=2 * widest)  # a simulation may also start a world to be reused
         count, left_out = waves.launch(
-            self._arena, self._searches, self._next_row, limit, self._walk
+            self._arena, self._searches, self._next_row, limit, ceiling, self._walk
         )
         self._next_row = max(left_out, 0)
 

@@ -64,7 +64,7 @@ def uproot(arena: Arena, searches: Records, rows: Ints) -> None:
 
 @entry_point
 def launch(
-    arena: Arena, searches: Records, first_row: int, limit: int, walk: Walk
+    arena: Arena, searches: Records, first_row: int, limit: int, ceiling: int, walk: Walk
 ) -> tuple[int, int]:
     """Start a batch of simulations in each ready search, from `first_row` on and round.
 
@@ -78,7 +78,7 @@ def launch(
             continue
         at_root = search.root_node == NONE
         width = 1 if at_root else min(search.config.width, search.round_end - search.simulations)
-        if count > 0 and count + width > limit:
+        if count + width > (limit if count else ceiling):
             return count, row
         search.phase = WAITING
         for _ in range(width):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from leafpool_search import EvaluationError, Leaves
 from leafpool_search.cache import EvaluationCache, Lookup
-from leafpool_server.engine.lanes import Demand
+from leafpool_server.engine.dealer import Demand
 from leafpool_server.models import Model
 
 logger = logging.getLogger(__name__)

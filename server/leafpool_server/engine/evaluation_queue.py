@@ -85,7 +85,7 @@ class _Queue(abc.ABC, Generic[_Rows, _Answer]):
         self._waiting += jobs
         self._count += len(jobs)
 
-    def gather(self, limit: int) -> EvaluationWave[_Rows, _Answer]:
+    def gather(self, limit: int, ceiling: int) -> EvaluationWave[_Rows, _Answer]:
         parts, taken = [], 0
         while self._waiting and taken < limit:
             job = self._waiting.popleft()
