@@ -33,6 +33,12 @@ STATUS_CODES = (
 )
 
 
+def without_frames(error: LeafpoolError) -> LeafpoolError:
+    """For an error that is stored: its frames would hold the whole request in a reference cycle."""
+    error.__traceback__ = error.__context__ = error.__cause__ = None
+    return error
+
+
 def status_code(error: Exception) -> grpc.StatusCode:
     codes = (code for kind, code in _CODES.items() if isinstance(error, kind))
     return next(codes, grpc.StatusCode.INTERNAL)

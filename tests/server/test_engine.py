@@ -1,6 +1,7 @@
 """The queue, batch by batch."""
 
 import asyncio
+import weakref
 
 import numpy as np
 import pytest
@@ -214,6 +215,14 @@ async def test_a_full_server_refuses_and_recovers(capacity):
         await engine.model.answer_until(task)
         await engine.model.answer_until(start(engine, retried := search(2)))
         assert_as_if_alone(retried)
+
+
+async def test_a_refused_job_is_freed_without_the_cycle_collector():
+    async with gated_engine(capacity=Capacity(0, 2**30)) as engine:
+        await start(engine, job := evaluation([0]))
+        assert isinstance(job.result, OverloadedError)
+        job = weakref.ref(job)
+        assert job() is None
 
 
 async def test_a_search_that_can_never_fit_is_invalid():

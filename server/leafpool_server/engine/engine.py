@@ -26,7 +26,7 @@ from leafpool_server.engine.intake import Intake
 from leafpool_server.engine.kept_trees import KeptTrees
 from leafpool_server.engine.lanes import AnyJob, Lanes, Share
 from leafpool_server.engine.room import Room
-from leafpool_server.errors import AbandonedError, StoppedError
+from leafpool_server.errors import AbandonedError, StoppedError, without_frames
 from leafpool_server.metrics import EngineMetrics
 from leafpool_server.models import Model
 from leafpool_server.settings import MEGABYTE
@@ -90,7 +90,7 @@ class Engine:
                     raise StoppedError("the server is stopping")
                 self._capacity.take(size)
             except LeafpoolError as refusal:
-                job.result = refusal
+                job.result = without_frames(refusal)
             else:
                 accepted.append(job)
                 total += size

@@ -8,7 +8,7 @@ from leafpool_search import InvalidInputError, LeafpoolError
 from leafpool_search.anytime import AnytimeJob
 from leafpool_search.forest import Job
 from leafpool_server.catalog import Catalog, ServedModel
-from leafpool_server.errors import status_code
+from leafpool_server.errors import status_code, without_frames
 from leafpool_server.rpc.configs import read_plan
 from leafpool_server.rpc.offloading import offloaded
 from leafpool_server.rpc.positions import read_position
@@ -53,7 +53,7 @@ async def read_batch(
         try:
             thread = await catalog.prepare(game)
         except LeafpoolError as error:
-            searches.update(dict.fromkeys(requests, error))
+            searches.update(dict.fromkeys(requests, without_frames(error)))
         else:
             searches.update(await offloaded(thread or large, _read_each, catalog, requests))
     return [searches[place] for place in range(count)]
@@ -67,7 +67,7 @@ def _read_each(
         try:
             searches[place] = read_search(catalog, request)
         except LeafpoolError as error:
-            searches[place] = error
+            searches[place] = without_frames(error)
     return searches
 
 
