@@ -20,6 +20,17 @@ from leafpool_search import load_game
 WARM_UP_SECONDS = 10
 WINDOW_SECONDS = 15
 OPENINGS, TABLES = 4096, 256  # as many tables as one call has by default
+SEEDS = 10**5
+# Channels of one process would share a connection, and so one share of the batches.
+OWN_CONNECTION = (*CHANNEL_OPTIONS, ("grpc.use_local_subchannel_pool", 1))
+
+
+class Fleet(NamedTuple):
+    clients: int = 1
+    games_each: int | None = None  # at once; the server's default if None
+
+
+ONE_CLIENT = Fleet()
 
 
 class Rates(NamedTuple):
@@ -29,30 +40,40 @@ class Rates(NamedTuple):
 
 
 @contextlib.contextmanager
-def playing(address: str, game: str) -> Iterator[None]:
-    requests, callers = _requests(game)
-    with (
-        ThreadPoolExecutor(callers) as pool,
-        grpc.insecure_channel(address, CHANNEL_OPTIONS) as channel,
-    ):
-        stub = LeafpoolServiceStub(channel)
+def playing(address: str, game: str, fleet: Fleet = ONE_CLIENT) -> Iterator[None]:
+    requests, calls = _requests(game, fleet)
+    with ThreadPoolExecutor(calls) as pool, contextlib.ExitStack() as channels:
+        stubs = [
+            LeafpoolServiceStub(
+                channels.enter_context(grpc.insecure_channel(address, OWN_CONNECTION))
+            )
+            for _ in range(fleet.clients)
+        ]
 
-        def play() -> None:  # until the channel closes
+        def play(stub: LeafpoolServiceStub) -> None:  # until the channel closes
             for request in requests:
                 collections.deque(stub.SelfPlay(request), maxlen=0)
 
-        fleet = [pool.submit(play) for _ in range(callers)]
+        callers = [pool.submit(play, stubs[call % fleet.clients]) for call in range(calls)]
         time.sleep(WARM_UP_SECONDS)
         yield
-        for caller in fleet:
+        for caller in callers:
             if caller.done():
                 raise RuntimeError("self-play ended early") from caller.exception()
 
 
-def _requests(game: str) -> tuple[Iterator[SelfPlayRequest], int]:
+def _requests(game: str, fleet: Fleet) -> tuple[Iterator[SelfPlayRequest], int]:
     """And how many to have under way at once."""
     if game == "shogi":
-        return iter([SelfPlayRequest(position=position(game), seeds=range(10**5))]), 1
+        requests = [
+            SelfPlayRequest(
+                position=position(game),
+                seeds=range(client, SEEDS, fleet.clients),
+                parallel_games=fleet.games_each,
+            )
+            for client in range(fleet.clients)
+        ]
+        return iter(requests), fleet.clients
     # From the empty board a trained network plays the same few games, all out of the cache.
     (openings,) = mid_game_batches(load_game(game), OPENINGS, seed=0)
     return iter(
@@ -60,9 +81,9 @@ def _requests(game: str) -> tuple[Iterator[SelfPlayRequest], int]:
     ), TABLES
 
 
-def rates(server: Served, game: str) -> Rates:
+def rates(server: Served, game: str, fleet: Fleet = ONE_CLIENT) -> Rates:
     names = ("simulations_total", "batch_size_sum", "model_batch_seconds_sum")
-    with playing(server.address, game):
+    with playing(server.address, game, fleet):
         before, started = server.metrics(*names), time.perf_counter()
         time.sleep(WINDOW_SECONDS)
         after, seconds = server.metrics(*names), time.perf_counter() - started

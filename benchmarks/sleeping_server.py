@@ -1,5 +1,6 @@
 """`leafpool serve` with a model that only sleeps, for as long as a GPU would take."""
 
+import math
 import os
 import time
 from collections.abc import Sequence
@@ -28,8 +29,9 @@ class SleepingModel(Model):
         self._noise = np.random.default_rng(0).uniform(-1, 1, 2**20).astype(np.float32)
 
     def submit(self, parts: Sequence[Leaves]) -> Future[list[Evaluations]]:
+        passes = math.ceil(sum(map(len, parts)) / self.max_batch)  # none is quicker than a full one
+        seconds = passes * self.max_batch / self._rate
         # As on a device, a queued batch starts the moment that the last one ends.
-        seconds = max(self.max_batch, sum(map(len, parts))) / self._rate
         self._free_at = max(self._free_at, time.perf_counter()) + seconds
         return self._thread.submit(self._answer, parts, self._free_at)
 
