@@ -280,3 +280,14 @@ async def test_more_lanes_than_a_batch_holds_take_turns():
         shares = [await sizes_by_client(engine, jobs) for _ in range(6)]
         assert np.sum(shares, axis=0).tolist() == [2] * 6
         await engine.model.answer_until(blocker, *tasks)
+
+
+@pytest.mark.parametrize("background", [False, True])
+async def test_a_fleet_stays_within_the_batch_and_changes_no_result(background):
+    async with gated_engine(max_batch=24) as engine:
+        jobs = [search(number) for number in range(18)] + [evaluation(range(20, 90))]
+        shares = [{"client": i % 7, "background": background} for i in range(len(jobs))]
+        tasks = [start(engine, job, **share) for job, share in zip(jobs, shares, strict=True)]
+        assert max(await engine.model.answer_until(*tasks)) <= 24
+        for job in jobs:
+            assert_as_if_alone(job)
