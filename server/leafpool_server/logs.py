@@ -38,8 +38,14 @@ def start_logging(level: str, style: LogFormat) -> None:
     # Not the root logger: at debug level numba logs every instruction that it compiles.
     logger = logging.getLogger("leafpool_server")
     logger.setLevel(level)
+    logging.getLogger("grpc._cython.cygrpc").addFilter(_is_not_an_unsent_reply)
     logging.captureWarnings(True)
     sys.excepthook = lambda *error: logger.critical("the server has failed", exc_info=error)
+
+
+def _is_not_an_unsent_reply(record: logging.LogRecord) -> bool:
+    """gRPC logs an error if a call ends just as it sends the reply, which is no one's fault."""
+    return not (record.exc_info and str(record.exc_info[1]).startswith('Failed "execute_batch"'))
 
 
 class JsonFormatter(logging.Formatter):

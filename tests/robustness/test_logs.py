@@ -128,3 +128,14 @@ def test_the_log_goes_on_after_a_write_has_failed(tmp_path):
         os.dup2(writable.fileno(), unwritable.fileno())
         handler.handle(logging.makeLogRecord({"msg": "written"}))
         eventually(lambda: path.read_text().endswith("written\n"), timeout=10)
+
+
+def test_clients_that_leave_as_their_replies_are_sent_cause_no_error(faulty):
+    request = pb.InspectRequest(position=position("connect_four"))
+    before = len(faulty.records)
+    for _ in range(20):
+        calls = [faulty.stub.Inspect.future(request, timeout=n / 20_000) for n in range(200)]
+        for call in calls:
+            call.code()
+    record_of(faulty, lambda: faulty.stub.Search.future(search_request("no_such_game")).code())
+    assert [each for each in faulty.records[before:] if each["level"] == "error"] == []
