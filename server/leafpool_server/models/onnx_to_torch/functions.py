@@ -19,6 +19,8 @@ def shape(x: Tensor) -> Tensor:
 
 def fill(values: Any, like: Tensor) -> Tensor:
     """Put a few numbers on the device as arguments of kernels, which a CUDA graph can capture."""
+    if values == []:
+        return like.new_empty(0, dtype=torch.int64)
     if isinstance(values, list):
         return torch.stack([fill(value, like) for value in values])
     return like.new_full((), values, dtype=_dtype(values, like))

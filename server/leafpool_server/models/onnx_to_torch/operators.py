@@ -125,7 +125,7 @@ def _layer_norm(op: Operation, function: Function, *bias: Value | None) -> Value
 
 
 def _gemm(op: Operation) -> Value:
-    x = op.call(torch.t, op[0]) if op.attribute("transA") else op[0]
+    x = op.call(torch.transpose, op[0], -1, -2) if op.attribute("transA") else op[0]
     weight = op[1] if op.attribute("transB") else op.call(torch.t, op[1])
     bias = op.optional(2)
     if (alpha := op.attribute("alpha", 1.0)) != 1:
