@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,12 @@ from support.ports import refusing_address
 from support.server import ServerProcess, eventually
 
 SHOGI_ALONE = ("--game", "shogi", "--model", "shogi=uniform")
+# Real warnings depend on the machine, so this server's model is given one.
+SERVE_WITH_A_WARNING = (
+    "from leafpool_server.models.uniform import UniformModel; "
+    "UniformModel.warnings = ('The GPU is asleep.',); "
+    "from leafpool_server.cli import app; app()"
+)
 
 
 def children(pid):
@@ -34,7 +41,7 @@ def test_the_life_of_the_engine_s_own_server(start, tmp_path):
     assert "no such 棋譜.onnx: no such file" in complaint
 
     gui.set(ModelFile="uniform")
-    assert gui.pending() == ["info string model uniform"]
+    assert gui.pending()[0] == "info string model uniform"
     assert gui.go("sfen 4k4/9/4P4/9/9/9/9/9/9 b G", "mate 60000", "checkmate")[-1].endswith("G*5b")
 
     gui.go("startpos", "infinite", until="info depth")
@@ -46,6 +53,25 @@ def test_the_life_of_the_engine_s_own_server(start, tmp_path):
     (server,) = children(gui.process.pid)
     gui.process.kill()
     eventually(lambda: has_ended(server))
+
+
+def test_precision_and_calibration_start_the_server_again(start, tmp_path):
+    gui = start("--model", "uniform", "--precision", "float32")
+    assert gui.pending()[0] == "info string model uniform"
+    gui.set(Precision="int4")
+    assert "not ready: precision: 'int4'" in gui.pending()[0]
+    gui.set(Precision="float32")
+    assert gui.pending()[0] == "info string model uniform"
+    gui.set(Calibration=tmp_path)
+    (complaint,) = gui.pending()
+    assert "int8" in complaint
+
+
+def test_a_shared_server_s_warnings_reach_the_gui(start):
+    command = (sys.executable, "-c", SERVE_WITH_A_WARNING, "serve")
+    with ServerProcess(*SHOGI_ALONE, command=command) as server:
+        _, _, warning = start("--server", server.address).pending()
+    assert warning == "info string warning: The GPU is asleep."
 
 
 def test_an_absent_server_is_no_hang(start):

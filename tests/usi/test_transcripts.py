@@ -44,7 +44,9 @@ def test_the_handshake_needs_no_server(start):
 def test_two_games_in_the_order_of_a_gui(gui):
     gui.set(USI_Hash=32, USI_Ponder="true")
     for _ in range(2):
-        assert gui.pending() == ["info string model uniform"]
+        version, description = gui.pending()
+        assert version == "info string model uniform"
+        assert description.startswith("info string uniform: ")
         gui.send("usinewgame")
         moves = []
         for _ in range(4):
@@ -208,7 +210,7 @@ def test_go_mate_gives_up(gui, limit):
 )
 def test_a_bad_command_is_harmless(gui, command, message):
     gui.send("", " \r", "stop\r", "ponderhit", f"{command}\r")
-    complaint, _ = gui.pending()
+    complaint, *_ = gui.pending()
     assert complaint.startswith("info string ")
     assert message in complaint
     played(["7g7f", gui.go("startpos moves 7g7f\r", "nodes 8\r")[-1].split()[1]])

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable
 from typing import TextIO
 
+from leafpool_client.client import Client
 from leafpool_client.errors import ServiceError
 from leafpool_client.usi.go import Go
 from leafpool_client.usi.link import Link, StartServer
@@ -87,11 +88,8 @@ class Engine:
         while True:
             try:
                 with self._link.client(options) as client:
-                    model = options.model if options.server else ""
-                    reply = client.search(
-                        GAME, model=model, policy_only=True, timeout=INSPECT_SECONDS
-                    )
-                return self._say(info_string(f"model {reply.model_version}"))
+                    report = _model_report(client, options.model if options.server else "")
+                return self._say(*map(info_string, report))
             except ServiceError as error:
                 if not isinstance(error, PASSING_ERRORS) or time.monotonic() > give_up_at:
                     return self._say(info_string(f"not ready: {error.message}"))
@@ -117,3 +115,13 @@ class Engine:
         with self._output_lock:
             self._output.write("".join(f"{line}\n" for line in lines))
             self._output.flush()
+
+
+def _model_report(client: Client, name: str) -> list[str]:
+    """Try the model, and return its version, description and warnings: a GUI shows no log."""
+    reply = client.search(GAME, model=name, policy_only=True, timeout=INSPECT_SECONDS)
+    report = [f"model {reply.model_version}"]
+    for model in client.list_models(timeout=INSPECT_SECONDS):
+        if model.game == GAME and (model.name == name if name else model.is_default):
+            report += [model.description, *(f"warning: {each}" for each in model.warnings)]
+    return report

@@ -31,7 +31,8 @@ class Link:
     @staticmethod
     def site(options: Options) -> object:
         """What must stay the same for a connection to be kept."""
-        return options.server or (options.model, options.device, options.threads)
+        hardware = options.device, options.precision, options.calibration, options.threads
+        return options.server or (options.model, hardware)
 
     @contextlib.contextmanager
     def client(self, options: Options) -> Iterator[Client]:

@@ -27,6 +27,8 @@ class Options:
     model: str = _option("ModelFile", "", kind="filename")
     server: str = _option("Server", "")
     device: str = _option("Device", "auto")
+    precision: str = _option("Precision", "auto")
+    calibration: str = _option("Calibration", "")
     threads: int = _spin("Threads", 0, 0, 256)
     hash_mb: int = _spin("USI_Hash", 1024, 1, 2**18)
     reuse_tree: bool = _option("ReuseTree", True, kind="check")

@@ -1414,6 +1414,7 @@ class ModelInfo(google.protobuf.message.Message):
     VERSION_FIELD_NUMBER: builtins.int
     IS_DEFAULT_FIELD_NUMBER: builtins.int
     DESCRIPTION_FIELD_NUMBER: builtins.int
+    WARNINGS_FIELD_NUMBER: builtins.int
     game: builtins.str
     name: builtins.str
     """For a request's `model`."""
@@ -1421,6 +1422,11 @@ class ModelInfo(google.protobuf.message.Message):
     """As replies give it."""
     is_default: builtins.bool
     description: builtins.str
+    """One line for people, with the runtime, the device and the precision."""
+    @property
+    def warnings(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Sentences for people, such as why the model runs on the CPU although there is a GPU."""
+
     def __init__(
         self,
         *,
@@ -1429,7 +1435,8 @@ class ModelInfo(google.protobuf.message.Message):
         version: builtins.str = ...,
         is_default: builtins.bool = ...,
         description: builtins.str = ...,
+        warnings: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["description", b"description", "game", b"game", "is_default", b"is_default", "name", b"name", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["description", b"description", "game", b"game", "is_default", b"is_default", "name", b"name", "version", b"version", "warnings", b"warnings"]) -> None: ...
 
 global___ModelInfo = ModelInfo

@@ -10,7 +10,7 @@ from rich.table import Column, Table
 from typer import Option
 
 from leafpool_server.cli import options
-from leafpool_server.cli.errors import CommandError
+from leafpool_server.cli.errors import CommandError, show_warnings
 from leafpool_server.settings import AUTO_DEVICE, Settings
 
 # Nobody would serve larger batches than those that take this long.
@@ -23,7 +23,8 @@ def bench(
         str | None, Option(metavar="PATH", help="A model file. Default: the bundled one.")
     ] = None,
     device: options.Device = AUTO_DEVICE,
-    precision: Annotated[str, Option(help="As for serve.")] = Settings.precision,
+    precision: options.Precision = Settings.precision,
+    calibration: options.Calibration = None,
     threads: Annotated[int | None, Option(min=1, help="As for serve.")] = Settings.threads,
     max_batch: Annotated[int, Option(min=1, max=16384, help="The largest batch to try.")] = 1024,
     seconds: Annotated[float, Option(min=0.01, help="The time for each batch size.")] = 1.0,
@@ -32,8 +33,10 @@ def bench(
     """Time a model on this machine, and suggest a batch size."""
     from leafpool_search import LeafpoolError, load_game
     from leafpool_server.models import ModelError, load_model
-    from leafpool_server.models.timing import sample_positions, suggested_batch, time_batches
+    from leafpool_server.models.samples import sample_positions
+    from leafpool_server.models.timing import suggested_batch, time_batches
 
+    show_warnings()
     timings = []
     try:
         with Console(stderr=True).status("Timing the model"):
@@ -43,6 +46,7 @@ def bench(
                 model,
                 device=device,
                 precision=precision,
+                calibration=calibration,
                 max_batch=max_batch,
                 threads=threads,
             )
@@ -58,9 +62,8 @@ def bench(
     suggestion = suggested_batch(timings)
     if as_json:
         rows = [timing._asdict() for timing in timings]
-        print(
-            json.dumps({"model_version": loaded.version, "timings": rows, "max_batch": suggestion})
-        )
+        about = {"model_version": loaded.version, "description": loaded.description}
+        print(json.dumps({**about, "timings": rows, "max_batch": suggestion}))
         return
     headers = ("batch", "ms per batch", "positions/s")
     table = Table(*(Column(header, justify="right") for header in headers), box=SIMPLE_HEAD)

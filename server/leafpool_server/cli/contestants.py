@@ -4,13 +4,15 @@ import contextlib
 import os
 import shlex
 import typing
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from leafpool_client import Client, SearchOptions, search_request
 from leafpool_client.match import Player, RandomPlayer, SearchPlayer, UsiLimits, UsiPlayer
 from leafpool_client.options import parse_number, parse_options
-from leafpool_server.cli.connect import check_device, child_client, own_settings, remote_client
+from leafpool_server.cli.connect import child_client, own_settings, remote_client
 from leafpool_server.cli.errors import CommandError
+from leafpool_server.cli.hardware_flags import INT8, HardwareFlags
 
 ENGINE_OPTION = "option."
 
@@ -20,6 +22,7 @@ class Search(NamedTuple):
 
     name: str
     server: str | None
+    precision: str | None
     options: SearchOptions
 
 
@@ -32,43 +35,73 @@ def read_contestant(game: str, text: str) -> Player | Search:
         name = items.pop("name", text)
         if "usi" in items:
             return _engine(game, name, items)
-        server = items.pop("server", None)
+        server, precision = items.pop("server", None), items.pop("precision", None)
         options = parse_options({key.replace("-", "_"): value for key, value in items.items()})
         search_request(game, **options)  # so that a bad option fails before a server starts
     except ValueError as error:
         raise CommandError(f"the player {text!r}: {error}") from None
-    return Search(name, server, options)
+    return Search(name, server, precision, options)
 
 
 class Contestants:
-    """Without a server of the user's, each model gets one of its own, which `stack` stops."""
+    """Without a server of the user's, each model and precision gets one, which `stack` stops."""
 
     def __init__(
-        self, stack: contextlib.ExitStack, game: str, server: str | None, device: str
+        self, stack: contextlib.ExitStack, game: str, server: str | None, hardware: HardwareFlags
     ) -> None:
-        check_device(server, device)
-        self._stack, self._game, self._server, self._device = stack, game, server, device
-        self._clients: dict[tuple[str | None, str], Client] = {}
+        if server:
+            hardware.refuse_with_server()
+        self._stack, self._game, self._server, self._hardware = stack, game, server, hardware
+        self._clients: dict[object, Client] = {}
 
-    def player(self, contestant: Player | Search) -> Player:
-        if isinstance(contestant, Player):
-            return contestant
-        options, server = contestant.options.copy(), contestant.server or self._server
-        client = self._client(server, "" if server else options.pop("model", ""))
-        return SearchPlayer(contestant.name, client, **options)
+    def players(self, contestants: Sequence[Player | Search]) -> list[Player]:
+        """Check all of the contestants first, since a server takes seconds to start."""
+        searches = [each for each in contestants if isinstance(each, Search)]
+        for search in searches:
+            if search.precision and (search.server or self._server):
+                raise CommandError(
+                    f"the player {search.name!r}: precision has no effect on a running server, "
+                    "which has chosen its own"
+                )
+        calibrated = any(
+            self._hardware_of(each).calibration for each in searches if not each.server
+        )
+        if self._hardware.calibration and not calibrated:
+            raise CommandError("--calibration needs a player whose precision is int8")
+        return [each if isinstance(each, Player) else self._player(each) for each in contestants]
 
     def rules(self) -> Client:
         """Any player's server will do as the referee."""
-        if self._clients and not self._server:
+        if self._server:
+            return self._remote_client(self._server)
+        if self._clients:
             return next(iter(self._clients.values()))
-        return self._client(self._server, "" if self._server else "uniform")
+        return self._own_client("uniform", self._hardware)
 
-    def _client(self, server: str | None, model: str) -> Client:
-        if (server, model) not in self._clients:
-            settings = own_settings(self._game, model, self._device)
-            opening = remote_client(server) if server else child_client(settings)
-            self._clients[server, model] = self._stack.enter_context(opening)
-        return self._clients[server, model]
+    def _player(self, search: Search) -> Player:
+        options = search.options.copy()
+        if server := search.server or self._server:
+            client = self._remote_client(server)
+        else:
+            client = self._own_client(options.pop("model", ""), self._hardware_of(search))
+        return SearchPlayer(search.name, client, **options)
+
+    def _hardware_of(self, search: Search) -> HardwareFlags:
+        """Only a player in int8 gets the calibration, so that its opponent may be in float32."""
+        precision = search.precision or self._hardware.precision
+        calibration = self._hardware.calibration if precision == INT8 else None
+        return HardwareFlags(self._hardware.device, precision, calibration)
+
+    def _remote_client(self, server: str) -> Client:
+        if server not in self._clients:
+            self._clients[server] = self._stack.enter_context(remote_client(server))
+        return self._clients[server]
+
+    def _own_client(self, model: str, hardware: HardwareFlags) -> Client:
+        if (model, hardware) not in self._clients:
+            settings = own_settings(self._game, model, hardware)
+            self._clients[model, hardware] = self._stack.enter_context(child_client(settings))
+        return self._clients[model, hardware]
 
 
 def _items(text: str) -> dict[str, str]:

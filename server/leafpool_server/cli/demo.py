@@ -1,5 +1,6 @@
 """`leafpool demo`: a tour of the service, through gRPC as any client would see it."""
 
+import dataclasses
 import itertools
 import time
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from leafpool_client import Client, ServiceError, search_request
 from leafpool_server.cli import display, options
 from leafpool_server.cli.connect import embedded_client
 from leafpool_server.cli.display import console
+from leafpool_server.cli.hardware_flags import HardwareFlags
 from leafpool_server.settings import AUTO_DEVICE, Settings
 
 SEED = 1
@@ -31,10 +33,15 @@ EXAMPLES = (
 )
 
 
-def demo(device: options.Device = AUTO_DEVICE) -> None:
+def demo(
+    device: options.Device = AUTO_DEVICE,
+    precision: options.Precision = Settings.precision,
+    calibration: options.Calibration = None,
+) -> None:
     """Start a server and search a few positions through gRPC."""
     games = tuple(dict.fromkeys(example.game for example in EXAMPLES))
-    with embedded_client(Settings(games=games, devices=(device,), metrics_port=None)) as client:
+    hardware = HardwareFlags(device, precision, calibration)
+    with embedded_client(dataclasses.replace(hardware.settings(), games=games)) as client:
         for example in EXAMPLES:
             _show_example(client, example)
         _show_shared_batches(client)

@@ -18,7 +18,8 @@ from leafpool_server.cli import options, shogi_records
 from leafpool_server.cli.contestants import Contestants, read_contestant
 from leafpool_server.cli.display import console
 from leafpool_server.cli.errors import CommandError
-from leafpool_server.settings import AUTO_DEVICE
+from leafpool_server.cli.hardware_flags import HardwareFlags
+from leafpool_server.settings import AUTO_DEVICE, Settings
 
 
 def match(
@@ -46,6 +47,8 @@ def match(
     ] = None,
     server: options.Server = None,
     device: options.Device = AUTO_DEVICE,
+    precision: options.Precision = Settings.precision,
+    calibration: options.Calibration = None,
     as_json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
 ) -> None:
     """Play two searches, models or USI engines against each other.
@@ -53,6 +56,7 @@ def match(
     \b
     A player is a list with commas, such as:
       simulations=200,model=new.safetensors    any option of `leafpool search`
+      precision=int8,seconds=0.1               in place of --precision
       usi=./engine,byoyomi=0.2,option.Threads=1
     """
     if games % 2:
@@ -69,8 +73,9 @@ def match(
             records.parent.mkdir(parents=True, exist_ok=True)
         entries = [read_contestant(game, text) for text in (a, b)]
         with contextlib.ExitStack() as stack:
-            contestants = Contestants(stack, game, server, device)
-            first, second = map(contestants.player, entries)
+            hardware = HardwareFlags(device, precision, calibration)
+            contestants = Contestants(stack, game, server, hardware)
+            first, second = contestants.players(entries)
             rules, pairs = contestants.rules(), games // 2
             if openings:
                 listed = matches.read_openings(rules, game, openings)

@@ -1,5 +1,6 @@
 """The arguments and flags that several commands take."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -27,6 +28,15 @@ Model = Annotated[
     Option(metavar="PATH", help="A model file, or uniform. With --server, a model's name there."),
 ]
 Device = Annotated[str, Option(help="cpu, cuda, cuda:N, or auto for CUDA where there is one.")]
+Precision = Annotated[
+    str, Option(help="float32, float16, bfloat16, int8 (CPU only), or auto to suit the device.")
+]
+Calibration = Annotated[
+    Path | None,
+    Option(
+        metavar="DIR", help="Calibrate int8 on these self-play shards, not on seeded positions."
+    ),
+]
 Timeout = Annotated[
     float | None, Option(metavar="SECONDS", help="Give up on a request after this long.")
 ]

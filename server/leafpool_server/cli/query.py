@@ -14,8 +14,9 @@ from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_server.cli import display, options, review, shogi_records
 from leafpool_server.cli.connect import connect
 from leafpool_server.cli.errors import CommandError
+from leafpool_server.cli.hardware_flags import HardwareFlags
 from leafpool_server.cli.search_flags import with_search_flags
-from leafpool_server.settings import AUTO_DEVICE
+from leafpool_server.settings import AUTO_DEVICE, Settings
 
 DEFAULT_TOP = 10
 SHOGI_GAMES = ("shogi", "shogi_mate")
@@ -30,6 +31,8 @@ def search(
     server: options.Server = None,
     model: options.Model = "",
     device: options.Device = AUTO_DEVICE,
+    precision: options.Precision = Settings.precision,
+    calibration: options.Calibration = None,
     timeout: options.Timeout = None,
     as_json: options.Json = False,
     top: options.Top = DEFAULT_TOP,
@@ -47,7 +50,8 @@ def search(
         chosen: SearchOptions = {**flags, "model": model if server else ""}
         search_request(asked.game, **chosen)  # so that a bad flag fails before a server starts
     where = asked.game, asked.start, asked.moves
-    with connect(server, asked.game, model, device) as client:
+    hardware = HardwareFlags(device, precision, calibration)
+    with connect(server, asked.game, model, hardware) as client:
         state = client.inspect(*where, timeout=timeout)
         request = search_request(*where, **for_game(chosen, state.default_search))
         if whole_game or graph:
@@ -72,6 +76,8 @@ def evaluate(
     server: options.Server = None,
     model: options.Model = "",
     device: options.Device = AUTO_DEVICE,
+    precision: options.Precision = Settings.precision,
+    calibration: options.Calibration = None,
     timeout: options.Timeout = None,
     as_json: options.Json = False,
     top: options.Top = DEFAULT_TOP,
@@ -79,7 +85,8 @@ def evaluate(
     """Show the network's priors and value for one position."""
     with _encodable():
         asked = _position(game, start, words, ply)
-    with connect(server, asked.game, model, device) as client:
+    hardware = HardwareFlags(device, precision, calibration)
+    with connect(server, asked.game, model, hardware) as client:
         reply = client.evaluate([asked], model=model if server else "", timeout=timeout)
         if as_json:
             display.show_json(reply)

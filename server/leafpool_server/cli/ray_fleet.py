@@ -9,7 +9,8 @@ import ray
 
 from leafpool_client.selfplay import SelfPlayError, play
 from leafpool_client.v1 import leafpool_pb2 as pb
-from leafpool_server.cli.connect import embedded_client
+from leafpool_server.cli.connect import describe_int8, embedded_client
+from leafpool_server.cli.hardware_flags import INT8
 from leafpool_server.settings import AUTO_DEVICE, Settings
 
 logger = logging.getLogger(__name__)
@@ -34,7 +35,8 @@ def play_on_ray(
         raise SelfPlayError(f"cannot join the Ray cluster at {address}: {error}") from None
     try:
         resources = ray.cluster_resources()
-        on_gpus = device == "cuda" or (device == AUTO_DEVICE and "GPU" in resources)
+        gpus_suit = "GPU" in resources and settings.precision != INT8
+        on_gpus = device == "cuda" or (device == AUTO_DEVICE and gpus_suit)
         if on_gpus and "GPU" not in resources:
             logger.warning("the cluster has no GPU yet, so the games wait for one")
         # Ray shows a task only the GPU that it was given.
@@ -46,9 +48,14 @@ def play_on_ray(
             task.remote(settings, request.SerializeToString(), seeds[first : first + size])
             for first in range(0, len(seeds), size)
         ]
+        described = False
         while pending:
             (done,), pending = ray.wait(pending)
-            yield from map(pb.SelfPlayResponse.FromString, ray.get(done))
+            models, games = ray.get(done)
+            if not described:
+                _describe(settings, [pb.ModelInfo.FromString(model) for model in models])
+                described = True
+            yield from map(pb.SelfPlayResponse.FromString, games)
     except ray.exceptions.RayTaskError as error:
         raise SelfPlayError(f"on a Ray worker: {error.cause}") from None
     except ray.exceptions.RayError as error:
@@ -57,8 +64,20 @@ def play_on_ray(
         ray.shutdown()
 
 
-def _play_range(settings: Settings, request: bytes, seeds: Sequence[int]) -> list[bytes]:
-    with embedded_client(settings) as client:
+def _describe(settings: Settings, models: Sequence[pb.ModelInfo]) -> None:
+    """Repeat what a worker's server says of its models, since its stderr stays on its node."""
+    describe_int8(settings, models)
+    for model in models:
+        for warning in model.warnings:
+            logger.warning("%s", warning)
+
+
+def _play_range(
+    settings: Settings, request: bytes, seeds: Sequence[int]
+) -> tuple[list[bytes], list[bytes]]:
+    """Return the server's models and the games, each as a serialized message."""
+    with embedded_client(settings, describe=False) as client:
+        models = [model.SerializeToString() for model in client.list_models()]
         servers = {"the embedded server": client}
         games = play(servers, pb.SelfPlayRequest.FromString(request), seeds, wait_seconds=0)
-        return [game.SerializeToString() for game in games]
+        return models, [game.SerializeToString() for game in games]

@@ -17,9 +17,10 @@ from leafpool_client import Client
 from leafpool_client.connection import address_list
 from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_server.cli import options
-from leafpool_server.cli.connect import check_device, child_client, own_settings
+from leafpool_server.cli.connect import child_client, own_settings
 from leafpool_server.cli.errors import CommandError, show_warnings
-from leafpool_server.settings import AUTO_DEVICE
+from leafpool_server.cli.hardware_flags import HardwareFlags
+from leafpool_server.settings import AUTO_DEVICE, Settings
 
 Games: TypeAlias = Iterator[pb.SelfPlayResponse]
 
@@ -49,6 +50,8 @@ def selfplay(
         str | None, Option(metavar="ADDRESS", help="Start the servers on this Ray cluster.")
     ] = None,
     device: options.Device = AUTO_DEVICE,
+    precision: options.Precision = Settings.precision,
+    calibration: options.Calibration = None,
     parallel_games: Annotated[
         int | None, Option(help="At once on each server. Default: enough to keep it busy.")
     ] = None,
@@ -68,7 +71,9 @@ def selfplay(
 
     if server and ray:
         raise CommandError("choose --server or --ray")
-    check_device(server, device)
+    hardware = HardwareFlags(device, precision, calibration)
+    if server:
+        hardware.refuse_with_server()
     if ray and not importlib.util.find_spec("ray"):
         raise CommandError("--ray needs the ray extra: pip install '.[ray]'")
     flags = {
@@ -95,7 +100,7 @@ def selfplay(
                 if server:
                     fleet = _on_servers(server, recipe.request, missing, wait_seconds)
                 else:
-                    fleet = _on_own_servers(ray, device, recipe.request, missing, shard_games)
+                    fleet = _on_own_servers(ray, hardware, recipe.request, missing, shard_games)
                 with fleet as played, _progress(played, len(recipe.seeds), len(missing)) as shown:
                     run.store(shown, shard_games, shard_seconds)
             if hcpe3:
@@ -131,15 +136,22 @@ def _on_servers(
 
 @contextlib.contextmanager
 def _on_own_servers(
-    ray: str | None, device: str, request: pb.SelfPlayRequest, seeds: list[int], range_games: int
+    ray: str | None,
+    hardware: HardwareFlags,
+    request: pb.SelfPlayRequest,
+    seeds: list[int],
+    range_games: int,
 ) -> Iterator[Games]:
     from leafpool_client.selfplay import play
 
     game, path = request.position.game, request.model
     request.ClearField("model")  # here it is a path, which only a server's settings can give
+    # The paths must be absolute, because a Ray worker has another working directory.
     if os.path.exists(path):
-        path = os.path.abspath(path)  # a Ray worker has another working directory
-    settings = own_settings(game, path, device)
+        path = os.path.abspath(path)
+    if hardware.calibration:
+        hardware = hardware._replace(calibration=hardware.calibration.absolute())
+    settings = own_settings(game, path, hardware)
     with contextlib.ExitStack() as stack:
         if ray:
             from leafpool_server.cli.ray_fleet import play_on_ray

@@ -12,6 +12,7 @@ from typer import Option
 
 from leafpool_client.connection import MAX_PORT
 from leafpool_client.credentials import environment_token
+from leafpool_server.cli import options
 from leafpool_server.cli.errors import CommandError
 from leafpool_server.logs import LogFormat, start_logging
 from leafpool_server.settings import Settings
@@ -87,9 +88,8 @@ def serve(
         list[str] | None,
         Option(help="cpu, cuda or cuda:N. Repeatable. Default: CUDA where there is one."),
     ] = None,
-    precision: Annotated[
-        str, Option(help="float32, float16, bfloat16, or auto to suit the device.")
-    ] = Settings.precision,
+    precision: options.Precision = Settings.precision,
+    calibration: options.Calibration = None,
     cache_mb: Annotated[
         int, Option(min=0, help="The size of the evaluation cache; 0 turns it off.")
     ] = Settings.cache_mb,
@@ -142,6 +142,7 @@ def serve(
         poll_seconds=poll_seconds,
         devices=tuple(device or Settings.devices),
         precision=precision,
+        calibration=calibration,
         cache_mb=cache_mb,
         max_batch=max_batch,
         threads=threads,

@@ -11,14 +11,18 @@ import typer
 from typer import Argument, Option
 
 from leafpool_server.cli import options
-from leafpool_server.cli.connect import embedded_client, remote_client
+from leafpool_server.cli.connect import describe_int8, embedded_client, remote_client
 from leafpool_server.cli.errors import CommandError
+from leafpool_server.cli.hardware_flags import HardwareFlags
 from leafpool_server.cli.selfplay import assigned_settings
 from leafpool_server.settings import AUTO_DEVICE, Settings
 from leafpool_server.training.settings import PolicyTarget, TrainingConfig
 
 if TYPE_CHECKING:
+    import torch
+
     from leafpool_search import Game
+    from leafpool_server.models.hardware import Hardware
     from leafpool_server.models.trainable import Trainable
     from leafpool_server.training.examples import Examples
     from leafpool_server.training.run import Run
@@ -74,6 +78,8 @@ def train(
         int, Option(min=0, max=2**30, help="Of the first weights, the batches and the games.")
     ] = TrainingConfig.seed,
     device: options.Device = AUTO_DEVICE,
+    precision: options.Precision = Settings.precision,
+    calibration: options.Calibration = None,
     threads: Annotated[
         int | None, Option(min=1, help="CPU threads. Default: to suit the machine.")
     ] = None,
@@ -101,6 +107,12 @@ def train(
         raise CommandError("--games, --window, --set, --server and --models take no DATA")
     if server and not models:
         raise CommandError("--server needs --models, the folder which that server watches")
+    # The device is left out of this, because training itself runs on it.
+    inference = HardwareFlags(precision=precision, calibration=calibration)
+    if data and inference != HardwareFlags():
+        raise CommandError("--precision and --calibration are for self-play, so they take no DATA")
+    if server:
+        inference.refuse_with_server()
     config = TrainingConfig(
         rounds=rounds,
         steps=steps,
@@ -119,7 +131,6 @@ def train(
     from leafpool_client.selfplay import SelfPlayError
     from leafpool_search import LeafpoolError, load_game
     from leafpool_server.models import ModelError
-    from leafpool_server.models.devices import choose_device
     from leafpool_server.models.hardware import Hardware
     from leafpool_server.training.run import MODEL, PLOT, Run
     from leafpool_server.training.sources import read_examples
@@ -128,14 +139,15 @@ def train(
         rules, hardware = load_game(game), Hardware(device, threads=threads)
         torch.set_num_threads(hardware.thread_count)
         network = _first_network(rules, init, shape, seed)
-        run = Run(out, rules, network, config, choose_device(hardware))
+        run = Run(out, rules, network, config, _training_device(hardware))
         if run.rounds_done:
             typer.echo(f"{run.rounds_done} rounds are done already")
         if data and run.rounds_done < rounds:
             examples = read_examples(rules, data, config)
             _train(run, itertools.repeat(examples, rounds - run.rounds_done))
         elif not data:
-            own = Settings(devices=(device,), threads=threads, model_folder=models)
+            own = inference._replace(device=device).settings()
+            own = dataclasses.replace(own, threads=threads, model_folder=models)
             settings = assigned_settings(assignments or ())
             if games:
                 settings["games"] = str(games)
@@ -144,6 +156,17 @@ def train(
     except (LeafpoolError, ModelError, OSError, SelfPlayError) as error:
         raise CommandError(str(error)) from None
     typer.echo(f"the network is {out / MODEL}, and its curves are {out / PLOT}")
+
+
+def _training_device(hardware: "Hardware") -> "torch.device":
+    """Return the device to train on. A GPU that was not named and does not work is a warning."""
+    from leafpool_server.models import devices
+
+    try:
+        return devices.choose_device(hardware)
+    except devices.UnusableGpuError as error:
+        typer.echo(f"warning: training is {devices.fall_back_to_cpu(hardware, error)}", err=True)
+        return devices.CPU
 
 
 def _first_network(
@@ -183,11 +206,11 @@ def _self_play(
     recipe = make_recipe({name: str(value) for name, value in given.items()})
     models = own.model_folder or run.folder / "models"
     models.mkdir(parents=True, exist_ok=True)
-    own = dataclasses.replace(
-        own, games=(game,), model_folder=models, poll_seconds=POLL_SECONDS, metrics_port=None
-    )
-    with remote_client(server) if server else embedded_client(own) as client:
+    own = dataclasses.replace(own, games=(game,), model_folder=models, poll_seconds=POLL_SECONDS)
+    with remote_client(server) if server else embedded_client(own, describe=False) as client:
         yield SelfPlayLoop(run, recipe, window or DEFAULT_WINDOW, client, models).rounds()
+        # This waits for the last version, because the first is usually untrained.
+        describe_int8(own, (m for m in client.list_models() if m.name == recipe.request.model))
 
 
 def _train(run: "Run", rounds: Iterable["Examples"]) -> None:

@@ -5,6 +5,7 @@ import dataclasses
 import importlib.metadata
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 import typer
 
@@ -14,18 +15,29 @@ from leafpool_client.usi.options import Options
 from leafpool_client.usi.questions import GAME, MATE_GAME
 from leafpool_server.cli import options
 from leafpool_server.cli.connect import child_client, own_settings
-from leafpool_server.settings import AUTO_DEVICE, StartupError
+from leafpool_server.cli.hardware_flags import HardwareFlags
+from leafpool_server.settings import AUTO_DEVICE, Settings, StartupError
 
 # The server has this one client, and `USI_Hash` limits each of its trees.
 UNLIMITED_MB = 2**20
 
 
 def usi(
-    server: options.Server = None, model: options.Model = "", device: options.Device = AUTO_DEVICE
+    server: options.Server = None,
+    model: options.Model = "",
+    device: options.Device = AUTO_DEVICE,
+    precision: options.Precision = Settings.precision,
+    calibration: options.Calibration = None,
 ) -> None:
     """Be a shogi engine on stdin and stdout. The flags set the defaults of its options."""
     name = f"Leafpool {importlib.metadata.version('leafpool')}"
-    defaults = Options(server=server or "", model=model, device=device)
+    defaults = Options(
+        server=server or "",
+        model=model,
+        device=device,
+        precision=precision,
+        calibration=str(calibration or ""),
+    )
     with (
         open(sys.stdin.fileno(), encoding="utf-8-sig", errors="replace", closefd=False) as commands,
         open(sys.stdout.fileno(), "w", encoding="utf-8", errors="replace", closefd=False) as output,
@@ -42,7 +54,9 @@ def main() -> None:
 
 @contextlib.contextmanager
 def _start_server(chosen: Options) -> Iterator[Client]:
-    settings = own_settings(GAME, chosen.model, chosen.device)
+    calibration = Path(chosen.calibration) if chosen.calibration else None
+    hardware = HardwareFlags(chosen.device, chosen.precision, calibration)
+    settings = own_settings(GAME, chosen.model, hardware)
     settings = dataclasses.replace(
         settings,
         models={**settings.models, MATE_GAME: "uniform"},

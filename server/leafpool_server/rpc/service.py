@@ -179,11 +179,13 @@ class Service:
     ) -> pb.ListModelsResponse:
         reply = pb.ListModelsResponse()
         for model in self._catalog.models:
+            warnings = (each for engine in model.engines for each in engine.model.warnings)
             reply.models.add(
                 game=model.game.name,
                 name=model.name,
                 version=model.version,
                 is_default=model is self._catalog.model(model.game, ""),
                 description=model.engines[0].model.description,
+                warnings=dict.fromkeys(warnings),  # Several devices may give the same one.
             )
         return reply
