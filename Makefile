@@ -39,7 +39,7 @@ bench: .venv/.peers
 gpu: export PYTHONPATH := client:search:server$(PYTHONPATH:%=:%)
 gpu:
 	@$(PYTHON) -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "torch finds no GPU.")'
-	$(PYTHON) -m pytest -m gpu tests/models
+	$(PYTHON) -m pytest -m gpu tests/models tests/training
 	$(PYTHON) -m benchmarks gpu
 
 format: .venv/.group-lint
@@ -63,7 +63,7 @@ check-stubs: .venv-stubs/.generator
 
 .venv/.leafpool: pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	$(INSTALL) 'pip>=25.1' # for --group
-	$(INSTALL) --editable '.[onnx]'
+	$(INSTALL) --editable .
 	@touch $@
 
 .venv/.group-%: .venv/.leafpool

@@ -5,6 +5,7 @@ import importlib
 import os
 import pkgutil
 import platform
+from pathlib import Path
 
 from rich.console import Console
 from rich.table import Column, Table
@@ -21,12 +22,16 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=Options.seed, help="draws the positions")
     parser.add_argument("--rounds", type=int, default=Options.rounds, help="the best one counts")
     parser.add_argument("--seconds", type=float, default=Options.seconds, help="of each round")
+    parser.add_argument("--dlshogi", type=Path, help="its USI executable, for ONNX Runtime")
+    parser.add_argument("--baseline", type=Path, help="a checkout of another commit of Leafpool")
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"no suite {', '.join(sorted(unknown))}; there are {', '.join(SUITES)}")
     if not (arguments.rounds > 0 and arguments.seconds > 0):
         parser.error("--rounds and --seconds must be above zero")
-    options = Options(arguments.seed, arguments.rounds, arguments.seconds)
+    options = Options(
+        arguments.seed, arguments.rounds, arguments.seconds, arguments.dlshogi, arguments.baseline
+    )
 
     rows: list[Row] = []
     for name in arguments.suites or SUITES:

@@ -4,6 +4,7 @@ import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 # Each is prepared beforehand, does one batch of work, and returns how much it really did.
@@ -15,6 +16,8 @@ class Options:
     seed: int = 0
     rounds: int = 5
     seconds: float = 0.4
+    dlshogi: Path | None = None  # its executable
+    baseline: Path | None = None  # the source tree of another commit
 
 
 class Peer(NamedTuple):

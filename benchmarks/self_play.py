@@ -12,13 +12,13 @@ import grpc
 from benchmarks.positions import mid_game_batches
 from benchmarks.server import Served
 from leafpool_client import CHANNEL_OPTIONS, position
-from leafpool_client.v1.leafpool_pb2 import SelfPlayRequest
+from leafpool_client.v1.leafpool_pb2 import GumbelConfig, SearchConfig, SelfPlayRequest
 from leafpool_client.v1.leafpool_pb2_grpc import LeafpoolServiceStub
 from leafpool_search import load_game
 
 # Games begin alike, so their first moves would flatter the cache.
-WARM_UP_SECONDS = 10
-WINDOW_SECONDS = 15
+WARM_UP_SECONDS = 5
+WINDOW_SECONDS = 10
 OPENINGS, TABLES = 4096, 256  # as many tables as one call has by default
 SEEDS = 10**5
 # Channels of one process would share a connection, and so one share of the batches.
@@ -28,6 +28,7 @@ OWN_CONNECTION = (*CHANNEL_OPTIONS, ("grpc.use_local_subchannel_pool", 1))
 class Fleet(NamedTuple):
     clients: int = 1
     games_each: int | None = None  # at once; the server's default if None
+    simulations: int | None = None  # of each shogi search
 
 
 ONE_CLIENT = Fleet()
@@ -35,7 +36,7 @@ ONE_CLIENT = Fleet()
 
 class Rates(NamedTuple):
     simulations: float
-    model_positions: float
+    positions: float  # that reached the model
     model_seconds: float  # per second: the busy share
 
 
@@ -70,6 +71,7 @@ def _requests(game: str, fleet: Fleet) -> tuple[Iterator[SelfPlayRequest], int]:
                 position=position(game),
                 seeds=range(client, SEEDS, fleet.clients),
                 parallel_games=fleet.games_each,
+                config=SearchConfig(gumbel=GumbelConfig(simulations=fleet.simulations)),
             )
             for client in range(fleet.clients)
         ]
@@ -82,9 +84,18 @@ def _requests(game: str, fleet: Fleet) -> tuple[Iterator[SelfPlayRequest], int]:
 
 
 def rates(server: Served, game: str, fleet: Fleet = ONE_CLIENT) -> Rates:
-    names = ("simulations_total", "batch_size_sum", "model_batch_seconds_sum")
     with playing(server.address, game, fleet):
-        before, started = server.metrics(*names), time.perf_counter()
+        before, started = _after_next_batch(server)
         time.sleep(WINDOW_SECONDS)
-        after, seconds = server.metrics(*names), time.perf_counter() - started
-    return Rates(*((end - start) / seconds for start, end in zip(before, after, strict=True)))
+        after, ended = _after_next_batch(server)
+    return Rates(*((new - old) / (ended - started) for old, new in zip(before, after, strict=True)))
+
+
+def _after_next_batch(server: Served) -> tuple[list[float], float]:
+    """A window must hold whole batches, since a large network's take a good part of a second."""
+    names = ("simulations_total", "batch_size_sum", "model_batch_seconds_sum")
+    first, deadline = server.metrics(*names), time.perf_counter() + WINDOW_SECONDS
+    while (now := time.perf_counter()) < deadline:
+        if (totals := server.metrics(*names))[1] != first[1]:
+            return totals, now
+    raise RuntimeError("self-play has stalled")

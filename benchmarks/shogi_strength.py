@@ -27,7 +27,7 @@ def main() -> None:
     parser.add_argument("opponents", nargs="*", help="random, policy, or the engine's nodes")
     arguments = parser.parse_args()
 
-    with connect(None, "shogi", arguments.model, "auto") as client:
+    with connect(None, "shogi", arguments.model) as client:
         search = match.SearchPlayer("search", client, simulations=arguments.simulations)
         openings = match.random_openings(client, "shogi", arguments.games // 2)
         for name in arguments.opponents or OPPONENTS:

@@ -9,16 +9,19 @@ import mctx
 import numpy as np
 import pgx
 import torch
+from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from benchmarks.measure import Tasks
-from leafpool_server.models.resnet import PlanePolicy, ResNet
+from leafpool_server.models.resnet import NormalizedConv, PlanePolicy, ResNet
 
 NAME = "mctx + pgx, same network"
 SEARCHES, SIMULATIONS, OPENING_PLIES = 128, 32, 6
 
 
 def searches(network: ResNet) -> Tasks:
-    network.eval().fold()
+    for name, layer in list(network.eval().named_modules()):
+        if isinstance(layer, NormalizedConv):
+            network.set_submodule(name, fuse_conv_bn_eval(layer.conv, layer.norm))
     environment, forward = pgx.make(network.game_name), _in_jax(network)
     step = jax.vmap(environment.step)
 

@@ -32,7 +32,7 @@ def run(_: Options) -> Iterator[Row]:
         flags = ("--max-batch", str(batch), "--search-threads", str(threads), "--cache-mb", "0")
         speed = {sleeping_server.RATE_VARIABLE: str(rate)}
         with served("--game", GAME, *flags, program=sleeping_server.__name__, **speed) as server:
-            fed = self_play.rates(server, GAME, fleet).model_positions
+            fed = self_play.rates(server, GAME, fleet).positions
         load = f"clients: {fleet.clients}, search threads: {threads}"
         work = f"Self-play, {GAME}, sleeping model, {load}"
         yield Row(work, "positions/s", fed, Peer("the model alone", rate))

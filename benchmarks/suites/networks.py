@@ -23,16 +23,17 @@ EVALUATE_CALLS = 40  # two at a time, as a fleet would; the first and last leave
 
 def run(options: Options) -> Iterator[Row]:
     for game in map(load_game, ("connect_four", "shogi")):
-        raw = raw_rate(game, None, options)
-        with served("--game", game.name) as server:
+        flags = ("--game", game.name, "--precision", "float32")  # as mctx runs it
+        raw = raw_rate(game, None, options, "float32")
+        with served(*flags) as server:
             rates = self_play.rates(server, game.name)
         network = load_checkpoint(BUNDLED / f"{game.name}.safetensors", game)
         (mctx_rate,) = best_rates([mctx_resnet.searches(network)], options)
         work = f"Self-play, {game.name}"
         yield Row(work, "simulations/s", rates.simulations, Peer(mctx_resnet.NAME, mctx_rate))
-        yield Row(work, "positions/s", rates.model_positions, raw)
+        yield Row(work, "positions/s", rates.positions, raw)
 
-        with serving("--game", game.name, "--cache-mb", "0") as address, Client(address) as client:
+        with serving(*flags, "--cache-mb", "0") as address, Client(address) as client:
             yield from _evaluate(client, game, raw, options)
             if game.name == "shogi":
                 yield from _one_search(client, game, options)

@@ -13,13 +13,14 @@ from leafpool_search.game import CHANCE, Game, Outcome, Position, StopReason
 from leafpool_search.games import load_game
 from leafpool_search.gumbel import GumbelConfig
 from leafpool_search.ismcts import ISMCTSConfig, ISMCTSRuntimeStats
-from leafpool_search.leaves import Evaluations, Evaluator, Leaves, from_network, uniform
+from leafpool_search.leaves import BatchCost, Evaluations, Evaluator, Leaves, from_network, uniform
 from leafpool_search.result import SearchResult, SearchStats
 from leafpool_search.searcher import Searcher, default_config
 
 __all__ = [
     "CHANCE",
     "Analyst",
+    "BatchCost",
     "EvaluationError",
     "Evaluations",
     "Evaluator",

@@ -84,7 +84,7 @@ def _with_fixed_types(function: _Function) -> _Function:
 def _compiled(function: _Function, **options: Any) -> _Function:
     config: Any = numba.config
     configured = config.CACHE_DIR
-    config.CACHE_DIR = _cache_folder(Path(inspect.getfile(function)).parent, configured)
+    config.CACHE_DIR = str(cache_root() / _cache_name(Path(inspect.getfile(function)).parent))
     try:
         return cast(_Function, numba.njit(**_OPTIONS | options)(function))
     finally:
@@ -123,8 +123,14 @@ def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
     return larger
 
 
+def cache_root() -> Path:
+    """Return the folder for all that Leafpool can make again."""
+    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache, "leafpool")
+
+
 @functools.cache
-def _cache_folder(folder: Path, configured: str) -> str:
+def _cache_name(folder: Path) -> str:
     # Numba notices edits to a kernel's own file only, so after a change to a function that it
     # calls it would run stale code. Name the cache after all that a kernel can depend on.
     digest = hashlib.sha256(b"checked" if _CHECKED else b"")
@@ -132,5 +138,4 @@ def _cache_folder(folder: Path, configured: str) -> str:
         if level.is_relative_to(_PACKAGE):
             for source in sorted(level.glob("*.py")):
                 digest.update(source.read_bytes())
-    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return os.path.join(configured or user_cache, "leafpool", digest.hexdigest()[:16])
+    return digest.hexdigest()[:16]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -72,6 +72,23 @@ class Evaluations:
     auxiliary: Floats | None = None  # [rows]: a second value head, if the network has one
     cached: Bools | None = None  # [rows]: the network did not run for these
 
+    @staticmethod
+    def of_outputs(leaves: Leaves, logits: ArrayLike, *values: ArrayLike) -> "Evaluations":
+        """Pick the legal actions' logits from a network's outputs, and copy its value heads."""
+        legal = np.asarray(logits, FLOAT)[leaves.action_rows(), leaves.actions]
+        heads: list[Any] = [np.array(head, FLOAT).reshape(len(leaves)) for head in values]
+        return Evaluations(legal, *heads)
+
+    @staticmethod
+    def join(parts: Sequence["Evaluations"]) -> "Evaluations":
+        """Join a network's answers to the parts of some leaves."""
+        second = [part.auxiliary for part in parts if part.auxiliary is not None]
+        return Evaluations(
+            np.concatenate([part.logits for part in parts]),
+            np.concatenate([part.values for part in parts]),
+            np.concatenate(second) if second else None,
+        )
+
     def split(self, parts: Sequence[Leaves]) -> list["Evaluations"]:
         """These evaluations of `Leaves.join(parts)`, part by part."""
         if len(parts) == 1:
@@ -90,6 +107,16 @@ class Evaluations:
 Evaluator: TypeAlias = Callable[[Leaves], Evaluations]
 
 
+class BatchCost(NamedTuple):
+    """The seconds that one call of an evaluator takes, as a line in its number of rows."""
+
+    fixed: float
+    per_row: float
+
+    def seconds(self, rows: int) -> float:
+        return self.fixed + self.per_row * rows
+
+
 def uniform(leaves: Leaves) -> Evaluations:
     """The evaluator that knows nothing: zero logits and zero value."""
     return Evaluations(np.zeros(len(leaves.actions), FLOAT), np.zeros(len(leaves.inputs), FLOAT))
@@ -100,7 +127,6 @@ def from_network(network: Callable[..., tuple[ArrayLike, ArrayLike]]) -> Evaluat
 
     def evaluate(leaves: Leaves) -> Evaluations:
         logits, values = network(*leaves.layout.unpack(leaves.inputs))
-        legal = np.asarray(logits, np.float32)[leaves.action_rows(), leaves.actions]
-        return Evaluations(legal, np.asarray(values, np.float32).reshape(len(leaves)).copy())
+        return Evaluations.of_outputs(leaves, logits, values)
 
     return evaluate

@@ -11,7 +11,8 @@ from leafpool_search.result import Line, SearchResult
 class Stages(abc.ABC):
     """One search as a series of stages, each a whole Sequential Halving with a known budget.
 
-    Only `deliver` may follow a `gather` that returned leaves. A fault raises a `LeafpoolError`.
+    Only `deliver` may follow a `gather` that returned leaves, unless the search `can_overlap`.
+    A fault raises a `LeafpoolError`.
     """
 
     reusable = False  # whether to keep it once it has ended, for a search that may `follow`
@@ -59,6 +60,11 @@ class Stages(abc.ABC):
     @abc.abstractmethod
     def exhausted(self) -> bool:
         """Between stages: whether another could learn nothing."""
+
+    @property
+    def can_overlap(self) -> bool:
+        """Whether the stage has another wave to give before the last one is delivered."""
+        return False
 
     @property
     def proven(self) -> bool:

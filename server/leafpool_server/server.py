@@ -29,7 +29,7 @@ from leafpool_server.settings import MEGABYTE, Settings, StartupError
 logger = logging.getLogger(__name__)
 
 EXCLUSIVE_PORT = ("grpc.so_reuseport", 0)  # or a second server would silently share the port
-# A network's thread takes the GIL back after each layer. By default each wait may last 5 ms.
+# Engines and models take the GIL back after each kernel. By default each wait may last 5 ms.
 GIL_SWITCH_SECONDS = 0.0002
 MAX_UNREAD_CALLS = 2**17
 SERVER_OPTIONS = (
@@ -62,7 +62,6 @@ def serve(settings: Settings) -> None:
 
     deadline = threading.Timer(settings.grace_seconds + EXIT_SECONDS, _abandon_threads)
     deadline.daemon = True
-    sys.setswitchinterval(GIL_SWITCH_SECONDS)
     uvloop.run(until_signal())
 
 
@@ -113,6 +112,8 @@ class Server:
     async def run(self, stop: asyncio.Event, ready: Future[str]) -> None:
         """Give `ready` the address once the server is warm, and serve until `stop` is set."""
         async with contextlib.AsyncExitStack() as stack:
+            stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+            sys.setswitchinterval(GIL_SWITCH_SECONDS)
             stack.push_async_callback(self._catalog.close)
             stack.enter_context(self._metrics_port())
             await stack.enter_async_context(self._health_port())

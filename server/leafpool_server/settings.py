@@ -37,6 +37,7 @@ class Settings:
     poll_seconds: float = 1.0  # between looks into that folder
     devices: tuple[str, ...] = (AUTO_DEVICE,)
     precision: str = "auto"
+    calibration: Path | None = None  # shards on which int8 calibrates
     cache_mb: int = 256
     max_batch: int | None = None
     threads: int | None = None

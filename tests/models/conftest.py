@@ -2,18 +2,10 @@ import functools
 
 import numpy as np
 import pytest
-import torch
 
 from leafpool_search import from_network
 from leafpool_server.models import load_model
 from support.positions import random_moves
-
-
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def device(request):
-    if request.param == "cuda" and not torch.cuda.is_available():
-        pytest.skip("needs CUDA")
-    return request.param
 
 
 @pytest.fixture

@@ -3,17 +3,15 @@
 import threading
 
 import numpy as np
-import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leafpool_search import Leaves, from_network, load_game
+from leafpool_search import Evaluations, Leaves, from_network, load_game
 from leafpool_search.layout import InputLayout, InputTensor, Packing
 from leafpool_server.models.devices import CPU
-from leafpool_server.models.hardware import Hardware
-from leafpool_server.models.network import Network
 from leafpool_server.models.network_model import NetworkModel
+from leafpool_server.models.runtimes import Runtime
 from leafpool_server.models.unpacking import Unpacker
 
 GAME = load_game("connect_four")
@@ -26,9 +24,18 @@ def echo(planes):
     return columns + torch.arange(7), columns.sum(1), -columns.sum(1, keepdim=True)
 
 
-def model_of(forward, max_batch=None):
-    network = Network(forward=forward, summary="test", device=CPU)
-    return NetworkModel(GAME, network, "test", Hardware(max_batch=max_batch))
+class Plain(Runtime):
+    def __init__(self, forward, max_batch):
+        super().__init__("test", max_batch)
+        self._forward = forward
+
+    def run(self, leaves):
+        outputs = self._forward(*leaves.layout.unpack(leaves.inputs))
+        return Evaluations.of_outputs(leaves, *(output.numpy() for output in outputs))
+
+
+def model_of(forward, max_batch=128):
+    return NetworkModel(GAME, Plain(forward, max_batch), "test", "test")
 
 
 def random_part(rng, rows, as_floats):
@@ -42,7 +49,7 @@ def random_part(rng, rows, as_floats):
 
 
 @given(st.lists(st.tuples(st.integers(1, 9), st.booleans()), min_size=1), st.integers(1, 20))
-def test_parts_share_full_batches_and_get_their_own_answers(kinds, max_batch):
+def test_parts_are_cut_into_passes_and_get_their_own_answers(kinds, max_batch):
     rng, sizes = np.random.default_rng(0), []
     parts = [random_part(rng, *kind) for kind in kinds]
     model = model_of(lambda planes: sizes.append(len(planes)) or echo(planes), max_batch)
@@ -50,8 +57,8 @@ def test_parts_share_full_batches_and_get_their_own_answers(kinds, max_batch):
     answers = model.submit(parts).result()
     model.close()
 
-    full, rest = divmod(sum(map(len, parts)), max_batch)
-    assert sizes == [max_batch] * full + [rest] * (rest > 0)
+    left = [len(part) - start for part in parts for start in range(0, len(part), max_batch)]
+    assert sizes == [min(rows, max_batch) for rows in left]
     for part, answer in zip(parts, answers, strict=True):
         expected = from_network(lambda planes: echo(planes)[:2])(part)
         assert answer.logits.tolist() == expected.logits.tolist()
@@ -92,14 +99,13 @@ _tensors = st.builds(
 )
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
 @given(st.lists(_tensors, min_size=1, max_size=3), st.integers(1, 4))
-def test_the_device_unpacks_as_the_library_does(dtype, tensors, count):
+def test_the_device_unpacks_as_the_library_does(tensors, count):
     layout = InputLayout(tuple(tensors))
     # Small floats, whose bytes serve as bits too.
     rows = (
         np.random.default_rng(0).random((count, layout.row_bytes // 4), np.float32).view(np.uint8)
     )
-    actual = Unpacker(CPU, dtype)(layout, torch.from_numpy(rows))
+    actual = Unpacker(CPU)(layout, torch.from_numpy(rows))
     for tensor, expected in zip(actual, layout.unpack(rows), strict=True):
-        assert torch.equal(tensor, torch.from_numpy(expected).to(dtype))
+        assert torch.equal(tensor, torch.from_numpy(expected))

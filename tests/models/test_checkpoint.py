@@ -115,9 +115,11 @@ def test_a_checkpoint_that_does_not_fit_is_refused(metadata, weights, cause, loa
 
 def test_a_weight_that_float16_cannot_hold_is_refused(load, path):
     network = load_checkpoint(path, CONNECT_FOUR)
-    network.value.norm.running_var.fill_(1e5)  # as infinity, it would make every value the same
+    network.value.hidden.weight.data.fill_(1e5)
     save_checkpoint(network, path)
-    with pytest.raises(ModelError, match=r"precision: the weight value\.norm\.running_var"):
+    with pytest.raises(
+        ModelError, match=r"precision: the weight value\.hidden\.weight is too large"
+    ):
         load(CONNECT_FOUR, path, precision="float16")
 
 

@@ -1,6 +1,5 @@
 """The paths that a GPU takes. A test with a `device` runs on the CPU, and on CUDA if it can."""
 
-import dataclasses
 import gc
 import itertools
 import threading
@@ -10,12 +9,14 @@ import numpy as np
 import pytest
 import torch
 
-from leafpool_search import Leaves, load_game
-from leafpool_server.models.graphs import POOLED_STREAMS, padded_sizes, unshared_stream
-from leafpool_server.models.hardware import Hardware
+from leafpool_search import Leaves, from_network, load_game
 from leafpool_server.models.network_model import NetworkModel
-from leafpool_server.models.timing import sample_positions
-from leafpool_server.models.trainable import for_inference, seeded
+from leafpool_server.models.runtimes.cuda_graphs import POOLED_STREAMS, unshared_stream
+from leafpool_server.models.runtimes.cuda_runtime import CudaRuntime
+from leafpool_server.models.runtimes.staging import padded_sizes
+from leafpool_server.models.samples import sample_positions
+from leafpool_server.models.trainable import seeded, trace
+from support.networks import on_arrays
 from support.positions import random_moves
 
 SHOGI = load_game("shogi")
@@ -28,20 +29,18 @@ def leaves():
 
 @pytest.fixture(scope="module")
 def unbatched(leaves):
-    reference = model("cpu", "float32", use_graphs=False, max_batch=1)
-    yield reference.evaluate(leaves)
-    reference.close()
+    return from_network(on_arrays(seeded(SHOGI).eval()))(leaves)
 
 
-def model(device, precision, *, use_graphs, max_batch=20):
-    hardware = Hardware(device, precision, max_batch)
-    network = dataclasses.replace(for_inference(seeded(SHOGI), hardware), use_graphs=use_graphs)
-    return NetworkModel(SHOGI, network, "seeded", hardware)
+def model(device, precision):
+    runtime = CudaRuntime(SHOGI, trace(seeded(SHOGI), 2), torch.device(device), precision, 20)
+    return NetworkModel(SHOGI, runtime, "seeded", "test")
 
 
 def test_padded_sizes():
     assert padded_sizes(600) == [8, 16, 32, 64, 128, 256, 384, 512, 600]
     assert padded_sizes(3) == [3]
+    assert len(padded_sizes(16384)) < 50
 
 
 def test_no_two_living_models_capture_on_one_stream(monkeypatch):
@@ -57,12 +56,11 @@ def test_no_two_living_models_capture_on_one_stream(monkeypatch):
     assert unshared_stream(Owner(), "cuda") == 5
 
 
-@pytest.mark.parametrize("use_graphs", [False, True])
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 2e-3), ("float16", 2e-2)])
 def test_overlapping_padded_batches_match_unbatched_float32(
-    leaves, unbatched, device, use_graphs, precision, tolerance
+    leaves, unbatched, device, precision, tolerance
 ):
-    served = model(device, precision, use_graphs=use_graphs)
+    served = model(device, precision)
     cuts = [(0, 1), (1, 10), (10, 18), (0, 50), (49, 50)]
     answers = [served.submit([leaves.between(*cut)]) for cut in cuts]
     for (start, stop), answer in zip(cuts, answers, strict=True):
@@ -74,10 +72,10 @@ def test_overlapping_padded_batches_match_unbatched_float32(
     assert np.ptp(unbatched.logits) > 10 * tolerance
 
 
-def test_raw_tensors_share_a_batch_with_packed_rows(leaves, unbatched, device):
+def test_raw_tensors_are_served_beside_packed_rows(leaves, unbatched, device):
     floats = SHOGI.layout.float_rows(SHOGI.layout.unpack(leaves.inputs))
     raw = Leaves(SHOGI.layout.as_floats, floats, leaves.offsets, leaves.actions)
-    served = model(device, "float32", use_graphs=True)
+    served = model(device, "float32")
     for evaluations in served.submit([leaves, raw]).result():
         assert evaluations.logits == pytest.approx(unbatched.logits, abs=2e-3)
     served.close()
@@ -87,14 +85,14 @@ def test_raw_tensors_share_a_batch_with_packed_rows(leaves, unbatched, device):
 def test_a_trained_model_in_float16_stays_near_float32(name, device, load):
     game = load_game(name)
     leaves = game.leaves(sample_positions(game, 16))
-    exact = load(game, None, max_batch=8).evaluate(leaves)
+    exact = load(game, None, precision="float32").evaluate(leaves)
     half = load(game, None, device=device, precision="float16", max_batch=8).evaluate(leaves)
     assert half.logits == pytest.approx(exact.logits, abs=0.1)
     assert half.values == pytest.approx(exact.values, abs=0.02)
 
 
 def test_threads_share_a_model_while_other_versions_come_and_go(leaves, unbatched, device):
-    served, done = model(device, "float32", use_graphs=True), threading.Event()
+    served, done = model(device, "float32"), threading.Event()
 
     def ask(start):
         part = leaves.between(start, start + 3)
@@ -108,7 +106,7 @@ def test_threads_share_a_model_while_other_versions_come_and_go(leaves, unbatche
         askers = [pool.submit(ask, start) for start in (0, 10, 20)]
         try:
             for _ in range(2):
-                model(device, "float32", use_graphs=True).close()
+                model(device, "float32").close()
                 gc.collect()
         finally:
             done.set()

@@ -8,10 +8,10 @@ from torch import nn
 from torch.export import Dim
 
 from leafpool_search import load_game
-from leafpool_server.models import ModelError, trainable
+from leafpool_server.models import ModelError
+from support.networks import DYNAMIC, on_arrays, write_program
 
 CONNECT_FOUR, SHOGI = load_game("connect_four"), load_game("shogi")
-DYNAMIC = Dim("batch")
 
 
 class Tiny(nn.Module):
@@ -39,20 +39,9 @@ class Frozen(Tiny):
 
 @pytest.fixture
 def export(tmp_path):
-    def export(module, game=CONNECT_FOUR, batch=DYNAMIC):
-        inputs = tuple(torch.zeros(2, *tensor.shape) for tensor in game.layout.tensors)
-        shapes = torch.export.ShapesCollection()
-        for tensor in inputs:
-            shapes[tensor] = {0: batch}
-        program = torch.export.export(module, inputs, dynamic_shapes=shapes)
-        torch.export.save(program, tmp_path / "net.pt2")
-        return tmp_path / "net.pt2"
-
-    return export
-
-
-def on_arrays(module):
-    return lambda *inputs: [out.detach().numpy() for out in module(*map(torch.from_numpy, inputs))]
+    return lambda module, game=CONNECT_FOUR, batch=DYNAMIC: write_program(
+        module, game, tmp_path / "net.pt2", batch
+    )
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("auto", 1e-4), ("bfloat16", 0.05)])
@@ -67,12 +56,6 @@ def test_a_program_keeps_its_precision_unless_told(
 def test_a_nested_graph_runs_in_half_precision(device, load, export, assert_evaluates_as):
     model = load(CONNECT_FOUR, export(Frozen()), device=device, precision="float16")
     assert_evaluates_as(model, CONNECT_FOUR, on_arrays(Tiny()), tolerance=0.01)
-
-
-def test_a_program_with_two_inputs(device, load, export, assert_evaluates_as):
-    network = trainable.seeded(SHOGI).eval()
-    model = load(SHOGI, export(network, SHOGI), device=device)
-    assert_evaluates_as(model, SHOGI, on_arrays(network), 1e-4 if device == "cpu" else 0.02)
 
 
 def test_batches_stay_within_the_exported_range(load, export, assert_evaluates_as):
@@ -102,7 +85,7 @@ def test_a_third_output_is_the_auxiliary_value(load, export, leaves_of):
         (Tiny(lambda out: out), DYNAMIC, r"must be \(logits, value\)"),
         (Tiny(lambda out: (out, out[:, 7])), DYNAMIC, r"\[1, 8\], but connect_four needs \[1, 7\]"),
         (Tiny(lambda out: (out[:, :7], out[:, 5:])), DYNAMIC, r"value .* is \[1, 3\]"),
-        (Tiny(lambda out: (out[:, :7], out[:1, 7])), DYNAMIC, r"value of a batch of 128 is \[1\]"),
+        (Tiny(lambda out: (out[:, :7], out[:1, 7])), DYNAMIC, r"value of a batch of 4 is \[1\]"),
     ],
 )
 def test_a_program_that_does_not_fit_is_refused(network, batch, cause, load, export):

@@ -51,7 +51,7 @@ def test_a_bundled_model_that_cannot_start_is_a_model_error(load, monkeypatch):
     def fill_the_device(*_, **__):
         raise torch.OutOfMemoryError("no room")
 
-    monkeypatch.setattr(trainable.Trainable, "to", fill_the_device)
+    monkeypatch.setattr(trainable.Trainable, "float", fill_the_device)
     with pytest.raises(ModelError, match="OutOfMemoryError: no room"):
         load(CONNECT_FOUR, None)
 
@@ -80,7 +80,9 @@ def test_the_version_follows_the_content(load, tmp_path):
         ("absent.pt2", {}, "absent.pt2: no such file"),
         ("weights.pth", {}, "ends in .safetensors, .pt2, .onnx"),
         ("uniform", {"device": "gpu"}, "device: 'gpu' is not"),
-        ("uniform", {"precision": "int8"}, "precision: 'int8' is not"),
+        ("uniform", {"precision": "int4"}, "precision: 'int4' is not"),
+        (None, {"calibration": "."}, "for the precision int8 alone"),
+        (None, {"precision": "int8", "calibration": "absent"}, "absent is not a folder"),
         ("uniform", {"max_batch": 0}, "max_batch: 0"),
         (None, {"threads": -1}, "threads: -1"),
         (None, {"device": "cuda:99"}, "cuda:99 is not available"),

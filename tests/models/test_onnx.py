@@ -1,17 +1,17 @@
 """ONNX files, built node by node."""
 
 import math
-import sys
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
+import torch
 from onnx import TensorProto, helper, numpy_helper
 
 from leafpool_search import load_game
 from leafpool_server.catalog.folder import scan
 from leafpool_server.models import ModelError
+from leafpool_server.models.runtimes import choice
 
 CONNECT_FOUR, SHOGI = load_game("connect_four"), load_game("shogi")
 PLANES = {"planes": ["batch", 2, 6, 7]}
@@ -61,11 +61,9 @@ def write(path, inputs, logits=7, outputs=("logits", "value"), backwards=False, 
 
 
 def test_a_file_runs_as_it_is(device, load, path, assert_evaluates_as):
-    if device == "cuda" and "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
-        pytest.skip("needs onnxruntime-gpu")
     network = write(path, PLANES)
     model = load(CONNECT_FOUR, path, device=device, max_batch=10)
-    assert_evaluates_as(model, CONNECT_FOUR, network, 1e-4 if device == "cpu" else 2e-3)
+    assert_evaluates_as(model, CONNECT_FOUR, network, 1e-4 if device == "cpu" else 5e-3)
 
 
 @pytest.mark.parametrize("backwards", [False, True])
@@ -120,15 +118,26 @@ def test_a_file_that_does_not_fit_is_refused(game, inputs, logits, cause, load, 
         load(game, path)
 
 
-def test_the_precision_cannot_be_lowered(load, path):
-    write(path, PLANES)
-    with pytest.raises(ModelError, match="run as exported"):
-        load(CONNECT_FOUR, path, precision="float16")
+def test_an_operator_that_torch_lacks_keeps_a_file_on_the_cpu_with_a_warning(
+    load, path, monkeypatch, assert_evaluates_as
+):
+    network, model = write(path, PLANES), onnx.load(path)
+    model.graph.node[-1].output[0] = "probability"
+    model.graph.node.append(helper.make_node("Shrink", ["probability"], ["value"], lambd=0.0))
+    onnx.save(model, path)
+    monkeypatch.setattr(choice, "choose_device", lambda _: torch.device("cuda", 0))
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "any")
+    served = load(CONNECT_FOUR, path, device="auto")
+    assert_evaluates_as(served, CONNECT_FOUR, network)
+    assert "running on the CPU" in served.warnings[0]
+    with pytest.raises(ModelError, match=r"cannot run on CUDA: .*Shrink"):
+        load(CONNECT_FOUR, path, device="cuda")
 
 
-def test_the_missing_extra_is_named(load, path, monkeypatch):
-    write(path, PLANES)
-    monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    monkeypatch.delitem(sys.modules, "leafpool_server.models.onnx", raising=False)
-    with pytest.raises(ModelError, match=r"leafpool\[onnx\]"):
-        load(CONNECT_FOUR, path)
+def test_weights_in_a_file_of_any_name_are_not_taken_from_the_disk_cache(
+    load, path, assert_evaluates_as
+):
+    for seed in (1, 2):
+        path.with_name("weights").unlink(missing_ok=True)
+        network = write(path, PLANES, seed=seed, save_as_external_data=True, location="weights")
+        assert_evaluates_as(load(CONNECT_FOUR, path), CONNECT_FOUR, network)

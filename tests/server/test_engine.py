@@ -1,18 +1,28 @@
 """The queue, batch by batch."""
 
 import asyncio
+import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from leafpool_search import EvaluationError, GumbelConfig, InvalidInputError, Searcher, load_game
+from leafpool_search import (
+    BatchCost,
+    EvaluationError,
+    GumbelConfig,
+    InvalidInputError,
+    Searcher,
+    load_game,
+)
 from leafpool_search.forest import Job
 from leafpool_server.capacity import Capacity
 from leafpool_server.engine import PositionJob, TensorJob
 from leafpool_server.errors import OverloadedError, StoppedError
+from leafpool_server.models import Model
 from support.evaluators import essence, scrambled
-from support.gated_model import gated_engine, start
+from support.gated_model import gated_engine, running_engine, start
 from support.positions import random_moves
 
 pytestmark = pytest.mark.asyncio
@@ -291,3 +301,33 @@ async def test_a_fleet_stays_within_the_batch_and_changes_no_result(background):
         assert max(await engine.model.answer_until(*tasks)) <= 24
         for job in jobs:
             assert_as_if_alone(job)
+
+
+class Quick(Model):
+    """It notes the threads that run it, and fails on a batch of three."""
+
+    version = description = "quick"
+    max_batch, cost = 64, BatchCost(fixed=1e-4, per_row=1e-4)
+
+    def __init__(self):
+        self.threads, self._pool = [], ThreadPoolExecutor(1, "model")
+
+    def submit(self, parts):
+        return self._pool.submit(lambda: list(map(self.evaluate, parts)))
+
+    def evaluate(self, leaves):
+        self.threads.append(threading.current_thread().name[:5])
+        if len(leaves) == 3:
+            raise MemoryError
+        return scrambled(leaves)
+
+
+async def test_the_engine_runs_only_short_lone_batches_itself():
+    async with running_engine(SHOGI, model := Quick()) as engine:
+        failing, *sound = [evaluation(range(rows)) for rows in (3, 2, 60, 66)]
+        for job in (failing, *sound):
+            await start(engine, job)
+    assert model.threads == ["engin", "engin", "model", "model", "model"]
+    assert isinstance(failing.result, EvaluationError)
+    for job in sound:
+        assert_as_if_alone(job)

@@ -1,23 +1,26 @@
 """Who gets how much of a batch."""
 
 import collections
+import time
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leafpool_search import GumbelConfig, ISMCTSConfig, load_game, uniform
-from leafpool_search.forest import Job
+from leafpool_search import BatchCost, GumbelConfig, ISMCTSConfig, load_game, uniform
+from leafpool_search.forest import Forest, Job
 from leafpool_server.capacity import Capacity
 from leafpool_server.engine import PositionJob, Share
 from leafpool_server.engine.kept_trees import KeptTrees
 from leafpool_server.engine.lanes import Lanes
+from leafpool_server.engine.room import INTERACTIVE_SECONDS, Room
+from leafpool_server.models.uniform import UniformModel
 
 GAME = load_game("connect_four")
 
 
 def new_lanes(game):
-    return Lanes(game, KeptTrees(game, 1, Capacity(1000, 2**30), post=None))
+    return Lanes(game, KeptTrees(game, UniformModel(2), Capacity(1000, 2**30), post=None))
 
 
 class Clients:
@@ -34,7 +37,7 @@ class Clients:
 
     def batch(self, room):
         rows = collections.Counter()
-        for demand in self._lanes.gather(room):
+        for demand in self._lanes.gather(Room(room)):
             for job, span, _ in demand.wave.parts:
                 rows[self._client_of[job]] += span.stop - span.start
         return rows
@@ -97,13 +100,13 @@ def after_their_roots(game, configs):
     lanes = new_lanes(game)
     for client, config in enumerate(configs):
         lanes.admit(Share(client=client), [Job(game.position(), config, 0)], 0)
-    for demand in lanes.gather(len(configs)):
+    for demand in lanes.gather(Room(len(configs))):
         demand.source.deliver(demand.wave, uniform(demand.wave.leaves))
     return lanes
 
 
 def widths(lanes, room):
-    return [len(demand.wave.leaves) for demand in lanes.gather(room)]
+    return [len(demand.wave.leaves) for demand in lanes.gather(Room(room))]
 
 
 def test_a_sweep_that_does_not_fit_waits_for_the_next_batch():
@@ -121,3 +124,42 @@ def test_an_ismcts_batch_that_does_not_fit_waits_for_the_next_batch():
 def test_a_search_wider_than_a_batch_gets_one_to_itself():
     lanes = after_their_roots("shogi", [GumbelConfig(leaf_batch=1), GumbelConfig()])
     assert [widths(lanes, 8), widths(lanes, 8)] == [[1], [16]]
+
+
+CPU, GPU = BatchCost(fixed=1e-4, per_row=1e-4), BatchCost(fixed=4e-4, per_row=2e-6)
+
+
+def rows_by_priority(lanes, room):
+    """Gather and answer a batch. Returns its rows of interactive and of background work."""
+    rows = [0, 0]
+    for demand in lanes.gather(room):
+        rows[isinstance(demand.source, Forest)] += len(demand.wave.leaves)
+        demand.source.deliver(demand.wave, uniform(demand.wave.leaves))
+    lanes.harvest()
+    return rows
+
+
+def self_play():
+    lanes = new_lanes(game := load_game("shogi"))
+    config = GumbelConfig(simulations=4096)  # whose first sweeps are all 16 wide
+    lanes.admit(Share(background=True), [Job(game.position(), config, n) for n in range(16)], 0)
+    rows_by_priority(lanes, Room(16))
+    return lanes, lambda rows: lanes.admit(Share(), [PositionJob([game.position()] * rows)], 0)
+
+
+def test_background_batches_are_short_while_interactive_work_is_about(monkeypatch):
+    (lanes, ask), room = self_play(), Room(128, CPU)
+    assert rows_by_priority(lanes, room) == [0, 128]
+    ask(1)
+    rows_by_priority(lanes, room)
+    assert rows_by_priority(lanes, room) == [0, 16]
+    later = time.monotonic() + INTERACTIVE_SECONDS
+    monkeypatch.setattr(time, "monotonic", lambda: later)
+    assert rows_by_priority(lanes, room) == [0, 128]
+
+
+@pytest.mark.parametrize(("cost", "background"), [(CPU, 32), (GPU, 16 * 112)])
+def test_beside_interactive_rows_background_work_gets_its_eighth_or_what_is_cheap(cost, background):
+    (lanes, ask), room = self_play(), Room(128, cost)
+    batches = [ask(14) or rows_by_priority(lanes, room) for _ in range(16)]
+    assert list(map(sum, zip(*batches, strict=True))) == [16 * 14, background]

@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from leafpool_client import Client, ServiceError
+from leafpool_server.server import GIL_SWITCH_SECONDS, embedded
+from leafpool_server.settings import Settings
 from support.server import ServerProcess, eventually
 
 SMALL = ("--game", "connect_four", "--model", "connect_four=uniform")
@@ -71,3 +73,11 @@ def test_metrics_count_the_work():
         assert (server.metric("search_depth_count"), server.metric("search_depth_sum")) == (2, 4)
         assert server.metric("queue_wait_seconds_count") == 2
         assert "typed_by_a_client" not in server.metrics_text()
+
+
+def test_an_embedded_server_shortens_the_gils_switch_interval_while_it_runs():
+    before = sys.getswitchinterval()
+    settings = Settings(games=("connect_four",), models={"connect_four": "uniform"})
+    with embedded(dataclasses.replace(settings, metrics_port=None)):
+        assert sys.getswitchinterval() == pytest.approx(GIL_SWITCH_SECONDS, abs=2e-6)
+    assert sys.getswitchinterval() == pytest.approx(before, abs=2e-6)

@@ -87,6 +87,16 @@ def test_each_round_of_the_loop_plays_new_games_with_the_newest_network(tmp_path
         assert versions == {file_version(published)}
 
 
+def test_the_loop_trains_and_serves_a_resnet_on_one_device(device, tmp_path):
+    flags = ("--rounds", 2, "--games", 20, "--device", device)
+    first, second = train("connect_four", tmp_path, *flags)
+    assert float(second["training_policy_loss"]) != float(first["training_policy_loss"])
+    games = games_in(tmp_path / "games" / "round-0001")
+    versions = {each["model_version"] for game in games for each in game["decisions"]}
+    assert versions == {file_version(tmp_path / "models/connect_four/training/1.safetensors")}
+    assert all(weight.isfinite().all() for weight in weights(tmp_path).values())
+
+
 def test_the_loop_swaps_a_shared_servers_model_and_not_its_default(tmp_path, monkeypatch):
     (models := tmp_path / "models").mkdir()
     own = ("--game", "connect_four", "--model", "connect_four=uniform", "--poll-seconds", 0.05)

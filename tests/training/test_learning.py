@@ -64,9 +64,9 @@ def examples_of(*rows):
     return encode(CONNECT_FOUR, records, outcome_weight=1)[0]
 
 
-def learner_of(name):
+def learner_of(name, device="cpu"):
     network = trainable.seeded(CONNECT_FOUR, 0, Architecture(name=name, channels=16, blocks=1))
-    return Learner(CONNECT_FOUR, network, TrainingConfig(learning_rate=0.05), torch.device("cpu"))
+    return Learner(CONNECT_FOUR, network, TrainingConfig(learning_rate=0.05), torch.device(device))
 
 
 def test_the_losses_of_a_network_that_knows_nothing_by_hand():
@@ -80,10 +80,10 @@ def test_the_losses_of_a_network_that_knows_nothing_by_hand():
 
 
 @pytest.mark.parametrize("name", ["mlp", "resnet"])
-def test_a_network_learns_its_examples_and_their_mirror_images(name):
+def test_a_network_learns_its_examples_and_their_mirror_images(name, device):
     shown = examples_of((["1"], {"2": 1}, None, 0.8), (["2", "3"], {"7": 1}, None, -0.6))
     images = examples_of((["7"], {"6": 1}, None, 0.8), (["6", "5"], {"1": 1}, None, -0.6))
-    learner = learner_of(name)
+    learner = learner_of(name, device)
     for step in range(100):
         learner.learn(shown.take(np.array([0, 1, 0, 1])), step / 100)
     for examples in (shown, images):

@@ -7,7 +7,7 @@ from leafpool_search.anytime.search import AnytimeSearch
 from leafpool_search.config import SearchConfig
 from leafpool_search.errors import InvalidInputError
 from leafpool_search.game import Game
-from leafpool_search.leaves import Evaluator
+from leafpool_search.leaves import BatchCost, Evaluator
 from leafpool_search.result import SearchResult
 from leafpool_search.searcher import default_config
 
@@ -15,16 +15,19 @@ from leafpool_search.searcher import default_config
 class Analyst:
     """Searches one position after another, and keeps the tree while each follows from the last.
 
-    `max_width` caps the leaves in one call of `evaluator`. Use it from one thread at a time.
+    `max_width` caps the leaves in one call of `evaluator`. Given the `cost` of such a call, a
+    search on the clock suits its width to that. Use it from one thread at a time.
     """
 
-    def __init__(self, game: Game, evaluator: Evaluator, max_width: int = 64) -> None:
+    def __init__(
+        self, game: Game, evaluator: Evaluator, max_width: int = 64, cost: BatchCost | None = None
+    ) -> None:
         if max_width < 1:
             raise InvalidInputError(f"max_width: {max_width} is less than 1")
         self.game = game
         self._evaluator = evaluator
-        self._max_width = max_width
-        self._search = AnytimeSearch(game, max_width)
+        self._max_width, self._cost = max_width, cost
+        self._search = AnytimeSearch(game, max_width, cost)
 
     def analyze(
         self,
@@ -55,7 +58,8 @@ class Analyst:
         try:
             self._run(job, should_stop)
         except BaseException:  # the search is half done, so nothing can go on from it
-            spoiled, self._search = self._search, AnytimeSearch(self.game, self._max_width)
+            spoiled = self._search
+            self._search = AnytimeSearch(self.game, self._max_width, self._cost)
             spoiled.close()
             raise
         return job.answer()

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from leafpool_search.anytime.job import MAX_NODES, AnytimeJob
+from leafpool_search.anytime.width import Waves, waves_by_cost, waves_by_size
 from leafpool_search.config import MAX_LEAF_BATCH, MAX_SIMULATIONS
 from leafpool_search.errors import LeafpoolError
 from leafpool_search.forest import NO_CEILING, Wave
@@ -16,13 +17,10 @@ from leafpool_search.game import Game, StopReason
 from leafpool_search.gumbel.stages import GumbelStages
 from leafpool_search.ismcts.config import ISMCTSConfig
 from leafpool_search.ismcts.stages import IsmctsStages
-from leafpool_search.leaves import Evaluations
+from leafpool_search.leaves import BatchCost, Evaluations
 from leafpool_search.result import Analysis, Line, SearchResult, shortcut_result
 from leafpool_search.stages import Stages
 
-# A stage is at least this many model calls, so a wave is a small part of the time spent.
-MIN_WAVES_PER_STAGE = 16
-MIN_WIDE_WAVE = 8  # under this, exact sweeps do as well
 CLAIM_BYTES = 2**20
 
 
@@ -37,18 +35,25 @@ class AnytimeSearch:
     """Driven as a `Forest` is, by one thread, but with one job at a time.
 
     It keeps the tree until `close`, and the next job goes on from it if its position follows from
-    the last.
+    the last. With the model's `cost`, a search on the clock suits its waves to that.
     """
 
-    def __init__(self, game: Game, max_width: int, pool: MemoryPool | None = None) -> None:
+    def __init__(
+        self,
+        game: Game,
+        max_width: int,
+        cost: BatchCost | None = None,
+        pool: MemoryPool | None = None,
+    ) -> None:
         self._no_wave = Wave.empty(game)
         self._max_width = min(max_width, MAX_LEAF_BATCH)
-        self._pool = pool
+        self._cost, self._pool = cost, pool
         self.claimed = 0  # bytes, which `close` gives back to the pool
         self._stages: Stages | None = None
         self._job: AnytimeJob | None = None  # the one that runs, or else the last
         self._running = False  # from `admit` to `harvest`
-        self._waiting = False  # for a wave
+        self._waves_out = 0  # that were gathered and have not come back
+        self._overlap = False  # in this stage
         self._reused = 0  # visits that the job found at its root
         self._planned = 0  # simulations of the stages that it has begun
         self._stages_begun = 0
@@ -77,25 +82,33 @@ class AnytimeSearch:
     def gather(self, limit: int, ceiling: int = NO_CEILING) -> Wave:
         """The search decides the width of its wave, whatever room there is."""
         job, stages = self._job, self._stages
-        if job is None or stages is None or job.result is not None or self._waiting:
+        if job is None or stages is None or job.result is not None:
+            return self._no_wave
+        # A report must not count simulations that are under way, so it waits for them.
+        report_due = time.monotonic() - self._reported_at >= job.progress_seconds
+        may_overlap = self._overlap and stages.can_overlap and not report_due
+        if self._waves_out > (1 if may_overlap else 0):
             return self._no_wave
         try:
             if reason := self._advance(job, stages):
-                job.result = self._report(job, stages, reason)
+                if not self._waves_out:
+                    job.result = self._report(job, stages, reason)
                 return self._no_wave
-            if stages.has_answer and time.monotonic() - self._reported_at >= job.progress_seconds:
+            if stages.has_answer and report_due:
                 job.on_progress(self._report(job, stages, None))
                 self._reported_at = time.monotonic()
             wave = stages.gather()
         except LeafpoolError as error:
             job.result = error
             return self._no_wave
-        self._waiting = len(wave.leaves) > 0
+        if len(wave.leaves):
+            self._waves_out += 1
+            wave.left_out = self._overlap and stages.can_overlap  # asks for the next batch early
         return wave
 
     def deliver(self, wave: Wave, evaluations: Evaluations) -> None:
         assert self._stages is not None
-        self._waiting = False
+        self._waves_out -= 1
         try:
             self._stages.deliver(wave, evaluations)
         except LeafpoolError as error:
@@ -103,7 +116,7 @@ class AnytimeSearch:
 
     def fail(self, wave: Wave, error: LeafpoolError) -> None:
         assert self._job is not None
-        self._waiting = False
+        self._waves_out -= 1
         self.cancel(self._job, error)
 
     def cancel(self, job: AnytimeJob, error: LeafpoolError) -> None:
@@ -111,7 +124,7 @@ class AnytimeSearch:
 
     def harvest(self) -> list[AnytimeJob]:
         job = self._job
-        if not self._running or self._waiting or job is None or job.result is None:
+        if not self._running or self._waves_out or job is None or job.result is None:
             return []
         self._running = False
         if isinstance(job.result, LeafpoolError) or (self._stages and not self._stages.reusable):
@@ -160,7 +173,8 @@ class AnytimeSearch:
     def _limit_reached(self, job: AnytimeJob, stages: Stages) -> StopReason | None:
         now, limits = time.monotonic(), job.limits
         # Expect the next wave to take as long as the last, and do not start one that is too late.
-        answer_at, self._gathered_at = 2 * now - self._gathered_at, now
+        answer_at = now + (1 + self._waves_out) * (now - self._gathered_at)
+        self._gathered_at = now
         if job.stopped:
             return StopReason.STOPPED
         if limits.seconds is not None and answer_at - job.started_at >= limits.seconds:
@@ -172,15 +186,23 @@ class AnytimeSearch:
     def _begin_stage(self, job: AnytimeJob, stages: Stages) -> None:
         left = (job.limits.nodes or MAX_NODES) - self._planned
         size = min(max(job.config.budget, self._planned), MAX_SIMULATIONS, left)
-        width = None
+        waves = Waves()
         if job.open_ended and size:
             if left < min(2 * size, MAX_SIMULATIONS):
                 size = left  # so that the last stage, which decides, is the largest
-            if job.config.leaf_batch is None and size >= MIN_WIDE_WAVE * MIN_WAVES_PER_STAGE:
-                width = min(size // MIN_WAVES_PER_STAGE, self._max_width)
-        stages.begin(size, width)
+            if job.config.leaf_batch is None:
+                waves = self._waves_for(job, size)
+        stages.begin(size, waves.width)
+        self._overlap = waves.overlap
         self._planned += size
         self._stages_begun += 1
+
+    def _waves_for(self, job: AnytimeJob, stage: int) -> Waves:
+        """A measured cost differs between runs, so only a search that time ends may follow it."""
+        repeatable = job.limits.nodes or job.limits.depth
+        if self._cost is None or repeatable or isinstance(job.config, ISMCTSConfig):
+            return waves_by_size(stage, self._max_width)
+        return waves_by_cost(stage, self._max_width, self._cost)
 
     def _claim(self, size: int, limit: int) -> bool:
         if size <= self.claimed:

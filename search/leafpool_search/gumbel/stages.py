@@ -7,7 +7,7 @@ import numpy as np
 
 from leafpool_search.compiled import Ints, Record
 from leafpool_search.errors import EvaluationError
-from leafpool_search.forest import DONE, NO_CEILING, READY, Job, Wave, begin
+from leafpool_search.forest import DONE, NO_CEILING, READY, WAITING, Job, Wave, begin
 from leafpool_search.gumbel.forest import GumbelForest
 from leafpool_search.gumbel.proof import verdict_of_move
 from leafpool_search.gumbel.ranking import Ranking, policy_and_value, rank_actions
@@ -63,6 +63,8 @@ class GumbelStages(GumbelForest, Stages):
 
     def gather(self, limit: int = 1, ceiling: int = NO_CEILING) -> Wave:
         self._reserve_nodes(self._nodes_after_wave)
+        if self.can_overlap:
+            self._search["phase"] = READY  # virtual losses steer it away from the waiting leaves
         wave = super().gather(limit, ceiling)
         self._raise_failure()
         return wave
@@ -137,6 +139,12 @@ class GumbelStages(GumbelForest, Stages):
     def exhausted(self) -> bool:
         grew = self._search["node_count"] > self._earlier_nodes
         return not grew and bool(self._search["simulations"] >= MIN_EXHAUSTING_STAGE)
+
+    @property
+    def can_overlap(self) -> bool:
+        search = self._search
+        waits = search["phase"] == WAITING and self.has_answer
+        return bool(waits and search["simulations"] < self._config["budget"])
 
     @property
     def proven(self) -> bool:

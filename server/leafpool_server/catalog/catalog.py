@@ -158,6 +158,7 @@ class Catalog:
                     precision=settings.precision,
                     max_batch=settings.max_batch,
                     threads=settings.threads,
+                    calibration=settings.calibration,
                 )
                 on_failure.callback(model.close)
                 models.append(model)

@@ -3,32 +3,27 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 
-from leafpool_search import EvaluationError, Leaves
+from leafpool_search import EvaluationError, Evaluations, Leaves
 from leafpool_search.cache import EvaluationCache, Lookup
 from leafpool_server.engine.dealer import Demand
-from leafpool_server.models import Model
+from leafpool_server.models.base import Answers, Model
 
 logger = logging.getLogger(__name__)
 
 
 class Batch:
-    """Starts the model on all that `demands` need and the cache lacks."""
+    """All that `demands` need and the cache lacks. Call `submit` or `run`, and then `deliver`."""
 
-    def __init__(
-        self,
-        demands: Sequence[Demand],
-        cache: EvaluationCache,
-        model: Model,
-        on_ready: Callable[[], None],
-    ) -> None:
+    def __init__(self, demands: Sequence[Demand], cache: EvaluationCache, model: Model) -> None:
         by_layout: dict[int, list[Demand]] = {}
         for demand in demands:
             by_layout.setdefault(demand.wave.leaves.layout.row_bytes, []).append(demand)
-        self._cache, self._on_ready = cache, on_ready
+        self._cache, self._model = cache, model
         self._groups: list[tuple[list[Demand], list[Leaves], Lookup]] = []
         self.leaves = self.cache_hits = self.model_rows = 0
-        misses = []
+        self._misses: list[Leaves] = []
         for group in by_layout.values():
             parts = [demand.wave.leaves for demand in group]
             lookup = cache.look_up(Leaves.join(parts))
@@ -37,13 +32,26 @@ class Batch:
             self.cache_hits += lookup.hits
             if rows := len(lookup.misses):
                 self.model_rows += rows
-                misses.append(lookup.misses)
-
+                self._misses.append(lookup.misses)
+        self._answers: Answers | None = None
         self.submitted_at = self.answered_at = time.perf_counter()
-        self._answers = model.submit(misses) if misses else None
+        self.ready = False
+
+    def submit(self, on_ready: Callable[[], None]) -> None:
+        """Start the model. Unless the batch is `ready` at once, its thread calls `on_ready`."""
+        self._answers = self._model.submit(self._misses) if self._misses else None
         self.ready = self._answers is None or self._answers.done()
         if self._answers and not self.ready:
-            self._answers.add_done_callback(self._mark_ready)
+            self._answers.add_done_callback(lambda _: self._mark_ready(on_ready))
+
+    def run(self) -> None:
+        """Evaluate the batch on this thread."""
+        self._answers = Future[list[Evaluations]]()
+        try:
+            self._answers.set_result(list(map(self._model.evaluate, self._misses)))
+        except Exception as error:
+            self._answers.set_exception(error)
+        self.answered_at, self.ready = time.perf_counter(), True
 
     def deliver(self) -> bool:
         """Hand out the evaluations of a ready batch, or its error. Returns whether it succeeded."""
@@ -64,7 +72,6 @@ class Batch:
                 demand.source.deliver(demand.wave, evaluations)
         return True
 
-    def _mark_ready(self, _: object) -> None:
-        self.answered_at = time.perf_counter()
-        self.ready = True
-        self._on_ready()
+    def _mark_ready(self, on_ready: Callable[[], None]) -> None:
+        self.answered_at, self.ready = time.perf_counter(), True
+        on_ready()

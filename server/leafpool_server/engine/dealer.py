@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from leafpool_search import Evaluations, LeafpoolError, Leaves
 from leafpool_search.forest import NO_CEILING
+from leafpool_server.engine.room import Room
 
 BACKGROUND_SHARE = 1 / 8  # of a batch, whatever else waits
 # A wave has a fixed cost, so background lanes take large parts in turn, and not small ones at once.
@@ -60,23 +61,43 @@ class Dealer:
     def __init__(self) -> None:
         self.left_out = False  # the last batch had no room for all of the most urgent work
         self._batches = 0
+        self._overdrawn = 0  # leaves that background work has had beyond its allowance
         self._turns = itertools.count()
 
     def new_lane(self, source: Source) -> Lane:
         """It counts as just served, or a stream of new lanes would starve the rest."""
         return Lane(source, self._batches, next(self._turns))
 
-    def deal(self, interactive: list[Lane], background: list[Lane], room: int) -> list[Demand]:
-        """About `room` leaves, the interactive first."""
+    def deal(self, interactive: list[Lane], background: list[Lane], room: Room) -> list[Demand]:
+        """Gather a batch, the interactive leaves first."""
         self._batches += 1
-        reserved = math.ceil(room * BACKGROUND_SHARE) if background else 0
-        demands = self._share_out(interactive, max(1, room - reserved), least=1)
-        if background:
-            rest = max(reserved, room - sum([len(demand.wave.leaves) for demand in demands]))
-            demands += self._share_out(background, rest, math.ceil(rest / BACKGROUND_PARTS))
+        if interactive:
+            room.expect_interactive_work()
+            reserved = math.ceil(room.leaves * BACKGROUND_SHARE) if background else 0
+            demands = self._share_out(interactive, max(1, room.leaves - reserved), least=1)
+            if background:
+                taken = _leaf_count(demands)
+                free = max(reserved, room.leaves - taken)
+                demands += self._fill_up(background, taken, free, room.cheap_leaves)
+        else:
+            demands = self._share_out_in_parts(background, room.background_leaves)
         # Background work that is queued ahead would make each interactive step wait for it.
         self.left_out = any(map(_LEFT_OUT, interactive or background))
         return demands
+
+    def _fill_up(self, background: list[Lane], taken: int, free: int, cheap: int) -> list[Demand]:
+        """Add background work to `taken` interactive leaves: its share, or more if that is cheap.
+
+        A sweep is never split, so one that is over the allowance is paid for by later batches.
+        """
+        share = math.ceil(taken * BACKGROUND_SHARE / (1 - BACKGROUND_SHARE))
+        allowance = max(share, cheap) - self._overdrawn
+        demands = self._share_out_in_parts(background, min(allowance, free))
+        self._overdrawn = max(0, _leaf_count(demands) - allowance)
+        return demands
+
+    def _share_out_in_parts(self, lanes: list[Lane], room: int) -> list[Demand]:
+        return self._share_out(lanes, room, math.ceil(room / BACKGROUND_PARTS))
 
     def _share_out(self, lanes: list[Lane], room: int, least: int) -> list[Demand]:
         """Equal parts of `least` leaves or more, while there is room."""
@@ -99,3 +120,7 @@ class Dealer:
             # If the last lane was not hungry, nobody has been offered what it left.
             lanes = [] if lanes[-1].left_out else list(filter(_LEFT_OUT, lanes))
         return demands
+
+
+def _leaf_count(demands: list[Demand]) -> int:
+    return sum([len(demand.wave.leaves) for demand in demands])

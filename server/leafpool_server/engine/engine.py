@@ -34,6 +34,8 @@ from leafpool_server.settings import MEGABYTE
 logger = logging.getLogger(__name__)
 
 MAX_BATCHES_IN_FLIGHT = 2  # one that the model runs, and one that it finds ready afterwards
+# The engine runs a batch this short itself, since a trip to the model's thread takes up to 0.2 ms.
+MAX_INLINE_SECONDS = 0.005
 MAX_TURN_SECONDS = 0.003  # for which the event loop leaves the GIL to the engine
 
 
@@ -67,10 +69,10 @@ class Engine:
         self.ended: asyncio.Future[Exception | None] = self._loop.create_future()
 
         # The thread's
-        self._trees = KeptTrees(game, max(1, model.max_batch // 2), capacity, self._inbox.put)
+        self._trees = KeptTrees(game, model, capacity, self._inbox.put)
         self._lanes = Lanes(game, self._trees)
         self._cache = EvaluationCache(game, 0)
-        self._room = Room(model.max_batch)
+        self._room = Room(model.max_batch, model.cost)
         self._arrivals: list[_Order] = []
         self._order_of: dict[AnyJob, _Order] = {}
         self._bytes_in_use = 0
@@ -193,12 +195,11 @@ class Engine:
         self._read_inbox(wait=not self._can_start_batch())
         awake_at = time.perf_counter()
         self._admit()
-        if self._can_start_batch():
-            self._start_batch()
+        model_seconds = self._start_batch() if self._can_start_batch() else 0
         while self._in_flight and self._in_flight[0].ready:
             self._finish_batch()
         self._harvest()
-        self._metrics.worked(time.perf_counter() - awake_at)
+        self._metrics.worked(time.perf_counter() - awake_at - model_seconds)
 
     def _can_start_batch(self) -> bool:
         if not self._in_flight:
@@ -250,12 +251,23 @@ class Engine:
             [now - order.placed_at for order in orders], sum(map(len, by_share.values()))
         )
 
-    def _start_batch(self) -> None:
-        if demands := self._lanes.gather(self._room.leaves):
-            self._in_flight.append(batch := Batch(demands, self._cache, self.model, self._wake))
-            self._metrics.gathered(batch.leaves, batch.cache_hits, self._lanes.left_out)
-            self._room.learn(batch.leaves, batch.model_rows)
-            self._needs_no_wait = batch.ready
+    def _start_batch(self) -> float:
+        """Return the seconds for which this thread has run the model itself."""
+        if not (demands := self._lanes.gather(self._room)):
+            return 0
+        batch = Batch(demands, self._cache, self.model)
+        self._metrics.gathered(batch.leaves, batch.cache_hits, self._lanes.left_out)
+        self._room.learn(batch.leaves, batch.model_rows)
+        would_only_wait = not (self._in_flight or self._lanes.left_out)
+        self._in_flight.append(batch)
+        rows, cost = batch.model_rows, self.model.cost
+        if would_only_wait and rows and cost and cost.seconds(rows) < MAX_INLINE_SECONDS:
+            batch.run()
+            self._needs_no_wait = False
+            return batch.answered_at - batch.submitted_at
+        batch.submit(self._wake)
+        self._needs_no_wait = batch.ready
+        return 0
 
     def _finish_batch(self) -> None:
         batch = self._in_flight.popleft()

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from leafpool_search import Game
 from leafpool_search.anytime import AnytimeSearch
 from leafpool_server.capacity import Capacity
+from leafpool_server.models import Model
 
 KEEP_SECONDS = 600
 
@@ -18,17 +19,18 @@ class KeptTrees:
     """
 
     def __init__(
-        self, game: Game, max_width: int, capacity: Capacity, post: Callable[..., None]
+        self, game: Game, model: Model, capacity: Capacity, post: Callable[..., None]
     ) -> None:
         self._post = post
-        self._game, self._max_width, self._capacity = game, max_width, capacity
+        self._game, self._capacity = game, capacity
+        self._max_width, self._cost = max(1, model.max_batch // 2), model.cost
         self._kept: dict[str, tuple[AnytimeSearch, float]] = {}  # with its expiry; oldest first
         self._claimed = 0
 
     def take(self, key: str) -> AnytimeSearch:
         """The search that was kept under `key`, or a new one."""
         if key not in self._kept:
-            return AnytimeSearch(self._game, self._max_width, pool=self)
+            return AnytimeSearch(self._game, self._max_width, self._cost, pool=self)
         search, _ = self._kept.pop(key)
         if not self._capacity.withdraw(search):  # another job has its bytes
             self._claimed -= search.claimed

@@ -14,6 +14,7 @@ from leafpool_server.engine.evaluation_queue import (
     TensorQueue,
 )
 from leafpool_server.engine.kept_trees import KeptTrees
+from leafpool_server.engine.room import Room
 from leafpool_server.settings import MEGABYTE
 
 AnyJob: TypeAlias = Job | PositionJob | TensorJob
@@ -58,7 +59,7 @@ class Lanes:
     def cancel(self, share: Share, job: AnyJob, error: LeafpoolError) -> None:
         self._lanes[share, _kind(job)].source.cancel(job, error)
 
-    def gather(self, room: int) -> list[Demand]:
+    def gather(self, room: Room) -> list[Demand]:
         self.arrived = 0
         interactive: list[Lane] = []
         background: list[Lane] = []

@@ -4,7 +4,7 @@ import abc
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from leafpool_search import Evaluations, Leaves
+from leafpool_search import BatchCost, Evaluations, Leaves
 
 
 class ModelError(Exception):
@@ -25,18 +25,20 @@ class Model(abc.ABC):
     version: str  # derived from the content, so it is the same in every process
     description: str  # one line for the log
     max_batch: int  # positions in one forward pass
+    cost: BatchCost | None = None  # of a forward pass, where that has been measured
+    warnings: Sequence[str] = ()  # why it runs slower than the machine allows
 
     @abc.abstractmethod
     def submit(self, parts: Sequence[Leaves]) -> Answers:
         """Start on `parts`, which must stay unchanged until their evaluations are ready.
 
-        No part is empty. Each has the game's layout or its `as_floats`, and all of them share
-        forward passes. Submissions finish in order, and `result` raises any error.
+        No part is empty, and each has the game's layout or its `as_floats`. Submissions start in
+        order, and `result` raises any error.
         """
 
     def evaluate(self, leaves: Leaves) -> Evaluations:
-        """The model as an evaluator for a `leafpool_search.Searcher`."""
+        """Evaluate `leaves` and wait for the answer, as a `leafpool_search.Searcher` expects."""
         return self.submit([leaves]).result()[0]
 
     def close(self) -> None:  # noqa: B027 (a model may hold nothing)
-        """Finish what was submitted, and free the model's thread."""
+        """Finish what was submitted, and free the model's threads."""

@@ -19,8 +19,6 @@ class CabtTokens(Trainable):
     The third output is the prize head, ISMCTS's auxiliary value: the mover's lead in prizes.
     """
 
-    takes_ids = True
-
     def __init__(self, game: Game, architecture: Architecture) -> None:
         super().__init__(game, architecture)
         if tuple(tensor.shape for tensor in game.layout.tensors) != tokens.SHAPES:
@@ -56,9 +54,9 @@ class CabtTokens(Trainable):
         return logits, value, prizes
 
     def _state(self, state: Tensor) -> Tensor:
-        kind, card, place, amount = state.unbind(2)
+        kind, card, place, amount = (state[:, :, field] for field in range(4))
         embedded = _rows(self.kinds, kind) + _rows(self.cards, card) + _rows(self.places, place)
-        size = amount.clamp(min=0).log1p().unsqueeze(2).to(embedded.dtype)
+        size = amount.clamp(min=0).log1p().unsqueeze(2)
         each = self.state_token(embedded + size * _rows(self.amounts, kind)).relu()
         summed: Tensor = (each * (kind > 0).unsqueeze(2)).sum(1) / SUM_SCALE
         return summed
@@ -68,11 +66,11 @@ class CabtTokens(Trainable):
             *(self.types, self.areas, self.cards, self.places, self.pokemon, self.attacks),
             *(self.numbers, self.cards, self.cards, self.counts),
         )  # in the order of `tokens.ACTION_FIELDS`
-        first, *others = map(_rows, tables, actions.unbind(2))
+        first, *others = (_rows(table, actions[:, :, field]) for field, table in enumerate(tables))
         embedded: Tensor = self.action_token(sum(others, first))
         return embedded
 
 
 def _rows(table: nn.Embedding, ids: Tensor) -> Tensor:
-    rows: Tensor = table(ids.clamp(0, table.num_embeddings - 1).long())
+    rows: Tensor = table(ids.long().clamp(0, table.num_embeddings - 1))
     return rows

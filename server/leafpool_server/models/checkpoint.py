@@ -1,6 +1,7 @@
 """Leafpool's own format: a built-in network in a safetensors file."""
 
 import dataclasses
+import functools
 import json
 from pathlib import Path
 
@@ -11,9 +12,9 @@ import torch
 from leafpool_search import Game
 from leafpool_server.models.architecture import Architecture
 from leafpool_server.models.base import ModelError
-from leafpool_server.models.hardware import Hardware
 from leafpool_server.models.network import Network
-from leafpool_server.models.trainable import Trainable, build, for_inference
+from leafpool_server.models.torch_network import TorchNetwork
+from leafpool_server.models.trainable import Trainable, build, trace
 
 FORMAT = "leafpool-checkpoint"
 FORMAT_VERSION = "1"
@@ -56,8 +57,10 @@ def load_checkpoint(path: str | Path, game: Game) -> Trainable:
     return network.float()
 
 
-def read_network(path: Path, game: Game, hardware: Hardware) -> Network:
-    return for_inference(load_checkpoint(path, game), hardware)
+def read_network(path: Path, game: Game) -> Network:
+    network = load_checkpoint(path, game)
+    graph = functools.partial(trace, network, len(game.layout.tensors))
+    return TorchNetwork(game, graph(), graph, str(network.architecture))
 
 
 def _with_sorted_header(file: bytes) -> bytes:

@@ -1,79 +1,50 @@
-"""Choosing torch's device and number type, and moving arrays to the device."""
+"""Choosing torch's device."""
 
-import platform
-from collections.abc import Sequence
-from typing import Any
+import os
+from pathlib import Path
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from leafpool_server.models.base import ModelError
 from leafpool_server.models.hardware import AUTO, Hardware
 
 CPU = torch.device("cpu")
+NVIDIA_DRIVER = Path("/dev/nvidiactl")
+
+
+class UnusableGpuError(ModelError):
+    """The model cannot run on the GPU that the operator has named, or that the machine has."""
 
 
 def choose_device(hardware: Hardware) -> torch.device:
-    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if hardware.device == "cpu" or (hardware.device == AUTO and gpus == 0):
-        return CPU
-    index = int(hardware.device.partition(":")[2] or 0)
-    if index >= gpus:
-        raise ModelError(
-            f"device: {hardware.device} is not available: "
-            f"torch {torch.__version__} finds {gpus} CUDA devices"
-        )
-    return torch.device("cuda", index)
+    """Return the device that `hardware` asks for.
 
-
-def choose_dtype(hardware: Hardware, device: torch.device) -> torch.dtype:
-    if hardware.precision == AUTO:
-        return torch.float16 if device.type == "cuda" else torch.float32
-    dtype: torch.dtype = getattr(torch, hardware.precision)
-    return dtype
-
-
-def choose_convolutions(device: torch.device, dtype: torch.dtype) -> None:
-    """Pick the faster of torch's CPU back ends. Torch keeps the choice for the whole process.
-
-    On ARM, oneDNN sets up each convolution anew on every call, which in float32 costs more than
-    it saves. Without it torch uses Winograd's algorithm. Only oneDNN is fast in half precision.
+    With "auto" that is the CPU only on a machine with no GPU. One that torch cannot use raises
+    `UnusableGpuError`, so that no caller falls back to the CPU without saying so.
     """
-    if device == CPU and platform.machine() == "aarch64":
-        torch.backends.mkldnn.enabled = dtype != torch.float32  # type: ignore[assignment]
+    if hardware.device == "cpu":
+        return CPU
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    has_driver = NVIDIA_DRIVER.exists() and "CUDA_VISIBLE_DEVICES" not in os.environ
+    if hardware.device == AUTO and not (gpus or has_driver):
+        return CPU
+    device = torch.device("cuda", int(hardware.device.partition(":")[2] or 0))
+    name = f"device: {'cuda' if hardware.device == AUTO else hardware.device} is not available"
+    if device.index >= gpus:
+        raise UnusableGpuError(f"{name}: torch {torch.__version__} finds {gpus} CUDA devices")
+    try:
+        # A build of torch lists every GPU, even one that is too old or too new for its kernels.
+        torch.ones(1, device=device).item()
+    except torch.OutOfMemoryError:
+        raise
+    except RuntimeError as error:
+        cause = str(error).partition("\n")[0]
+        raise UnusableGpuError(f"{name} to torch {torch.__version__}: {cause}") from error
+    return device
 
 
-def set_up_thread(device: torch.device, cpu_threads: int) -> None:
-    """Torch keeps both of these for each thread."""
-    torch.set_num_threads(cpu_threads)
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-
-
-def upload(
-    arrays: Sequence[NDArray[Any]], dtype: torch.dtype, device: torch.device
-) -> torch.Tensor:
-    """`arrays`, joined along their first axis, as a tensor on `device`."""
-    shape = (sum(map(len, arrays)), *arrays[0].shape[1:])
-    # Torch reuses pinned memory, but never before the copy that reads it has ended.
-    staged = torch.empty(shape, dtype=dtype, pin_memory=device.type == "cuda")
-    np.concatenate(arrays, out=staged.numpy())
-    return staged.to(device, non_blocking=True)
-
-
-class Download:
-    """Copies tensors to pinned memory, once the device has computed them."""
-
-    def __init__(self, tensors: Sequence[torch.Tensor]) -> None:
-        self._copies = [tensor.to(CPU, non_blocking=True) for tensor in tensors]
-        self._copied = None
-        if tensors[0].is_cuda:
-            # Blocking, or the thread that waits would spin on a core that the search needs.
-            self._copied = torch.cuda.Event(blocking=True)  # type: ignore[no-untyped-call]
-            self._copied.record(torch.cuda.current_stream(tensors[0].device))
-
-    def wait(self) -> list[NDArray[Any]]:
-        if self._copied is not None:
-            self._copied.synchronize()
-        return [copy.numpy() for copy in self._copies]
+def fall_back_to_cpu(hardware: Hardware, error: UnusableGpuError) -> str:
+    """Return the warning for going on with the CPU, or raise `error` if a GPU was named."""
+    if hardware.device != AUTO:
+        raise error
+    return f"running on the CPU and not on the GPU: {error}"

@@ -8,7 +8,8 @@ from pathlib import Path
 from leafpool_server.models.base import ModelError
 
 AUTO = "auto"
-PRECISIONS = (AUTO, "float32", "float16", "bfloat16")
+INT8 = "int8"
+PRECISIONS = (AUTO, "float32", "float16", "bfloat16", INT8)
 MAX_DEFAULT_THREADS = 8  # the boards are small, and more threads mostly wait for each other
 CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
@@ -21,12 +22,19 @@ class Hardware:
     precision: str = AUTO
     max_batch: int | None = None
     threads: int | None = None
+    calibration: Path | None = None  # self-play shards, on which int8 learns its ranges
+    cpu_precision: str = "float32"  # what "auto" means on the CPU
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9][0-9]?))?", self.device):
             raise ModelError(f"device: {self.device!r} is not auto, cpu, cuda or cuda:N")
         if self.precision not in PRECISIONS:
             raise ModelError(f"precision: {self.precision!r} is not one of {', '.join(PRECISIONS)}")
+        if self.calibration is not None:
+            if self.precision != INT8:
+                raise ModelError(f"calibration: it is for the precision {INT8} alone")
+            if not self.calibration.is_dir():
+                raise ModelError(f"calibration: {self.calibration} is not a folder")
         for field in ("max_batch", "threads"):
             if (count := getattr(self, field)) is not None and count < 1:
                 raise ModelError(f"{field}: {count} is less than 1")

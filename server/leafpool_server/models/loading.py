@@ -1,16 +1,26 @@
 """From a path to a model that is ready to serve."""
 
+import dataclasses
 import hashlib
+import logging
 import pkgutil
 import threading
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from leafpool_search import Game
 from leafpool_server.models.base import Model, ModelError
-from leafpool_server.models.hardware import Hardware
+from leafpool_server.models.hardware import INT8, Hardware
 from leafpool_server.models.uniform import UniformModel
 
+if TYPE_CHECKING:
+    from leafpool_server.models.network import Network
+
+logger = logging.getLogger(__name__)
+
 BUNDLED = Path(__file__).parent / "bundled"  # `<game>.safetensors` there is the game's default
+# At equal time on a CPU, these games' bundled networks play better in int8.
+BUNDLED_IN_INT8 = {"connect_four", "shogi"}
 UNIFORM = "uniform"
 # By name, since each of these imports torch.
 READERS = {
@@ -30,9 +40,11 @@ def load_model(
     precision: str = "auto",
     max_batch: int | None = None,
     threads: int | None = None,
+    calibration: str | Path | None = None,
 ) -> Model:
     """The model at `path`, checked and warm, or `ModelError`. `None` is the game's default."""
-    hardware = Hardware(device, precision, max_batch, threads)
+    shards = None if calibration is None else Path(calibration)
+    hardware = Hardware(device, precision, max_batch, threads, shards)
     if path is None:
         return _default_model(game, hardware)
     if path == UNIFORM:
@@ -45,6 +57,8 @@ def load_model(
 
 def _default_model(game: Game, hardware: Hardware) -> Model:
     bundled = BUNDLED / f"{game.name}.safetensors"
+    if game.name in BUNDLED_IN_INT8:
+        hardware = dataclasses.replace(hardware, cpu_precision=INT8)
     if bundled.is_file():
         return _load_file(game, bundled, hardware)
     return UniformModel(hardware.max_batch)
@@ -68,10 +82,18 @@ def _network_model(game: Game, path: Path, hardware: Hardware) -> Model:
         raise ModelError("no such file")
 
     from leafpool_server.models.network_model import NetworkModel
+    from leafpool_server.models.runtimes import open_runtime
 
-    version = file_version(path)
-    network = pkgutil.resolve_name(READERS[path.suffix])(path, game, hardware)
-    return NetworkModel(game, network, version, hardware)
+    version, network = file_version(path), read_network(path, game)
+    model = NetworkModel(game, open_runtime(game, network, hardware), version, network.summary)
+    for warning in model.warnings:
+        logger.warning("%s: %s", version, warning)
+    return model
+
+
+def read_network(path: Path, game: Game) -> "Network":
+    network: Network = pkgutil.resolve_name(READERS[path.suffix])(path, game)
+    return network
 
 
 def file_version(path: Path) -> str:

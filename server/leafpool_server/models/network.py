@@ -1,28 +1,40 @@
 """What every file format is read into, and the shapes that a game requires of it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TypeAlias
+import abc
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-import torch
+from torch.fx import GraphModule
 
 from leafpool_search import Game
 from leafpool_server.models.base import ModelError
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 # The size of each axis, or None where the file leaves it open.
 Shape: TypeAlias = Sequence[int | None]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Network:
-    """A function from a game's input tensors to `(logits, value)` or `(logits, value, aux)`."""
+class Network(abc.ABC):
+    """A function from a game's input tensors to `(logits, value)` or `(logits, value, aux)`.
 
-    forward: Callable[..., Sequence[torch.Tensor]]
+    It converts itself for either runtime, and raises `ModelError` where it cannot.
+    """
+
     summary: str
-    device: torch.device
-    input_dtype: torch.dtype = torch.float32
+    is_onnx: bool  # else it is torch that runs the file as it was saved
+    structure: str  # a digest of all but the values of the weights
+    content: str  # a digest of everything
     batch_limit: int | None = None
-    use_graphs: bool = False  # only for a `forward` that never reads a tensor on the host
+
+    @abc.abstractmethod
+    def to_torch(self) -> GraphModule:
+        """Return a new graph, which reads each weight through a `get_attr` node."""
+
+    @abc.abstractmethod
+    def to_onnx(self) -> "ModelProto":
+        """Return a model whose inputs and outputs are in order. The caller must not change it."""
 
 
 def check_inputs(game: Game, shapes: Sequence[Shape]) -> None:
@@ -35,12 +47,12 @@ def check_inputs(game: Game, shapes: Sequence[Shape]) -> None:
             raise ModelError(f"the batch axis is fixed at {batch}; export it as dynamic")
 
 
-def check_outputs(game: Game, outputs: object, rows: int) -> None:
-    """Refuse what a network returned for a batch of `rows`, unless the game can use it."""
+def check_outputs(game: Game, outputs: Any, rows: int) -> None:
+    """Refuse the tensors or arrays that a network gave for `rows`, unless the game can use them."""
     if not (
         isinstance(outputs, tuple | list)
         and len(outputs) in (2, 3)
-        and all(isinstance(output, torch.Tensor) for output in outputs)
+        and all(hasattr(output, "shape") for output in outputs)
     ):
         raise ModelError("the outputs must be (logits, value) or (logits, value, auxiliary)")
     logits, *values = outputs

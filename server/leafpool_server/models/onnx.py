@@ -1,130 +1,88 @@
-"""ONNX files, dlshogi's among them, through ONNX Runtime."""
+"""ONNX files, dlshogi's among them."""
 
-import contextlib
-import shutil
-import tempfile
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import torch
+import onnx
+from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from torch.fx import GraphModule
 
 from leafpool_search import Game
 from leafpool_server.models.base import ModelError
-from leafpool_server.models.devices import CPU, choose_device
-from leafpool_server.models.hardware import AUTO, Hardware
-from leafpool_server.models.loading import model_files
+from leafpool_server.models.disk_cache import digest
+from leafpool_server.models.folding import folded
 from leafpool_server.models.network import Network, Shape, check_inputs
+from leafpool_server.models.onnx_to_torch import to_torch
 
-try:
-    import onnxruntime
-except ImportError as error:
-    raise ModelError("ONNX files need the extra: pip install 'leafpool[onnx]'") from error
-
-CUDA_PROVIDER = "CUDAExecutionProvider"
 DLSHOGI_INPUTS = ["input1", "input2"]
 DLSHOGI_OUTPUTS = ["output_policy", "output_value"]
 DLSHOGI_ENTERING_KING_PLANES = 119  # in `input2`
+IR_WITH_CONSTANT_WEIGHTS = 4  # before it, each weight had to be an input too
 
 
-def read_network(path: Path, game: Game, hardware: Hardware) -> Network:
-    if hardware.precision not in (AUTO, "float32"):
-        raise ModelError(f"precision: ONNX files run as exported, not in {hardware.precision}")
-    device = _choose_device(hardware)
-    session = _open(path, device, hardware.thread_count)
-    shapes = {tensor.name: _shape(tensor) for tensor in session.get_inputs()}
-    inputs, outputs = list(shapes), [tensor.name for tensor in session.get_outputs()]
+class OnnxNetwork(Network):
+    is_onnx = True
+
+    def __init__(self, model: ModelProto, summary: str) -> None:
+        self.summary, self._model = summary, model
+        graph = model.graph
+        parts = (*model.opset_import, *model.functions, *graph.input, *graph.node, *graph.output)
+        types = [(each.name, each.data_type, *each.dims) for each in graph.initializer]
+        self.structure = digest([*(part.SerializeToString() for part in parts), repr(types)])
+        weights = (*graph.initializer, *graph.sparse_initializer)
+        self.content = digest([self.structure, *(each.SerializeToString() for each in weights)])
+
+    def to_torch(self) -> GraphModule:
+        return folded(to_torch(self._model))
+
+    def to_onnx(self) -> ModelProto:
+        return self._model
+
+
+def read_network(path: Path, game: Game) -> Network:
+    model = onnx.load(path)  # with any weights in other files, which may change afterwards
+    model.ir_version = max(model.ir_version, IR_WITH_CONSTANT_WEIGHTS)
+    graph = model.graph
+    weights = {weight.name for weight in graph.initializer}
+    inputs = {each.name: each for each in graph.input if each.name not in weights}
+    outputs = {each.name: each for each in graph.output}
     is_dlshogi = sorted(inputs) == DLSHOGI_INPUTS and set(DLSHOGI_OUTPUTS) <= set(outputs)
     if is_dlshogi:
-        inputs, outputs = DLSHOGI_INPUTS, DLSHOGI_OUTPUTS
-        if shapes["input2"][1] == DLSHOGI_ENTERING_KING_PLANES:
+        inputs = {name: inputs[name] for name in DLSHOGI_INPUTS}
+        outputs = {name: outputs[name] for name in DLSHOGI_OUTPUTS}
+        if DLSHOGI_ENTERING_KING_PLANES in _shape(inputs["input2"])[1:2]:
             raise ModelError(
                 "dlshogi's variant with entering-king (nyugyoku) features, which has "
                 f"{DLSHOGI_ENTERING_KING_PLANES} planes in input2, is not supported"
             )
-    check_inputs(game, [shapes[name] for name in inputs])
-    run = _Runner(session, game, inputs, outputs, device)
+    for name, tensor in (inputs | outputs).items():
+        if (kind := tensor.type.tensor_type.elem_type) != TensorProto.FLOAT:
+            raise ModelError(f"{name} is {TensorProto.DataType.Name(kind)}, but must be float32")
+    check_inputs(game, [_shape(tensor) for tensor in inputs.values()])
 
-    def run_dlshogi(*planes: torch.Tensor) -> list[torch.Tensor]:
-        logits, win_probability = run(*planes)
-        return [logits, 2 * win_probability - 1]
-
+    # The game's own shapes replace any that the file leaves open, since rewrites need the board's.
+    del graph.input[:], graph.output[:]
+    for name, given in zip(inputs, game.layout.tensors, strict=True):
+        graph.input.append(_float_tensor(name, ["batch", *given.shape]))
+    graph.output.extend(map(_float_tensor, outputs))
     if is_dlshogi:
-        return Network(forward=run_dlshogi, summary="dlshogi network", device=device)
-    return Network(forward=run, summary="ONNX network", device=device)
+        _convert_win_probability(graph)
+    return OnnxNetwork(model, "dlshogi network" if is_dlshogi else "ONNX network")
 
 
-class _Runner:
-    """Runs a session on torch's memory, so that neither inputs nor outputs leave the device."""
-
-    def __init__(
-        self, session: Any, game: Game, inputs: list[str], outputs: list[str], device: torch.device
-    ) -> None:
-        self._session = session
-        self._inputs = inputs
-        self._outputs = outputs
-        self._device = device
-        # A file need not declare its outputs' shapes, so one run finds them out.
-        blanks = [np.zeros((1, *tensor.shape), np.float32) for tensor in game.layout.tensors]
-        examples = session.run(outputs, dict(zip(inputs, blanks, strict=True)))
-        self._row_shapes = [example.shape[1:] for example in examples]
-
-    def __call__(self, *tensors: torch.Tensor) -> list[torch.Tensor]:
-        inputs = [tensor.contiguous() for tensor in tensors]
-        outputs = [inputs[0].new_empty((len(inputs[0]), *shape)) for shape in self._row_shapes]
-        binding = self._session.io_binding()
-        for name, tensor in zip(self._inputs, inputs, strict=True):
-            binding.bind_input(name, *self._memory_of(tensor))
-        for name, tensor in zip(self._outputs, outputs, strict=True):
-            binding.bind_output(name, *self._memory_of(tensor))
-        if self._device.type == "cuda":
-            # ONNX Runtime has a stream of its own, and waits for that one before it returns.
-            torch.cuda.current_stream(self._device).synchronize()
-        self._session.run_with_iobinding(binding)
-        return outputs
-
-    def _memory_of(self, tensor: torch.Tensor) -> tuple[object, ...]:
-        device = self._device
-        return device.type, device.index or 0, np.float32, tuple(tensor.shape), tensor.data_ptr()
+def _convert_win_probability(graph: GraphProto) -> None:
+    """Replace dlshogi's second output `p` with the value `2p - 1`."""
+    p, one, doubled, value = graph.output[1].name, "leafpool/1", "leafpool/2p", "leafpool/value"
+    graph.initializer.append(numpy_helper.from_array(np.ones((), np.float32), one))
+    graph.node.append(helper.make_node("Add", [p, p], [doubled]))
+    graph.node.append(helper.make_node("Sub", [doubled, one], [value]))
+    graph.output[1].name = value
 
 
-def _choose_device(hardware: Hardware) -> torch.device:
-    device = choose_device(hardware)
-    if device == CPU or CUDA_PROVIDER in onnxruntime.get_available_providers():
-        return device
-    if hardware.device == AUTO:
-        return CPU
-    raise ModelError(f"device: ONNX files on {hardware.device} need the package onnxruntime-gpu")
+def _float_tensor(name: str, shape: list[str | int] | None = None) -> ValueInfoProto:
+    return helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
 
 
-def _open(path: Path, device: torch.device, threads: int) -> Any:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    # The default search tries every convolution algorithm again for each new batch size.
-    cuda = CUDA_PROVIDER, {"device_id": device.index, "cudnn_conv_algo_search": "HEURISTIC"}
-    providers = ["CPUExecutionProvider"] if device == CPU else [cuda]
-    with _safe_to_map(path) as private:
-        session = onnxruntime.InferenceSession(private, options, providers)
-    if device != CPU and CUDA_PROVIDER not in session.get_providers():
-        raise ModelError(f"device: ONNX Runtime could not start on {device}; see its log")
-    for tensor in (*session.get_inputs(), *session.get_outputs()):
-        if tensor.type != "tensor(float)":
-            raise ModelError(f"{tensor.name} is a {tensor.type}, but must be float32")
-    return session
-
-
-@contextlib.contextmanager
-def _safe_to_map(path: Path) -> Iterator[Path]:
-    """A session maps a second file of weights, and would crash if a trainer overwrote that."""
-    if len(files := model_files(path)) == 1:
-        yield path
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        for file in files:
-            shutil.copy(file, folder)
-        yield Path(folder, path.name)
-
-
-def _shape(tensor: Any) -> Shape:
-    return [size if isinstance(size, int) else None for size in tensor.shape]
+def _shape(tensor: ValueInfoProto) -> Shape:
+    axes = tensor.type.tensor_type.shape.dim
+    return [axis.dim_value if axis.dim_value > 0 else None for axis in axes]

@@ -4,7 +4,6 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from leafpool_search import Game
 from leafpool_server.models.architecture import Architecture, takes_planes
@@ -103,8 +102,3 @@ class ResNet(Trainable):
         # several times faster on a CPU. In channels-last memory this line copies nothing.
         squares = planes.flatten(2).transpose(1, 2).contiguous()
         return self.policy(squares), self.value(squares)
-
-    def fold(self) -> None:
-        for name, layer in list(self.named_modules()):
-            if isinstance(layer, NormalizedConv):
-                self.set_submodule(name, fuse_conv_bn_eval(layer.conv, layer.norm))

@@ -1,13 +1,11 @@
 """How fast a model runs when nothing holds it up."""
 
-import random
 import time
 from typing import NamedTuple
 
-from leafpool_search import CHANCE, Game, Leaves, Position
+from leafpool_search import Leaves
 from leafpool_server.models.base import Model
 
-MAX_SAMPLE_PLIES = 60
 # A larger batch keeps every request waiting longer, so it has to earn that.
 NEAR_ENOUGH = 0.95
 
@@ -19,21 +17,6 @@ class Timing(NamedTuple):
     @property
     def batch_seconds(self) -> float:
         return self.batch / self.positions_per_second
-
-
-def sample_positions(game: Game, count: int, seed: int = 0) -> list[Position]:
-    """The positions of games of random play."""
-    dice, moves = random.Random(seed), list[str]()
-    positions: list[Position] = []
-    while len(positions) < count:
-        position = game.position(moves=moves)
-        if position.outcome is not None or len(moves) > MAX_SAMPLE_PLIES:
-            moves = []
-            continue
-        if position.mover != CHANCE:
-            positions.append(position)
-        moves.append(dice.choice(game.legal_actions(position)))
-    return positions
 
 
 def time_batches(model: Model, leaves: Leaves, seconds: float) -> Timing:

@@ -1,31 +1,26 @@
-"""What the built-in networks share: how one is made, and how it is readied for serving."""
+"""What the built-in networks share: how one is made, and how it is traced for serving."""
 
 import copy
+import functools
 import pkgutil
+from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.fx import Graph, GraphModule, Proxy
+from torch.fx.proxy import GraphAppendingTracer
 
 from leafpool_search import Game
 from leafpool_server.models.architecture import NETWORKS, Architecture, default_architecture
-from leafpool_server.models.base import ModelError
-from leafpool_server.models.devices import choose_convolutions, choose_device, choose_dtype
-from leafpool_server.models.hardware import Hardware
-from leafpool_server.models.network import Network
 
 
 class Trainable(nn.Module):
     """A network from a game's inputs to logits `[B, logit_count]` and values `[B]`."""
 
-    takes_ids = False  # its inputs are whole numbers, which half precision would round
-
     def __init__(self, game: Game, architecture: Architecture) -> None:
         super().__init__()
         self.game_name = game.name
         self.architecture = architecture
-
-    def fold(self) -> None:
-        """Merge the layers that only training needs apart."""
 
 
 def build(game: Game, architecture: Architecture) -> Trainable:
@@ -41,23 +36,28 @@ def seeded(game: Game, seed: int = 0, architecture: Architecture | None = None) 
         return build(game, architecture or default_architecture(game))
 
 
-def for_inference(network: Trainable, hardware: Hardware) -> Network:
-    """A folded copy of `network` on the device."""
-    device = choose_device(hardware)
-    dtype = choose_dtype(hardware, device)
-    choose_convolutions(device, dtype)
-    folded = copy.deepcopy(network).eval()
-    folded.fold()
-    folded.to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    for name, weight in folded.state_dict().items():
-        if not weight.isfinite().all():
-            raise ModelError(f"precision: the weight {name} is too large for {dtype}")
-    summary = f"{network.architecture} in {dtype}"
-    input_dtype = torch.float32 if network.takes_ids else dtype
-    return Network(
-        forward=folded,
-        summary=summary,
-        device=device,
-        input_dtype=input_dtype,
-        use_graphs=device.type == "cuda" and not network.takes_ids,
-    )
+def trace(network: Trainable, inputs: int) -> GraphModule:
+    """Return the graph of `network` in inference mode.
+
+    This takes milliseconds, where `torch.export` takes seconds. Unlike that and `symbolic_trace`,
+    it patches nothing in torch, so other threads can go on running networks meanwhile.
+    """
+    graph, stand_in = Graph(), copy.deepcopy(network).eval()
+    tracer = GraphAppendingTracer(graph)
+    arguments = [Proxy(graph.placeholder(f"input{number}"), tracer) for number in range(inputs)]
+    weights = stand_in.state_dict()
+    for name in weights:
+        owner, _, attribute = name.rpartition(".")
+        layer = stand_in.get_submodule(owner)
+        delattr(layer, attribute)
+        setattr(layer, attribute, Proxy(graph.get_attr(name), tracer))
+        if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
+            layer.forward = functools.partial(_normalize, layer)  # type: ignore[method-assign]
+    graph.output(tuple(output.node for output in stand_in(*arguments)))
+    return GraphModule(weights, graph)
+
+
+def _normalize(layer: Any, features: Tensor) -> Tensor:
+    """Batch normalization without the layer's check of the input's shape, which a proxy lacks."""
+    statistics = layer.weight, layer.bias, layer.running_mean, layer.running_var
+    return torch.batch_norm(features, *statistics, False, 0.0, layer.eps, False)

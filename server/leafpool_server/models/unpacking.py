@@ -7,19 +7,18 @@ from leafpool_search.layout import InputLayout, Packing
 
 
 class Unpacker:
-    """Expands rows of bytes into a network's inputs."""
+    """Expands rows of bytes into a network's float32 inputs."""
 
-    def __init__(self, device: torch.device, dtype: torch.dtype) -> None:
-        self._dtype = dtype
+    def __init__(self, device: torch.device) -> None:
         bits = torch.arange(256).unsqueeze(1) >> torch.arange(8) & 1
-        self._bits_of_byte = bits.to(device, dtype)  # [256, 8]
+        self._bits_of_byte = bits.to(device, torch.float32)  # [256, 8]
 
     def __call__(self, layout: InputLayout, rows: torch.Tensor) -> list[torch.Tensor]:
         """Rows `[B, row_bytes]` as one tensor `[B, *shape]` per input, not always contiguous."""
         inputs = []
         for tensor, span in zip(layout.tensors, layout.spans, strict=True):
             if tensor.packing is Packing.FLOAT32:
-                stored = rows[:, span].view(torch.float32).to(self._dtype)
+                stored = rows[:, span].view(torch.float32)
             else:
                 stored = functional.embedding(rows[:, span].int(), self._bits_of_byte).flatten(1)
             stored = stored[:, : tensor.stored_count].view(-1, *tensor.stored_shape)

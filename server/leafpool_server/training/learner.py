@@ -41,7 +41,7 @@ class Learner:
         self.network = network
         self.steps_done = 0
         self._game, self._config, self._device = game, config, device
-        self._unpack = Unpacker(device, torch.float32)
+        self._unpack = Unpacker(device)
         network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         layers = (layer for layer in network.modules() if isinstance(layer, nn.Linear | nn.Conv2d))
         matrices = dict.fromkeys(layer.weight for layer in layers if len(layer.weight) > 1)

@@ -1,0 +1,108 @@
+"""Networks that were saved from torch, and their conversion to ONNX.
+
+Torch's exporter takes seconds, so it runs once for each structure, with the weights as inputs.
+Every version of a network then only has its weights put into that template.
+
+It runs in a child process, since it patches `nn.Module` and turns back ends off for all threads,
+while other models serve.
+"""
+
+import pickle
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+from torch.fx import GraphModule
+
+from leafpool_search import Game
+from leafpool_server.models.base import ModelError
+from leafpool_server.models.disk_cache import cached, digest
+from leafpool_server.models.folding import folded
+from leafpool_server.models.network import Network
+from leafpool_server.models.torch_graphs import nested_graphs, rebuilt
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+EXAMPLE_ROWS = 2  # an axis of size 1 would be exported as fixed
+
+
+class TorchNetwork(Network):
+    """`remake` is picklable, which a graph is not, and gives `module` again."""
+
+    is_onnx = False
+
+    def __init__(
+        self,
+        game: Game,
+        module: GraphModule,
+        remake: Callable[[], GraphModule],
+        summary: str,
+        batch_limit: int | None = None,
+    ) -> None:
+        self.summary, self.batch_limit = summary, batch_limit
+        self._module, self._remake = folded(module).cpu(), remake
+        self._shapes = [tensor.shape for tensor in game.layout.tensors]
+        weights = list(self._module.buffers())
+        code = [graph.code for graph in nested_graphs(self._module)]
+        types = [(weight.dtype, weight.shape) for weight in weights]
+        self.structure = digest([*code, repr(types), repr(self._shapes)])
+        values = (weight.contiguous().flatten().view(torch.uint8).numpy() for weight in weights)
+        self.content = digest([self.structure, *values])
+
+    def to_torch(self) -> GraphModule:
+        return rebuilt(self._module)
+
+    def to_onnx(self) -> "ModelProto":
+        import onnx  # only here, since a warm start does without it
+
+        model = onnx.load_from_string(cached(("template", self.structure), self._export))
+        inputs = model.graph.input
+        for slot, weight in zip(inputs[len(self._shapes) :], self._module.buffers(), strict=True):
+            model.graph.initializer.append(onnx.numpy_helper.from_array(weight.numpy(), slot.name))
+        del inputs[len(self._shapes) :]
+        return model
+
+    def _export(self) -> bytes:
+        program = f"from {__name__} import export_for_parent; export_for_parent()"
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "template.onnx")
+            child = subprocess.run(
+                [sys.executable, "-P", "-c", program],
+                input=pickle.dumps((self._remake, self._shapes, path)),
+                capture_output=True,
+                check=False,
+            )
+            if child.returncode < 0:
+                raise ChildProcessError(f"the export to ONNX ended by signal {-child.returncode}")
+            if child.returncode:
+                cause = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+                raise ModelError(f"torch cannot export this network to ONNX: {cause}")
+            return path.read_bytes()
+
+
+def export_for_parent() -> None:
+    """Write the template that stdin asks for, or else exit with the cause as the last line."""
+    remake, shapes, path = pickle.load(sys.stdin.buffer)
+    module = folded(remake()).cpu()
+    names, weights = [name for name, _ in module.named_buffers()], list(module.buffers())
+
+    class Template(torch.nn.Module):
+        def forward(self, inputs: list[Tensor], weights: list[Tensor]) -> object:
+            named = dict(zip(names, weights, strict=True))
+            return torch.func.functional_call(module, named, tuple(inputs))
+
+    inputs = [torch.zeros(EXAMPLE_ROWS, *shape) for shape in shapes]
+    axes = [[{0: torch.export.Dim.DYNAMIC}] * len(inputs), [None] * len(weights)]
+    try:
+        program = torch.export.export(Template().eval(), (inputs, weights), dynamic_shapes=axes)
+        exported = torch.onnx.export(program, optimize=False)
+    except Exception as error:
+        sys.exit(str(error.__cause__ or error).strip().partition("\n")[0])
+    assert exported is not None
+    path.write_bytes(exported.model_proto.SerializeToString())
