@@ -14,7 +14,7 @@ ENV PATH=/opt/leafpool/bin:$PATH \
 FROM base AS build
 ARG TORCH=cpu
 ARG TORCH_INDEX=https://download.pytorch.org/whl/$TORCH
-ARG EXTRAS=onnx
+ARG EXTRAS=""
 WORKDIR /src
 RUN python3 -m venv /opt/leafpool
 COPY constraints.txt ./
@@ -22,7 +22,8 @@ RUN pip install --no-cache-dir --constraint constraints.txt --index-url "$TORCH_
 COPY . ./
 RUN pip install --no-cache-dir --constraint constraints.txt ".[$EXTRAS]" \
     && install -m 755 deploy/docker/entrypoint deploy/docker/healthcheck /opt/leafpool/bin \
-    && NUMBA_CACHE_DIR=/opt/leafpool/kernels python3 deploy/docker/compile_kernels.py
+    && NUMBA_CACHE_DIR=/opt/leafpool/kernels python3 deploy/docker/compile_kernels.py \
+    && chmod -R a+rX /opt/leafpool/kernels
 
 
 FROM base

@@ -29,7 +29,7 @@ def main() -> None:
     parser.add_argument("--model", help="a file, or uniform; by default the bundled model")
     parser.add_argument("--simulations", type=int, nargs="+", default=[0, 32, 200])
     arguments = parser.parse_args()
-    with contextlib.closing(load_model(GAME, arguments.model)) as model:
+    with contextlib.closing(load_model(GAME, arguments.model, precision="float32")) as model:
         for simulations in arguments.simulations:
             print(f"{model.version}, {simulations} simulations: {accuracy(model, simulations):.1%}")
 

@@ -7,22 +7,33 @@ number, which stands for `STALENESS` in the rule that follows the model's cost.
 import argparse
 import random
 import statistics
+import time
 from unittest import mock
 
-from leafpool_search import Analyst, Game, Limits, load_game
+from leafpool_search import Analyst, Evaluations, Game, Leaves, Limits, load_game
 from leafpool_search.anytime import width
 from leafpool_server.models import load_model
 
 OPENING_PLIES, MAX_PLIES = 6, 256
+GPU_WIDTH = 512  # with --delay, a call costs as much as many rows, as on a GPU
 
 
 class Player:
-    def __init__(self, game: Game, text: str, path: str | None, seconds: float) -> None:
+    def __init__(self, game: Game, text: str, arguments: argparse.Namespace) -> None:
         precision, _, self._rule = text.partition(":")
-        model = load_model(game, path, precision=precision, threads=1)
-        cost = None if self._rule in ("size", "sweeps") else model.cost
-        self._analyst = Analyst(game, model.evaluate, model.max_batch // 2, cost)
-        self._limits = Limits(seconds=seconds)
+        model = load_model(game, arguments.model, precision=precision, threads=1)
+        assert model.cost is not None
+
+        def evaluate(leaves: Leaves) -> Evaluations:
+            if arguments.delay:
+                time.sleep(arguments.delay)
+            return model.evaluate(leaves)
+
+        cost = model.cost._replace(fixed=model.cost.fixed + arguments.delay)
+        max_width = GPU_WIDTH if arguments.delay else model.max_batch // 2
+        by_cost = self._rule not in ("size", "sweeps")
+        self._analyst = Analyst(game, evaluate, max_width, cost if by_cost else None)
+        self._limits = Limits(seconds=arguments.seconds)
         self.simulations: list[int] = []
 
     def move(self, moves: list[str]) -> str:
@@ -52,10 +63,11 @@ def main() -> None:
     parser.add_argument("--model", help="a file; by default the bundled model")
     parser.add_argument("--seconds", type=float, default=0.05, help="for each move")
     parser.add_argument("--games", type=int, default=200)
+    parser.add_argument("--delay", type=float, default=0, help="seconds added to each model call")
     arguments = parser.parse_args()
 
     game = load_game(arguments.game)
-    a, b = (Player(game, text, arguments.model, arguments.seconds) for text in arguments.players)
+    a, b = (Player(game, text, arguments) for text in arguments.players)
     play(game, [a, b], seed=-1)  # loads the kernels
     pairs = [
         (play(game, [a, b], seed) + 1 - play(game, [b, a], seed)) / 2

@@ -21,8 +21,25 @@ def bundled() -> Trainable:
     return load_checkpoint(BUNDLED / "shogi.safetensors", SHOGI).eval()
 
 
-def untrained(blocks: int, channels: int) -> Trainable:
-    return seeded(SHOGI, architecture=Architecture(blocks=blocks, channels=channels)).eval()
+def enlarged(blocks: int, channels: int) -> Trainable:
+    """Return a larger network that plays as the bundled one does.
+
+    Untrained weights would give a flat policy, and so trees of a shape that no user's search has.
+    The bundled weights take the first channels. The others are random, and no head reads them.
+    """
+    network = seeded(SHOGI, architecture=Architecture(blocks=blocks, channels=channels)).eval()
+    small = bundled()
+    kept, known = small.architecture.channels, small.state_dict()
+    for name, weight in network.state_dict().items():
+        if name in known and weight.dim():
+            if name.endswith(("conv.weight", "features.weight")):
+                weight[:kept] = 0
+            elif name.endswith(("planes.weight", "hidden.weight")):
+                weight.zero_()
+            weight[tuple(map(slice, known[name].shape))] = known[name]
+        elif name.endswith("second.conv.weight"):
+            weight[:kept] = 0  # a further block passes the first channels on unchanged
+    return network
 
 
 def with_swish(network: Any) -> nn.Module:

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import grpc
@@ -65,6 +66,12 @@ def serving(*flags: str, program: str = "leafpool_server", **environment: str) -
             yield f"{HOST}:{port}"
         finally:
             process.terminate()
+
+
+def run_from(checkout: Path) -> dict[str, str]:
+    """Return the environment in which a server runs another commit's code."""
+    packages = (str(checkout / name) for name in ("client", "search", "server"))
+    return {"PYTHONPATH": os.pathsep.join(packages)}
 
 
 def _free_port() -> int:

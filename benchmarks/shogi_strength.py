@@ -4,6 +4,7 @@ import argparse
 
 from leafpool_client import Client, match
 from leafpool_server.cli.connect import connect
+from leafpool_server.cli.hardware_flags import HardwareFlags
 
 OPPONENTS = ("random", "policy", "100", "1000", "10000")
 MAX_MOVES = 320
@@ -27,7 +28,7 @@ def main() -> None:
     parser.add_argument("opponents", nargs="*", help="random, policy, or the engine's nodes")
     arguments = parser.parse_args()
 
-    with connect(None, "shogi", arguments.model) as client:
+    with connect(None, "shogi", arguments.model, HardwareFlags(precision="float32")) as client:
         search = match.SearchPlayer("search", client, simulations=arguments.simulations)
         openings = match.random_openings(client, "shogi", arguments.games // 2)
         for name in arguments.opponents or OPPONENTS:

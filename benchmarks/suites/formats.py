@@ -21,7 +21,7 @@ from leafpool_server.models.samples import sample_positions
 
 NETWORKS = {
     "bundled": model_files.bundled,
-    "10 x 128": functools.partial(model_files.untrained, 10, 128),
+    "10 x 128": functools.partial(model_files.enlarged, 10, 128),
 }
 BATCHES = (32, 128)
 CALLS = 2000

@@ -5,7 +5,6 @@ The rows beside dlshogi need --dlshogi, and those beside another Leafpool need -
 
 import contextlib
 import functools
-import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,7 +13,7 @@ from benchmarks import model_files
 from benchmarks.measure import Options, Row, Tasks, race
 from benchmarks.peers import dlshogi
 from benchmarks.positions import Moves, mid_game_batches
-from benchmarks.server import serving
+from benchmarks.server import run_from, serving
 from leafpool_client import Client
 
 SIMULATIONS = 400
@@ -22,7 +21,7 @@ PRECISIONS = ("float32", "int8")
 # Each round searches all of its positions, so every contender does the same work.
 NETWORKS = {
     "bundled": (model_files.bundled, 8),
-    "10 x 128": (functools.partial(model_files.untrained, 10, 128), 1),
+    "10 x 128": (functools.partial(model_files.enlarged, 10, 128), 1),
 }
 
 
@@ -31,10 +30,9 @@ def run(options: Options) -> Iterator[Row]:
         games, *_ = mid_game_batches(model_files.SHOGI, count, options.seed)
         with tempfile.TemporaryDirectory() as folder:
             files = model_files.write_formats(make(), Path(folder))
-            if tree := options.baseline:
-                packages = (str(tree / each) for each in ("client", "search", "server"))
-                path, variables = files["checkpoint"], {"PYTHONPATH": os.pathsep.join(packages)}
-                with _searches(path, "float32", games, **variables) as theirs:
+            if options.baseline:
+                path = files["checkpoint"]
+                with _searches(path, "float32", games, **run_from(options.baseline)) as theirs:
                     peers = {"the baseline, float32": theirs}
                     yield from _rows(f"{name}, checkpoint", path, games, peers, options)
             with contextlib.ExitStack() as stack:

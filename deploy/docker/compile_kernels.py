@@ -1,4 +1,4 @@
-"""Fills NUMBA_CACHE_DIR, by starting a server and stopping it once it is warm."""
+"""Fills NUMBA_CACHE_DIR with the kernels and the converted networks, by starting a server."""
 
 from leafpool_server.server import embedded
 from leafpool_server.settings import Settings

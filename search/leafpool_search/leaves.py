@@ -76,7 +76,7 @@ class Evaluations:
     def of_outputs(leaves: Leaves, logits: ArrayLike, *values: ArrayLike) -> "Evaluations":
         """Pick the legal actions' logits from a network's outputs, and copy its value heads."""
         legal = np.asarray(logits, FLOAT)[leaves.action_rows(), leaves.actions]
-        heads: list[Any] = [np.array(head, FLOAT).reshape(len(leaves)) for head in values]
+        heads: list[Any] = [np.asarray(head, FLOAT).reshape(len(leaves)).copy() for head in values]
         return Evaluations(legal, *heads)
 
     @staticmethod

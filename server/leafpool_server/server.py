@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 EXCLUSIVE_PORT = ("grpc.so_reuseport", 0)  # or a second server would silently share the port
 # Engines and models take the GIL back after each kernel. By default each wait may last 5 ms.
-GIL_SWITCH_SECONDS = 0.0002
+GIL_SWITCH_SECONDS = 20e-6
 MAX_UNREAD_CALLS = 2**17
 SERVER_OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),

@@ -41,7 +41,7 @@ class Settings:
     cache_mb: int = 256
     max_batch: int | None = None
     threads: int | None = None
-    search_threads: int = 1  # for each model and device
+    search_threads: int | None = None  # for each model and device
     tree_memory_mb: int = 4096
     max_queue: int = 65536  # searches and `Evaluate` calls
     grace_seconds: float = 20.0

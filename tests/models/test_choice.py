@@ -109,7 +109,8 @@ def test_the_least_recently_used_entries_make_room(folder, monkeypatch):
     for key in "abac":
         disk_cache.cached(key, lambda: bytes(1000))
         time.sleep(0.02)  # file times are coarse
-    assert [disk_cache.read(key) is not None for key in "abc"] == [True, False, True]
+    disk_cache.write("d", bytes(3000))  # which could never fit, and so displaces nothing
+    assert [disk_cache.read(key) is not None for key in "abcd"] == [True, False, True, False]
 
 
 def test_a_cache_that_cannot_be_written_only_warns(folder, caplog):

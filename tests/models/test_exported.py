@@ -82,6 +82,7 @@ def test_a_third_output_is_the_auxiliary_value(load, export, leaves_of):
         (Tiny(), None, "batch axis is fixed at 2"),
         (Tiny().train(), DYNAMIC, "batch_norm is in training mode"),
         (Frozen().train(), DYNAMIC, "batch_norm is in training mode"),
+        (Tiny(lambda out: {"p": out[:, :7], "v": out[:, 7]}), DYNAMIC, "not in a dictionary"),
         (Tiny(lambda out: out), DYNAMIC, r"must be \(logits, value\)"),
         (Tiny(lambda out: (out, out[:, 7])), DYNAMIC, r"\[1, 8\], but connect_four needs \[1, 7\]"),
         (Tiny(lambda out: (out[:, :7], out[:, 5:])), DYNAMIC, r"value .* is \[1, 3\]"),

@@ -1,5 +1,7 @@
+import dataclasses
 import signal
 import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest

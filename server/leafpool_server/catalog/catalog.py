@@ -21,6 +21,7 @@ from leafpool_server.catalog.watcher import Watcher
 from leafpool_server.engine import Engine
 from leafpool_server.metrics import EngineMetrics, Metrics
 from leafpool_server.models import Model, ModelError, load_model
+from leafpool_server.models.hardware import usable_cores
 from leafpool_server.models.loading import UNIFORM
 from leafpool_server.models.shared import SharedModel
 from leafpool_server.settings import MEGABYTE, Settings, StartupError
@@ -168,7 +169,7 @@ class Catalog:
         return models
 
     def _engines_for(self, game: Game, name: str, model: Model) -> list[Engine]:
-        count = self._settings.search_threads
+        count = self._settings.search_threads or _default_search_threads(model)
         shared, metrics = SharedModel(model, count), self._metrics.for_engine(game.name, name)
         return [self._new_engine(game, shared, metrics) for _ in range(count)]
 
@@ -197,3 +198,8 @@ class Catalog:
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
+
+
+def _default_search_threads(model: Model) -> int:
+    """One cannot keep a GPU busy, and more than two slow short searches by vying for the GIL."""
+    return 2 if model.on_gpu and usable_cores() >= 4 else 1

@@ -100,7 +100,8 @@ def serve(
         int | None, Option(min=1, help="CPU threads for the models. Default: to suit the machine.")
     ] = Settings.threads,
     search_threads: Annotated[
-        int, Option(min=1, max=64, help="Threads that search for each model and device.")
+        int | None,
+        Option(min=1, max=64, help="Threads that search for each model. Default: 1, 2 on a GPU."),
     ] = Settings.search_threads,
     tree_memory_mb: Annotated[
         int, Option(min=1, help="The memory budget for search trees.")

@@ -61,6 +61,7 @@ def _start_server(chosen: Options) -> Iterator[Client]:
         settings,
         models={**settings.models, MATE_GAME: "uniform"},
         threads=chosen.threads or None,
+        search_threads=1,  # one tree needs no more, and a second would take half of the cache
         tree_memory_mb=UNLIMITED_MB,
     )
     try:

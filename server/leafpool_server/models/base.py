@@ -25,6 +25,7 @@ class Model(abc.ABC):
     version: str  # derived from the content, so it is the same in every process
     description: str  # one line for the log
     max_batch: int  # positions in one forward pass
+    on_gpu = False
     cost: BatchCost | None = None  # of a forward pass, where that has been measured
     warnings: Sequence[str] = ()  # why it runs slower than the machine allows
 

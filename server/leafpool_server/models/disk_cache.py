@@ -16,7 +16,7 @@ from leafpool_search.compiled import cache_root
 
 logger = logging.getLogger(__name__)
 
-MAX_BYTES = 2 * 2**30  # a training run brings a new network every round
+MAX_BYTES = 2**30  # a training run brings a new network every round
 CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -66,8 +66,10 @@ def _evict(folder: Path) -> None:
         entries = [(path.stat(), path) for path in folder.iterdir()]
         total = 0
         for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
-            if (total := total + status.st_size) > MAX_BYTES:
+            if total + status.st_size > MAX_BYTES:
                 path.unlink()
+            else:
+                total += status.st_size
 
 
 def _path(key: object) -> Path:

@@ -3,11 +3,13 @@
 import functools
 import io
 import zipfile
+from collections import OrderedDict
 from pathlib import Path
 
 import torch
 from torch.export import ExportedProgram
 from torch.fx import GraphModule
+from torch.fx.graph import CodeGen
 
 from leafpool_search import Game
 from leafpool_server.models.base import ModelError
@@ -23,6 +25,8 @@ def read_network(path: Path, game: Game) -> Network:
     program = torch.export.load(io.BytesIO(archive))
     inputs = _example_inputs(program)
     check_inputs(game, [[_fixed(size) for size in tensor.shape] for tensor in inputs])
+    if program.call_spec.out_spec.type in (dict, OrderedDict):
+        raise ModelError("the outputs must be (logits, value) in a tuple, and not in a dictionary")
     _require_inference_mode(program)
     remake, limit = functools.partial(_load_graph, archive), _batch_limit(program, inputs[0])
     return TorchNetwork(game, _graph(program), remake, "exported program", limit)
@@ -33,8 +37,9 @@ def _load_graph(archive: bytes) -> GraphModule:
 
 
 def _graph(program: ExportedProgram) -> GraphModule:
-    """Before each cast, a program asserts the type and device that were traced. Both may change."""
     module = program.module(check_guards=False)
+    module.graph.set_codegen(CodeGen())  # plain tensors in and out, with no trees to flatten
+    # Before each cast, a program asserts the type and device that were traced. Both may change.
     assertion = torch.ops.aten._assert_tensor_metadata.default
     for each in nested_graphs(module):
         for node in each.graph.find_nodes(op="call_function", target=assertion):

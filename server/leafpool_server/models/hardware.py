@@ -45,10 +45,10 @@ class Hardware:
 
         A network's threads meet after every layer, so one that loses its core stalls them all.
         """
-        return self.threads or max(1, min(_usable_cores() - 1, MAX_DEFAULT_THREADS))
+        return self.threads or max(1, min(usable_cores() - 1, MAX_DEFAULT_THREADS))
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )

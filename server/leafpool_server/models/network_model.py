@@ -14,7 +14,7 @@ class NetworkModel(Model):
 
     def __init__(self, game: Game, runtime: Runtime, version: str, summary: str) -> None:
         self.version, self.max_batch = version, runtime.max_batch
-        self.cost, self.warnings = runtime.cost, runtime.warnings
+        self.on_gpu, self.cost, self.warnings = runtime.on_gpu, runtime.cost, runtime.warnings
         self.description = f"{version}: {summary} in {runtime.summary}"
         self._runtime = runtime
         for rows in (1, self.max_batch):

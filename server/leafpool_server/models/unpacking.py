@@ -1,7 +1,6 @@
 """`InputLayout.unpack` on the device, so that only packed rows cross the bus."""
 
 import torch
-from torch.nn import functional
 
 from leafpool_search.layout import InputLayout, Packing
 
@@ -10,8 +9,7 @@ class Unpacker:
     """Expands rows of bytes into a network's float32 inputs."""
 
     def __init__(self, device: torch.device) -> None:
-        bits = torch.arange(256).unsqueeze(1) >> torch.arange(8) & 1
-        self._bits_of_byte = bits.to(device, torch.float32)  # [256, 8]
+        self._masks = 1 << torch.arange(8, dtype=torch.uint8, device=device)
 
     def __call__(self, layout: InputLayout, rows: torch.Tensor) -> list[torch.Tensor]:
         """Rows `[B, row_bytes]` as one tensor `[B, *shape]` per input, not always contiguous."""
@@ -20,7 +18,7 @@ class Unpacker:
             if tensor.packing is Packing.FLOAT32:
                 stored = rows[:, span].view(torch.float32)
             else:
-                stored = functional.embedding(rows[:, span].int(), self._bits_of_byte).flatten(1)
-            stored = stored[:, : tensor.stored_count].view(-1, *tensor.stored_shape)
+                stored = (rows[:, span, None] & self._masks).bool().flatten(1)
+            stored = stored[:, : tensor.stored_count].float().view(-1, *tensor.stored_shape)
             inputs.append(stored.expand(-1, *tensor.shape))
         return inputs

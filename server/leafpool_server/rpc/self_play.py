@@ -20,7 +20,7 @@ from leafpool_server.rpc.results import response_fields
 DEFAULT_MAX_MOVES = 512
 MAX_GAMES = 1_000_000
 MAX_PARALLEL_GAMES = 4096
-MAX_DEFAULT_PARALLEL_GAMES = 1024
+MAX_DEFAULT_PARALLEL_GAMES = 2048
 OVERLOAD_PAUSE_SECONDS = 0.05
 
 
@@ -46,9 +46,10 @@ class SelfPlay:
         # A search wants two leaves or more at a time, so this many fill two batches, even if
         # the cache answers half.
         busy = 2 * sum(engine.model.max_batch for engine in self._model.engines)
-        self._parallel_games = self._count(
-            "parallel_games", min(busy, MAX_DEFAULT_PARALLEL_GAMES), MAX_PARALLEL_GAMES
-        )
+        # Their trees leave half of the memory to other clients.
+        affordable = max(1, catalog.max_tree_bytes // 2 // self._config.tree_bytes(self._game))
+        default = min(busy, affordable, MAX_DEFAULT_PARALLEL_GAMES)
+        self._parallel_games = self._count("parallel_games", default, MAX_PARALLEL_GAMES)
 
     async def run(
         self,

@@ -24,6 +24,7 @@ class Accuracy(NamedTuple):
         same = [
             exact.logits[span][actual.logits[span].argmax()] == exact.logits[span].max()
             for span in spans
+            if span.start < span.stop  # shogi's declaration has no logit
         ]
         return Accuracy(float(np.mean(same)), float(np.abs(actual.values - exact.values).mean()))
 

@@ -8,6 +8,7 @@ from leafpool_search import BatchCost, Evaluations, Leaves
 class Runtime(abc.ABC):
     """A network that is ready to run, in one precision on one device."""
 
+    on_gpu = False
     concurrency = 1  # the calls of `run` that it takes to keep the device busy
 
     def __init__(self, summary: str, max_batch: int) -> None:

@@ -22,6 +22,7 @@ from leafpool_server.models.network import Network
 from leafpool_server.models.runtimes.accuracy import agree
 from leafpool_server.models.runtimes.base import Runtime
 from leafpool_server.models.runtimes.candidates import Candidates
+from leafpool_server.models.runtimes.torch_runtime import TorchRuntime
 from leafpool_server.models.samples import blank_leaves, probe_leaves
 
 logger = logging.getLogger(__name__)
@@ -56,7 +57,10 @@ def _fastest(game: Game, network: Network, hardware: Hardware, device: torch.dev
         runtime = openers[name]()
         runtime.cost = BatchCost(*cost)
         return runtime
+    uses_onednn = torch.backends.mkldnn.enabled
     name, runtime, settled = _race(game, openers)
+    if not isinstance(runtime, TorchRuntime):
+        torch.backends.mkldnn.enabled = uses_onednn  # a loser must not slow this process's training
     if settled:
         disk_cache.write(key, json.dumps([name, runtime.cost]).encode())
     return runtime

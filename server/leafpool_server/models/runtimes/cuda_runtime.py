@@ -33,7 +33,7 @@ class CudaRuntime(TorchRuntime):
         self, game: Game, module: GraphModule, device: torch.device, precision: str, max_batch: int
     ) -> None:
         super().__init__(game, module, device, precision, torch.get_num_threads(), max_batch)
-        on_gpu = device.type == "cuda"
+        self.on_gpu = on_gpu = device.type == "cuda"
         self._sizes = padded_sizes(max_batch)
         self._buffers = DeviceBuffers(game, max_batch, device)
         self._idle: queue.SimpleQueue[tuple[HostBuffers, Any]] = queue.SimpleQueue()
