@@ -1,6 +1,7 @@
 """The choice of device and runtime, and what is kept on disk."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -56,10 +57,26 @@ def test_the_fastest_that_agrees_wins_and_alone_is_opened_again(folder, load, mo
     monkeypatch.setattr(Candidates, "openers", lambda _: openers)
     monkeypatch.setattr(choice, "time", type("Time", (), {"perf_counter": lambda: Clocked.now}))
     for _ in range(2):
-        model = load(GAME, None)
+        model = load(GAME, None, precision="float32")
         assert model.description.endswith("in fast")
         assert model.cost == pytest.approx((0.001, 2e-4))
     assert opened == [*openers, "fast"]
+
+    openers["fast"] = opener("fast", 2e-4, 0.5)  # as a conversion that fails for other weights
+    save_checkpoint(trainable.seeded(GAME), path := folder / "other.safetensors")
+    assert load(GAME, path).description.endswith("in first")
+
+
+def test_a_failed_export_costs_only_speed_and_is_tried_again(folder, load, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "executable", shutil.which("false"))
+        model = load(GAME, None)
+    assert "float32 on cpu (torch" in model.description
+    assert "not in int8: the export to ONNX ended with status 1" in model.warnings[0]
+    attempts = []
+    monkeypatch.setattr(subprocess, "run", lambda *_, **__: attempts.append(1) or os.stat("?"))
+    load(GAME, None, precision="float32")
+    assert attempts
 
 
 def test_new_weights_are_neither_exported_nor_timed_again(

@@ -112,3 +112,19 @@ def test_a_state_dict_is_refused(load, tmp_path):
     torch.save(Tiny().state_dict(), tmp_path / "net.pt2")
     with pytest.raises(ModelError, match=r"from torch\.export\.save"):
         load(CONNECT_FOUR, tmp_path / "net.pt2")
+
+
+class Masked(Tiny):
+    """On an empty board no square may be attended to, which ONNX computes otherwise."""
+
+    def forward(self, planes):
+        squares = self.tower(planes).flatten(2).transpose(1, 2)
+        occupied = planes.sum(1).flatten(1).unsqueeze(1) > 0
+        mixed = nn.functional.scaled_dot_product_attention(squares, squares, squares, occupied)
+        return self.heads(self.linear(mixed.flatten(1)))
+
+
+def test_a_program_that_onnx_computes_otherwise_stays_in_torch(load, export, assert_evaluates_as):
+    model = load(CONNECT_FOUR, export(Masked()))
+    assert_evaluates_as(model, CONNECT_FOUR, on_arrays(Masked()))
+    assert "(torch" in model.description

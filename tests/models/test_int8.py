@@ -51,8 +51,6 @@ def test_a_row_gets_the_same_answer_in_any_batch(load, leaves_of):
 
 
 def test_it_calibrates_on_shards_of_its_own_game(load, server, tmp_path, leaves_of):
-    with pytest.raises(ModelError, match="holds no self-play games"):
-        load(CONNECT_FOUR, None, precision="int8", calibration=tmp_path)
     played(tmp_path, "connect_four", "--server", server.address, "--games", 40)
     exact, seeded, calibrated = (
         load(CONNECT_FOUR, None, **options).evaluate(leaves := leaves_of(CONNECT_FOUR, 24))
@@ -64,8 +62,10 @@ def test_it_calibrates_on_shards_of_its_own_game(load, server, tmp_path, leaves_
     )
     assert calibrated.logits.tolist() != seeded.logits.tolist()
     assert Accuracy.of(leaves, calibrated, exact).acceptable
-    with pytest.raises(ModelError, match="has games of connect_four"):
-        load(load_game("shogi"), None, precision="int8", calibration=tmp_path)
+    leduc, options = load_game("leduc_poker"), {"precision": "int8", "calibration": tmp_path}
+    assert " int8 " in load(leduc, None, **options).description
+    with pytest.raises(ModelError, match="holds no self-play games of leduc_poker"):
+        load(leduc, loading.BUNDLED / "leduc_poker.safetensors", **options)
 
 
 def test_accuracy_by_hand():

@@ -7,6 +7,7 @@ import onnx
 import pytest
 import torch
 from onnx import TensorProto, helper, numpy_helper
+from onnxruntime.transformers.float16 import convert_float_to_float16
 
 from leafpool_search import load_game
 from leafpool_server.catalog.folder import scan
@@ -141,3 +142,13 @@ def test_weights_in_a_file_of_any_name_are_not_taken_from_the_disk_cache(
         path.with_name("weights").unlink(missing_ok=True)
         network = write(path, PLANES, seed=seed, save_as_external_data=True, location="weights")
         assert_evaluates_as(load(CONNECT_FOUR, path), CONNECT_FOUR, network)
+
+
+def test_a_file_that_was_converted_to_float16(device, load, path, assert_evaluates_as):
+    network = write(path, PLANES)
+    onnx.save(convert_float_to_float16(onnx.load(path), keep_io_types=True), path)
+    for precision in ("auto", "float16"):
+        model = load(CONNECT_FOUR, path, device=device, precision=precision)
+        assert_evaluates_as(model, CONNECT_FOUR, network, 5e-3)
+    with pytest.raises(ModelError, match="int8 needs a file in float32"):
+        load(CONNECT_FOUR, path, precision="int8")

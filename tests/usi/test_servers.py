@@ -62,9 +62,10 @@ def test_precision_and_calibration_start_the_server_again(start, tmp_path):
     assert "not ready: precision: 'int4'" in gui.pending()[0]
     gui.set(Precision="float32")
     assert gui.pending()[0] == "info string model uniform"
-    gui.set(Calibration=tmp_path)
-    (complaint,) = gui.pending()
-    assert "int8" in complaint
+    gui.set(Calibration=tmp_path / "absent")
+    assert gui.pending()[0] == "info string model uniform"
+    gui.set(Precision="int8")
+    assert "absent is not a folder" in gui.pending()[0]
 
 
 def test_a_shared_server_s_warnings_reach_the_gui(start):

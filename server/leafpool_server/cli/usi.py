@@ -15,7 +15,7 @@ from leafpool_client.usi.options import Options
 from leafpool_client.usi.questions import GAME, MATE_GAME
 from leafpool_server.cli import options
 from leafpool_server.cli.connect import child_client, own_settings
-from leafpool_server.cli.hardware_flags import HardwareFlags
+from leafpool_server.cli.hardware_flags import INT8, HardwareFlags
 from leafpool_server.settings import AUTO_DEVICE, Settings, StartupError
 
 # The server has this one client, and `USI_Hash` limits each of its trees.
@@ -54,7 +54,9 @@ def main() -> None:
 
 @contextlib.contextmanager
 def _start_server(chosen: Options) -> Iterator[Client]:
-    calibration = Path(chosen.calibration) if chosen.calibration else None
+    # A GUI keeps every option, so the folder may be left over from a game in int8.
+    calibrates = chosen.calibration and chosen.precision == INT8
+    calibration = Path(chosen.calibration) if calibrates else None
     hardware = HardwareFlags(chosen.device, chosen.precision, calibration)
     settings = own_settings(GAME, chosen.model, hardware)
     settings = dataclasses.replace(

@@ -57,7 +57,12 @@ def write(key: object, content: bytes) -> None:
         os.replace(file.name, path)
         _evict(path.parent)
     except OSError as error:
-        logger.warning("the next load will be as slow, since nothing can be cached: %s", error)
+        _warn_once(f"nothing can be cached in {path.parent}, so loads stay slow: {error.strerror}")
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    logger.warning("%s", message)
 
 
 def _evict(folder: Path) -> None:

@@ -23,7 +23,7 @@ class Hardware:
     max_batch: int | None = None
     threads: int | None = None
     calibration: Path | None = None  # self-play shards, on which int8 learns its ranges
-    cpu_precision: str = "float32"  # what "auto" means on the CPU
+    prefers_int8: bool = False  # for "auto" on the CPU, as long as it works
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9][0-9]?))?", self.device):

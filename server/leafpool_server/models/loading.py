@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from leafpool_search import Game
 from leafpool_server.models.base import Model, ModelError
-from leafpool_server.models.hardware import INT8, Hardware
+from leafpool_server.models.hardware import Hardware
+from leafpool_server.models.samples import has_games_of
 from leafpool_server.models.uniform import UniformModel
 
 if TYPE_CHECKING:
@@ -57,11 +58,15 @@ def load_model(
 
 def _default_model(game: Game, hardware: Hardware) -> Model:
     bundled = BUNDLED / f"{game.name}.safetensors"
+    if not bundled.is_file():
+        return UniformModel(hardware.max_batch)
+    if (shards := hardware.calibration) and not has_games_of(game, shards):
+        # A server's calibration is usually meant for another of its games.
+        logger.warning("%s calibrates on random games, since %s has none", game.name, shards)
+        hardware = dataclasses.replace(hardware, calibration=None)
     if game.name in BUNDLED_IN_INT8:
-        hardware = dataclasses.replace(hardware, cpu_precision=INT8)
-    if bundled.is_file():
-        return _load_file(game, bundled, hardware)
-    return UniformModel(hardware.max_batch)
+        hardware = dataclasses.replace(hardware, prefers_int8=True)
+    return _load_file(game, bundled, hardware)
 
 
 def _load_file(game: Game, path: Path, hardware: Hardware) -> Model:

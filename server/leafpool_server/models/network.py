@@ -24,6 +24,8 @@ class Network(abc.ABC):
 
     summary: str
     is_onnx: bool  # else it is torch that runs the file as it was saved
+    is_reduced = False  # the file itself has weights in a lower precision than float32
+    converts_exactly: bool  # so that either runtime may serve it in float32
     structure: str  # a digest of all but the values of the weights
     content: str  # a digest of everything
     batch_limit: int | None = None

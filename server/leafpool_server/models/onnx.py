@@ -17,6 +17,7 @@ from leafpool_server.models.onnx_to_torch import to_torch
 DLSHOGI_INPUTS = ["input1", "input2"]
 DLSHOGI_OUTPUTS = ["output_policy", "output_value"]
 DLSHOGI_ENTERING_KING_PLANES = 119  # in `input2`
+REDUCED_TYPES = {TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.INT8, TensorProto.UINT8}
 IR_WITH_CONSTANT_WEIGHTS = 4  # before it, each weight had to be an input too
 
 
@@ -26,6 +27,8 @@ class OnnxNetwork(Network):
     def __init__(self, model: ModelProto, summary: str) -> None:
         self.summary, self._model = summary, model
         graph = model.graph
+        self.is_reduced = any(each.data_type in REDUCED_TYPES for each in graph.initializer)
+        self.converts_exactly = not self.is_reduced
         parts = (*model.opset_import, *model.functions, *graph.input, *graph.node, *graph.output)
         types = [(each.name, each.data_type, *each.dims) for each in graph.initializer]
         self.structure = digest([*(part.SerializeToString() for part in parts), repr(types)])

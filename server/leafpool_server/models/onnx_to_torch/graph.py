@@ -1,5 +1,7 @@
 """Walks an ONNX graph, and converts one node after another."""
 
+from collections.abc import Iterator
+
 import onnx
 from torch.fx import GraphModule
 
@@ -38,7 +40,7 @@ def to_torch(model: onnx.ModelProto) -> GraphModule:
             raise ModelError(f"the value {name!r} of {source} is not supported")
         return values[name]
 
-    for node in graph.node:
+    for node in _in_order(graph):
         try:
             inputs = [read(name) if name else None for name in node.input]
             operation = Operation(node, inputs, opset, builder)
@@ -52,6 +54,22 @@ def to_torch(model: onnx.ModelProto) -> GraphModule:
         results = result if isinstance(result, list) else [result]
         values.update(zip(node.output, results, strict=False))
     return builder.finish([read(info.name) for info in graph.output])
+
+
+def _in_order(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    """Yield each node after those that it reads. Converters to float16 append their casts last."""
+    pending = dict(enumerate(graph.node))
+    producers = {name: number for number, node in pending.items() for name in node.output if name}
+
+    def visit(number: int | None) -> Iterator[onnx.NodeProto]:
+        if number in pending:
+            node = pending.pop(number)
+            for name in node.input:
+                yield from visit(producers.get(name))
+            yield node
+
+    for number in list(pending):
+        yield from visit(number)
 
 
 def _operator_name(node: onnx.NodeProto) -> str:

@@ -17,7 +17,7 @@ from leafpool_server.models.runtimes.base import Runtime
 from leafpool_server.models.runtimes.cuda_runtime import CudaRuntime
 from leafpool_server.models.runtimes.onnx_runtime import OnnxRuntime, simplified
 from leafpool_server.models.runtimes.torch_runtime import TorchRuntime
-from leafpool_server.models.samples import calibration_leaves, probe_leaves
+from leafpool_server.models.samples import SPARSE, calibration_leaves, probe_leaves
 
 # Larger batches are no faster on a CPU, and every request waits for the batch before it.
 DEFAULT_MAX_BATCH = {"cpu": 128, "cuda": 1024}
@@ -36,7 +36,7 @@ class Candidates:
         self.max_batch = min(wanted, network.batch_limit or wanted)
         self.precision = hardware.precision
         if self.precision == AUTO:
-            self.precision = hardware.cpu_precision if device == CPU else "float16"
+            self.precision = "float32" if device == CPU else "float16"
 
     def openers(self) -> dict[str, Callable[[], Runtime]]:
         """Return them by name. The first must work, and the others are checked against it."""
@@ -48,7 +48,7 @@ class Candidates:
             return {"torch": self._torch}
         openers = {"torch": self._torch, "ONNX Runtime": self._onnx, "Winograd": self._winograd}
         first = "ONNX Runtime" if self._network.is_onnx else "torch"
-        return {first: openers[first], **openers}
+        return {first: openers[first], **(openers if self._network.converts_exactly else {})}
 
     def _torch(self) -> Runtime:
         module, threads = self._network.to_torch(), self._hardware.thread_count
@@ -68,19 +68,21 @@ class Candidates:
     def _without_overflow(self, runtime: Runtime) -> Runtime:
         """Refuse a network whose activations are beyond float16's range."""
         if self.precision == "float16":
-            module, threads = self._network.to_torch(), self._hardware.thread_count
-            probe = probe_leaves(self._game, self.max_batch)
-            exact = TorchRuntime(self._game, module, self._device, None, threads, len(probe))
-            if not agree(runtime.run(probe), exact.run(probe), OVERFLOW_TOLERANCE):
+            probe, exact = probe_leaves(self._game, SPARSE), self._plain_torch()
+            if not agree(runtime.evaluate(probe), exact.evaluate(probe), OVERFLOW_TOLERANCE):
                 raise ModelError(
                     "precision: this network overflows in float16; choose bfloat16 or float32"
                 )
         return runtime
 
+    def _plain_torch(self) -> Runtime:
+        module, threads = self._network.to_torch(), self._hardware.thread_count
+        return TorchRuntime(self._game, module, self._device, None, threads, self.max_batch)
+
     def _onnx(self) -> Runtime:
         network = self._network
         model = cached(("onnx", network.content), lambda: network.to_onnx().SerializeToString())
-        return self._onnx_runtime(model, "float32")
+        return self._onnx_runtime(model, "its own precision" if network.is_reduced else "float32")
 
     def _winograd(self) -> Runtime:
         def convert() -> bytes:
@@ -92,6 +94,8 @@ class Candidates:
         return self._onnx_runtime(model, "float32 with Winograd's convolutions")
 
     def _int8(self) -> Runtime:
+        if self._network.is_reduced:
+            raise ModelError("precision: int8 needs a file in float32, not a quantized or half one")
         game, shards = self._game, self._hardware.calibration
         leaves = functools.cache(lambda: calibration_leaves(game, CALIBRATION_POSITIONS, shards))
         key = (self._network.content, game.name, shards and digest([leaves().inputs]))
@@ -104,7 +108,8 @@ class Candidates:
 
         def check() -> bytes:
             unseen = leaves().between(len(leaves()) // 2, len(leaves()))
-            actual, exact = (each.evaluate(unseen) for each in (runtime, self._onnx()))
+            native = self._onnx() if self._network.is_onnx else self._plain_torch()
+            actual, exact = (each.evaluate(unseen) for each in (runtime, native))
             return json.dumps(Accuracy.of(unseen, actual, exact)).encode()
 
         runtime = self._onnx_runtime(cached(("int8", key), convert), INT8)

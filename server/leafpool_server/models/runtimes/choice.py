@@ -4,6 +4,8 @@ Speed depends on a network's structure and not on its weights. So one race on a 
 runtime for every version of the network, and its result is kept on disk.
 """
 
+import dataclasses
+import functools
 import json
 import logging
 import time
@@ -17,17 +19,17 @@ from leafpool_search import BatchCost, Game
 from leafpool_server.models import disk_cache
 from leafpool_server.models.base import ModelError
 from leafpool_server.models.devices import CPU, UnusableGpuError, choose_device, fall_back_to_cpu
-from leafpool_server.models.hardware import Hardware
+from leafpool_server.models.hardware import AUTO, INT8, Hardware
 from leafpool_server.models.network import Network
 from leafpool_server.models.runtimes.accuracy import agree
 from leafpool_server.models.runtimes.base import Runtime
 from leafpool_server.models.runtimes.candidates import Candidates
 from leafpool_server.models.runtimes.torch_runtime import TorchRuntime
-from leafpool_server.models.samples import blank_leaves, probe_leaves
+from leafpool_server.models.samples import EVERY_DENSITY, blank_leaves, probe_leaves
 
 logger = logging.getLogger(__name__)
 
-Openers: TypeAlias = Mapping[str, Callable[[], Runtime]]
+Opener: TypeAlias = Callable[[], Runtime]
 
 COMPARED_BATCH = 16  # between a lone search's batches and self-play's
 # A batch is large enough to show the cost of a row once it takes this many times as long as one.
@@ -37,55 +39,77 @@ MIN_RUNS, MIN_TIMING_SECONDS = 3, 0.03  # for each batch size
 
 def open_runtime(game: Game, network: Network, hardware: Hardware) -> Runtime:
     """Return the runtime that `network` keeps for all batch sizes."""
+    warnings = []
     try:
-        return _fastest(game, network, hardware, choose_device(hardware))
+        if (device := choose_device(hardware)) != CPU:
+            return _fastest(game, network, hardware, device)
     except UnusableGpuError as error:
-        warning = fall_back_to_cpu(hardware, error)
-    runtime = _fastest(game, network, hardware, CPU)
-    runtime.warnings.append(warning)
+        warnings.append(fall_back_to_cpu(hardware, error))
+    runtime = None
+    if hardware.prefers_int8 and hardware.precision == AUTO:
+        try:
+            runtime = _fastest(game, network, dataclasses.replace(hardware, precision=INT8), CPU)
+        except (ModelError, OSError, MemoryError) as error:
+            warnings.append(f"running in float32 and not in int8: {error}")
+    runtime = runtime or _fastest(game, network, hardware, CPU)
+    runtime.warnings += warnings
     return runtime
 
 
 def _fastest(game: Game, network: Network, hardware: Hardware, device: torch.device) -> Runtime:
     candidates = Candidates(game, network, hardware, device)
-    openers = candidates.openers()
+    openers = {name: functools.cache(each) for name, each in candidates.openers().items()}
     gpu = None if device == CPU else torch.cuda.get_device_name(device)
     settings = hardware.thread_count, candidates.max_batch, candidates.precision
-    key = ("race", network.structure, llvmlite.binding.get_host_cpu_name(), gpu, settings)
-    if stored := disk_cache.read(key):
-        name, cost = json.loads(stored)
-        runtime = openers[name]()
-        runtime.cost = BatchCost(*cost)
-        return runtime
+    machine = llvmlite.binding.get_host_cpu_name(), gpu, settings
     uses_onednn = torch.backends.mkldnn.enabled
-    name, runtime, settled = _race(game, openers)
+
+    if stored := disk_cache.read(key := ("race", network.structure, machine)):
+        costs = {name: BatchCost(*cost) for name, cost in json.loads(stored).items()}
+    else:
+        costs, all_had_a_fair_try = _race(game, openers)
+        if all_had_a_fair_try:
+            disk_cache.write(key, json.dumps(costs).encode())
+    native, *_ = openers
+    for name in sorted(costs, key=lambda name: costs[name].seconds(COMPARED_BATCH)):
+        verdict = ("agrees", network.content, name, machine)
+        if name == native or _agrees(game, openers[name], openers[native], verdict):
+            break
+    runtime = openers[name]()
+    runtime.cost = costs[name]
     if not isinstance(runtime, TorchRuntime):
         torch.backends.mkldnn.enabled = uses_onednn  # a loser must not slow this process's training
-    if settled:
-        disk_cache.write(key, json.dumps([name, runtime.cost]).encode())
     return runtime
 
 
-def _race(game: Game, openers: Openers) -> tuple[str, Runtime, bool]:
-    """Return the fastest of those that agree with the first, and whether all had a fair try."""
-    (best_name, open_first), *others = openers.items()
-    best, settled = open_first(), True
-    best_cost = best.cost = measure_cost(game, best)
-    probe = probe_leaves(game, best.max_batch)
-    exact = best.run(probe) if others else None
+def _race(game: Game, openers: Mapping[str, Opener]) -> tuple[dict[str, BatchCost], bool]:
+    """Return the cost of each that can run the network, and whether all had a fair try."""
+    (native, open_native), *others = openers.items()
+    costs, fair = {native: measure_cost(game, open_native())}, True
     for name, open_other in others:
         try:
-            runtime = open_other()
-            if exact is None or not agree(runtime.run(probe), exact):
-                raise ModelError("its outputs differ")
-            cost = runtime.cost = measure_cost(game, runtime)
+            costs[name] = measure_cost(game, open_other())
+        except (OSError, MemoryError) as error:
+            logger.warning("%s could not be tried: %s", name, error)
+            fair = False
         except Exception as error:  # converters and runtimes refuse with errors of any class
             logger.debug("%s cannot run this network: %s", name, error)
-            settled &= not isinstance(error, OSError | MemoryError)
-            continue
-        if cost.seconds(COMPARED_BATCH) < best_cost.seconds(COMPARED_BATCH):
-            best_name, best, best_cost = name, runtime, cost
-    return best_name, best, settled
+    return costs, fair
+
+
+def _agrees(game: Game, open_other: Opener, open_native: Opener, key: object) -> bool:
+    """Check a converted network. Unlike its speed, this depends on its weights."""
+
+    def check() -> bytes:
+        probe = probe_leaves(game, EVERY_DENSITY)
+        return bytes([agree(open_other().evaluate(probe), open_native().evaluate(probe))])
+
+    try:
+        open_other()  # even with a known verdict, so that a failure to convert is caught here
+        return any(disk_cache.cached(key, check))
+    except (OSError, MemoryError) as error:
+        logger.warning("a slower runtime serves, since converting has failed: %s", error)
+        return False
 
 
 def measure_cost(game: Game, runtime: Runtime) -> BatchCost:
