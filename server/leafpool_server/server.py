@@ -6,7 +6,6 @@ import dataclasses
 import logging
 import os
 import signal
-import sys
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Future
@@ -22,6 +21,7 @@ from leafpool_server import access
 from leafpool_server.capacity import Capacity
 from leafpool_server.catalog import Catalog
 from leafpool_server.health import Health
+from leafpool_server.interpreter import tuned_interpreter
 from leafpool_server.metrics import Metrics
 from leafpool_server.rpc import SERVICE, Service, add_service
 from leafpool_server.settings import MEGABYTE, Settings, StartupError
@@ -29,8 +29,6 @@ from leafpool_server.settings import MEGABYTE, Settings, StartupError
 logger = logging.getLogger(__name__)
 
 EXCLUSIVE_PORT = ("grpc.so_reuseport", 0)  # or a second server would silently share the port
-# Engines and models take the GIL back after each kernel. By default each wait may last 5 ms.
-GIL_SWITCH_SECONDS = 20e-6
 MAX_UNREAD_CALLS = 2**17
 SERVER_OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
@@ -112,8 +110,7 @@ class Server:
     async def run(self, stop: asyncio.Event, ready: Future[str]) -> None:
         """Give `ready` the address once the server is warm, and serve until `stop` is set."""
         async with contextlib.AsyncExitStack() as stack:
-            stack.callback(sys.setswitchinterval, sys.getswitchinterval())
-            sys.setswitchinterval(GIL_SWITCH_SECONDS)
+            stack.enter_context(tuned_interpreter())
             stack.push_async_callback(self._catalog.close)
             stack.enter_context(self._metrics_port())
             await stack.enter_async_context(self._health_port())

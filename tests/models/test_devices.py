@@ -10,6 +10,8 @@ import pytest
 import torch
 
 from leafpool_search import Leaves, from_network, load_game
+from leafpool_server.models.checkpoint import load_checkpoint
+from leafpool_server.models.loading import BUNDLED
 from leafpool_server.models.network_model import NetworkModel
 from leafpool_server.models.runtimes.cuda_graphs import POOLED_STREAMS, unshared_stream
 from leafpool_server.models.runtimes.cuda_runtime import CudaRuntime
@@ -85,7 +87,8 @@ def test_raw_tensors_are_served_beside_packed_rows(leaves, unbatched, device):
 def test_a_trained_model_in_float16_stays_near_float32(name, device, load):
     game = load_game(name)
     leaves = game.leaves(sample_positions(game, 16))
-    exact = load(game, None, precision="float32").evaluate(leaves)
+    network = load_checkpoint(BUNDLED / f"{name}.safetensors", game).eval()
+    exact = from_network(on_arrays(network))(leaves)
     half = load(game, None, device=device, precision="float16", max_batch=8).evaluate(leaves)
     assert half.logits == pytest.approx(exact.logits, abs=0.1)
     assert half.values == pytest.approx(exact.values, abs=0.02)

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from leafpool_client import Client, ServiceError
-from leafpool_server.server import GIL_SWITCH_SECONDS, embedded
+from leafpool_server.interpreter import GIL_SWITCH_SECONDS
+from leafpool_server.server import embedded
 from leafpool_server.settings import Settings
 from support.server import ServerProcess, eventually
 
