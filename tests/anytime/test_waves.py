@@ -14,7 +14,7 @@ CPU, GPU = BatchCost(1e-4, 2e-4), BatchCost(4e-4, 2e-6)
 
 
 def test_waves_are_wide_only_where_a_call_costs_more_than_its_rows():
-    assert waves_by_cost(64, 512, CPU) == Waves()
+    assert waves_by_cost(32, 512, CPU) == Waves()
     narrow, wide = (waves_by_cost(8192, 512, cost) for cost in (CPU, GPU))
     assert (narrow.overlap, wide.overlap) == (False, True)
     assert 4 * narrow.width < 2 * wide.width

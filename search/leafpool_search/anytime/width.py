@@ -11,8 +11,9 @@ from leafpool_search.leaves import BatchCost
 
 MIN_WAVES_PER_STAGE = 16
 MIN_WIDE_WAVE = 8  # under this, exact sweeps do as well
-# A wave that is 1% of its stage wastes about this many percent of it. Matches settled the figure.
-STALENESS = 4
+# A wave that is 1% of its stage wastes about this many percent of it. In matches at equal time,
+# values from 0.5 to 2 play level, and 4 is weaker.
+STALENESS = 1
 # What the search itself takes for each wave and each leaf.
 SEARCH_COST = BatchCost(fixed=150e-6, per_row=3e-6)
 
