@@ -8,6 +8,8 @@ from leafpool_server.models.base import Model
 from leafpool_server.models.runtimes import Runtime
 from leafpool_server.models.samples import blank_leaves
 
+CPU_WARM_UP_ROWS = 16  # a full batch would be most of the time that a new version takes to load
+
 
 class NetworkModel(Model):
     """It is warm once it has been made. Any thread may call it."""
@@ -17,7 +19,7 @@ class NetworkModel(Model):
         self.on_gpu, self.cost, self.warnings = runtime.on_gpu, runtime.cost, runtime.warnings
         self.description = f"{version}: {summary} in {runtime.summary}"
         self._runtime = runtime
-        for rows in (1, self.max_batch):
+        for rows in (1, self.max_batch if self.on_gpu else min(self.max_batch, CPU_WARM_UP_ROWS)):
             runtime.run(blank_leaves(game, rows))
         self._threads = ThreadPoolExecutor(runtime.concurrency, f"model-{game.name}")
 
