@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import onnx
 import torch
 from torch import Tensor, nn
 
@@ -12,6 +13,9 @@ from leafpool_search import load_game
 from leafpool_server.models.architecture import Architecture
 from leafpool_server.models.checkpoint import load_checkpoint, save_checkpoint
 from leafpool_server.models.loading import BUNDLED
+from leafpool_server.models.runtimes.int8 import quantized
+from leafpool_server.models.runtimes.onnx_runtime import simplified
+from leafpool_server.models.samples import calibration_leaves
 from leafpool_server.models.trainable import Trainable, seeded
 
 SHOGI = load_game("shogi")
@@ -57,8 +61,8 @@ def write_formats(network: Trainable, folder: Path) -> dict[str, Path]:
         shapes[tensor] = {0: torch.export.Dim.DYNAMIC}
     exported = torch.export.export(network, inputs, dynamic_shapes=shapes)
     torch.export.save(exported, program := folder / "network.pt2")
-    onnx = write_dlshogi(network, folder / "network.onnx")
-    return {"checkpoint": checkpoint, ".pt2": program, "ONNX": onnx}
+    graph = write_dlshogi(network, folder / "network.onnx")
+    return {"checkpoint": checkpoint, ".pt2": program, "ONNX": graph}
 
 
 def write_dlshogi(network: nn.Module, path: Path) -> Path:
@@ -75,6 +79,14 @@ def write_dlshogi(network: nn.Module, path: Path) -> Path:
             dynamo=False,
         )
     return path
+
+
+def write_int8(path: Path) -> Path:
+    """Quantize an ONNX file as a server does, but with its own outputs."""
+    calibration = calibration_leaves(SHOGI, 256, shards=None)
+    reduced = path.with_suffix(".int8.onnx")
+    reduced.write_bytes(quantized(simplified(onnx.load(path)), calibration, len(calibration)))
+    return reduced
 
 
 def example_inputs(rows: int) -> tuple[Tensor, ...]:

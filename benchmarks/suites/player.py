@@ -6,7 +6,7 @@ The rows beside dlshogi need --dlshogi, and those beside another Leafpool need -
 import contextlib
 import functools
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from benchmarks import model_files
@@ -18,7 +18,9 @@ from leafpool_client import Client
 
 SIMULATIONS = 400
 PRECISIONS = ("float32", "int8")
-# Each round searches all of its positions, so every contender does the same work.
+# dlshogi fills a batch by virtual loss, which is what a `leaf_batch` does.
+WIDTHS = {"exact sweeps": None, "leaf_batch=16": 16}
+# Each round searches all of so many positions, so that every contender does the same work.
 NETWORKS = {
     "bundled": (model_files.bundled, 8),
     "10 x 128": (functools.partial(model_files.enlarged, 10, 128), 1),
@@ -31,38 +33,50 @@ def run(options: Options) -> Iterator[Row]:
         with tempfile.TemporaryDirectory() as folder:
             files = model_files.write_formats(make(), Path(folder))
             if options.baseline:
-                path = files["checkpoint"]
-                with _searches(path, "float32", games, **run_from(options.baseline)) as theirs:
-                    peers = {"the baseline, float32": theirs}
-                    yield from _rows(f"{name}, checkpoint", path, games, peers, options)
-            with contextlib.ExitStack() as stack:
-                path, peers = files["ONNX"], {}
-                if options.dlshogi:
-                    engines = dlshogi.searches(options.dlshogi, path, games, SIMULATIONS)
-                    peers = stack.enter_context(engines)
-                yield from _rows(f"{name}, ONNX", path, games, peers, options)
+                yield from _beside_baseline(name, files["checkpoint"], games, options)
+            for precision in PRECISIONS:
+                yield from _beside_dlshogi(name, files["ONNX"], precision, games, options)
 
 
-def _rows(
-    name: str, path: Path, games: Sequence[Moves], peers: dict[str, Tasks], options: Options
+def _beside_baseline(name: str, path: Path, games: list[Moves], options: Options) -> Iterator[Row]:
+    assert options.baseline is not None
+    with _searches(path, "float32", games, **run_from(options.baseline)) as theirs:
+        for precision in PRECISIONS:
+            with _searches(path, precision, games) as ours:
+                work = f"One search, {name}, checkpoint, {precision}"
+                peers = {"the baseline, float32": theirs(None)}
+                yield race(work, "simulations/s", ours(None), peers, options)
+
+
+def _beside_dlshogi(
+    name: str, path: Path, precision: str, games: list[Moves], options: Options
 ) -> Iterator[Row]:
-    theirs = {peer: _as_one(tasks) for peer, tasks in peers.items()}
-    for precision in PRECISIONS:
-        with _searches(path, precision, games) as ours:
-            work = f"One search of {SIMULATIONS}, {name}, {precision}"
-            yield race(work, "simulations/s", _as_one(ours), theirs, options)
+    """In int8, dlshogi gets the file as Leafpool quantizes it."""
+    with _searches(path, precision, games) as ours, contextlib.ExitStack() as stack:
+        peers = {}
+        if options.dlshogi:
+            its_file = model_files.write_int8(path) if precision == "int8" else path
+            engines = dlshogi.searches(options.dlshogi, its_file, games, SIMULATIONS)
+            peers = {peer: _as_one(tasks) for peer, tasks in stack.enter_context(engines).items()}
+        for label, width in WIDTHS.items():
+            work = f"One search, {name}, ONNX, {precision}, {label}"
+            yield race(work, "simulations/s", ours(width), peers, options)
 
 
 @contextlib.contextmanager
-def _searches(path: Path, precision: str, games: Sequence[Moves], **env: str) -> Iterator[Tasks]:
+def _searches(
+    path: Path, precision: str, games: Sequence[Moves], **environment: str
+) -> Iterator[Callable[[int | None], Tasks]]:
+    """Yield a server's contender for any `leaf_batch`."""
     flags = ("--game", "shogi", "--model", f"shogi={path}", "--precision", precision)
     hardware = ("--device", "cpu", "--threads", "1", "--cache-mb", "0")
-    with serving(*flags, *hardware, **env) as address, Client(address) as client:
+    with serving(*flags, *hardware, **environment) as address, Client(address) as client:
 
-        def search(moves: Moves) -> int:
-            return client.search("shogi", moves=moves, simulations=SIMULATIONS).stats.simulations
+        def search(moves: Moves, width: int | None) -> int:
+            reply = client.search("shogi", moves=moves, simulations=SIMULATIONS, leaf_batch=width)
+            return reply.stats.simulations
 
-        yield [functools.partial(search, moves) for moves in games]
+        yield lambda width: _as_one([functools.partial(search, moves, width) for moves in games])
 
 
 def _as_one(tasks: Tasks) -> Tasks:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leafpool_search.compiled import Bytes, Floats
+from leafpool_search.compiled import FLOAT, Bytes, Floats
 
 WORD_BYTES = 8
 
@@ -36,7 +36,7 @@ class InputTensor:
             return (self.shape[0],) + (1,) * (len(self.shape) - 1)
         return self.shape
 
-    @property
+    @functools.cached_property
     def stored_count(self) -> int:
         return math.prod(self.stored_shape)
 
@@ -77,16 +77,20 @@ class InputLayout:
             stored[:, :count], stored[:, count:] = values.reshape(len(rows), count), 0
         return rows
 
-    def unpack(self, rows: Bytes) -> list[Floats]:
-        """Rows `[B, row_bytes]` as one float32 array `[B, *shape]` per input."""
-        unpacked = []
-        for tensor, span in zip(self.tensors, self.spans, strict=True):
+    def new_tensors(self, rows: int) -> list[Floats]:
+        """Return an empty array `[rows, *shape]` for each input."""
+        return [np.empty((rows, *tensor.shape), FLOAT) for tensor in self.tensors]
+
+    def unpack(self, rows: Bytes, out: Sequence[Floats] | None = None) -> list[Floats]:
+        """Return `B` rows as one array `[B, *shape]` per input, in `out` if that is given."""
+        unpacked = [each[: len(rows)] for each in out or self.new_tensors(len(rows))]
+        for values, tensor, span in zip(unpacked, self.tensors, self.spans, strict=True):
             stored: Floats | Bytes
             if tensor.packing is Packing.FLOAT32:
-                stored = rows[:, span].view(np.float32)
+                stored = rows[:, span].view(np.float32)[:, : tensor.stored_count]
             else:
-                stored = np.unpackbits(rows[:, span], axis=1, bitorder="little")
-            values = np.empty((len(rows), *tensor.shape), np.float32)
-            values[:] = stored[:, : tensor.stored_count].reshape(len(rows), *tensor.stored_shape)
-            unpacked.append(values)
+                stored = np.unpackbits(rows[:, span], 1, tensor.stored_count, "little")
+            if tensor.packing is Packing.BIT_PER_PLANE:
+                stored = stored.astype(FLOAT)  # NumPy is slow to cast while it broadcasts
+            values[:] = stored.reshape(len(rows), *tensor.stored_shape)
         return unpacked

@@ -26,12 +26,14 @@ class OnnxRuntime(Runtime):
         self.session = _session(model, _options(threads))
         self._inputs = [tensor.name for tensor in self.session.get_inputs()]
         self._outputs = [tensor.name for tensor in self.session.get_outputs()]
+        # New arrays of this size would fault on every page of every batch.
+        self._tensors = game.layout.new_tensors(max_batch)
         self._lock = threading.Lock()  # two passes at once would use more than `threads` cores
 
     def run(self, leaves: Leaves) -> Evaluations:
-        inputs = dict(zip(self._inputs, leaves.layout.unpack(leaves.inputs), strict=True))
         with self._lock:
-            outputs = self.session.run(self._outputs, inputs)
+            tensors = leaves.layout.unpack(leaves.inputs, self._tensors)
+            outputs = self.session.run(self._outputs, dict(zip(self._inputs, tensors, strict=True)))
         check_outputs(self._game, outputs, len(leaves))
         return Evaluations.of_outputs(leaves, *outputs)
 
