@@ -20,7 +20,7 @@ RUN python3 -m venv /opt/leafpool
 COPY constraints.txt ./
 RUN pip install --no-cache-dir --constraint constraints.txt --index-url "$TORCH_INDEX" torch
 COPY . ./
-RUN pip install --no-cache-dir --constraint constraints.txt ".[$EXTRAS]" \
+RUN pip install --no-cache-dir --constraint constraints.txt ".${EXTRAS:+[$EXTRAS]}" \
     && install -m 755 deploy/docker/entrypoint deploy/docker/healthcheck /opt/leafpool/bin \
     && NUMBA_CACHE_DIR=/opt/leafpool/kernels python3 deploy/docker/compile_kernels.py \
     && chmod -R a+rX /opt/leafpool/kernels

@@ -108,11 +108,12 @@ class AnytimeSearch:
 
     def deliver(self, wave: Wave, evaluations: Evaluations) -> None:
         assert self._stages is not None
+        assert self._job is not None
         self._waves_out -= 1
         try:
             self._stages.deliver(wave, evaluations)
         except LeafpoolError as error:
-            self.fail(wave, error)
+            self.cancel(self._job, error)
 
     def fail(self, wave: Wave, error: LeafpoolError) -> None:
         assert self._job is not None

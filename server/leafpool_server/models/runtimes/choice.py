@@ -105,8 +105,9 @@ def _agrees(game: Game, open_other: Opener, open_native: Opener, key: object) ->
         return bytes([agree(open_other().evaluate(probe), open_native().evaluate(probe))])
 
     try:
-        open_other()  # even with a known verdict, so that a failure to convert is caught here
-        return any(disk_cache.cached(key, check))
+        if agrees := any(disk_cache.cached(key, check)):
+            open_other()  # a known verdict has converted nothing, and that may still fail
+        return agrees
     except (OSError, MemoryError) as error:
         logger.warning("a slower runtime serves, since converting has failed: %s", error)
         return False
