@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 AUTO_DEVICE = "auto"
+INT8 = "int8"
 MEGABYTE = 2**20
 
 

@@ -201,5 +201,5 @@ class Catalog:
 
 
 def _default_search_threads(model: Model) -> int:
-    """One cannot keep a GPU busy, and more than two slow short searches by vying for the GIL."""
+    """One thread cannot keep a GPU busy, but more than two contend for the GIL."""
     return 2 if model.on_gpu and usable_cores() >= 4 else 1

@@ -12,14 +12,12 @@ from leafpool_client import CHANNEL_OPTIONS, Client, UnavailableError
 from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_server.cli.child_server import child_server
 from leafpool_server.cli.errors import CommandError, show_warnings
-from leafpool_server.cli.hardware_flags import INT8, HardwareFlags
-from leafpool_server.settings import Settings
-
-DEFAULT_HARDWARE = HardwareFlags()
+from leafpool_server.cli.hardware_flags import HardwareFlags
+from leafpool_server.settings import INT8, Settings
 
 
 def connect(
-    server: str | None, game: str, model: str, hardware: HardwareFlags = DEFAULT_HARDWARE
+    server: str | None, game: str, model: str, hardware: HardwareFlags
 ) -> contextlib.AbstractContextManager[Client]:
     """A client of `server`, or else of an embedded server for `game` alone."""
     if server:

@@ -12,7 +12,8 @@ from leafpool_client.match import Player, RandomPlayer, SearchPlayer, UsiLimits,
 from leafpool_client.options import parse_number, parse_options
 from leafpool_server.cli.connect import child_client, own_settings, remote_client
 from leafpool_server.cli.errors import CommandError
-from leafpool_server.cli.hardware_flags import INT8, HardwareFlags
+from leafpool_server.cli.hardware_flags import HardwareFlags
+from leafpool_server.settings import INT8
 
 ENGINE_OPTION = "option."
 

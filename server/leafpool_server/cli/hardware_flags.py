@@ -6,8 +6,6 @@ from typing import NamedTuple
 from leafpool_server.cli.errors import CommandError
 from leafpool_server.settings import AUTO_DEVICE, Settings
 
-INT8 = "int8"
-
 
 class HardwareFlags(NamedTuple):
     """Each field is named after its flag. The values are checked when a model is loaded."""

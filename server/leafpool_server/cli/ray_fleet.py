@@ -10,8 +10,7 @@ import ray
 from leafpool_client.selfplay import SelfPlayError, play
 from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_server.cli.connect import describe_int8, embedded_client
-from leafpool_server.cli.hardware_flags import INT8
-from leafpool_server.settings import AUTO_DEVICE, Settings
+from leafpool_server.settings import AUTO_DEVICE, INT8, Settings
 
 logger = logging.getLogger(__name__)
 

@@ -15,8 +15,8 @@ from leafpool_client.usi.options import Options
 from leafpool_client.usi.questions import GAME, MATE_GAME
 from leafpool_server.cli import options
 from leafpool_server.cli.connect import child_client, own_settings
-from leafpool_server.cli.hardware_flags import INT8, HardwareFlags
-from leafpool_server.settings import AUTO_DEVICE, Settings, StartupError
+from leafpool_server.cli.hardware_flags import HardwareFlags
+from leafpool_server.settings import AUTO_DEVICE, INT8, Settings, StartupError
 
 # The server has this one client, and `USI_Hash` limits each of its trees.
 UNLIMITED_MB = 2**20

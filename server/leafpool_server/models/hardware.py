@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from leafpool_server.models.base import ModelError
+from leafpool_server.settings import INT8
 
 AUTO = "auto"
-INT8 = "int8"
 PRECISIONS = (AUTO, "float32", "float16", "bfloat16", INT8)
 MAX_DEFAULT_THREADS = 8  # the boards are small, and more threads mostly wait for each other
 CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")

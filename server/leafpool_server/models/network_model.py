@@ -12,7 +12,7 @@ CPU_WARM_UP_ROWS = 16  # a full batch would be most of the time that a new versi
 
 
 class NetworkModel(Model):
-    """It is warm once it has been made. Any thread may call it."""
+    """Serves a runtime, which the constructor warms up. Any thread may call it."""
 
     def __init__(self, game: Game, runtime: Runtime, version: str, summary: str) -> None:
         self.version, self.max_batch = version, runtime.max_batch

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from leafpool_client import selfplay
 
 MAX_RANDOM_PLIES = 160  # long enough for the promoted pieces and full hands of shogi's endgames
-SPARSE = (0, 0.02, 0.05, 0.1)  # as the planes of positions are
+SPARSE = (0, 0.02, 0.05, 0.1)  # The planes of real positions are about this sparse.
 EVERY_DENSITY = (*SPARSE, 0.5, 1)  # an empty board and a full one are where conversions go wrong
 POSITIONS_PER_GAME = 8  # those of one game are much alike
 

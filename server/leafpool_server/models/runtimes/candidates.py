@@ -10,7 +10,7 @@ from leafpool_search import Game
 from leafpool_server.models.base import ModelError
 from leafpool_server.models.devices import CPU, UnusableGpuError
 from leafpool_server.models.disk_cache import cached, digest
-from leafpool_server.models.hardware import AUTO, INT8, Hardware
+from leafpool_server.models.hardware import AUTO, Hardware
 from leafpool_server.models.network import Network
 from leafpool_server.models.runtimes.accuracy import Accuracy, agree
 from leafpool_server.models.runtimes.base import Runtime
@@ -18,6 +18,7 @@ from leafpool_server.models.runtimes.cuda_runtime import CudaRuntime
 from leafpool_server.models.runtimes.onnx_runtime import OnnxRuntime, simplified
 from leafpool_server.models.runtimes.torch_runtime import TorchRuntime
 from leafpool_server.models.samples import SPARSE, calibration_leaves, probe_leaves
+from leafpool_server.settings import INT8
 
 # Larger batches are no faster on a CPU, and every request waits for the batch before it.
 DEFAULT_MAX_BATCH = {"cpu": 128, "cuda": 1024}
@@ -39,7 +40,7 @@ class Candidates:
             self.precision = "float32" if device == CPU else "float16"
 
     def openers(self) -> dict[str, Callable[[], Runtime]]:
-        """Return them by name. The first must work, and the others are checked against it."""
+        """Return a function that opens each runtime. The first must work, and checks the rest."""
         if self._device != CPU:
             return {"CUDA": self._cuda}
         if self.precision == INT8:
@@ -81,7 +82,13 @@ class Candidates:
 
     def _onnx(self) -> Runtime:
         network = self._network
-        model = cached(("onnx", network.content), lambda: network.to_onnx().SerializeToString())
+
+        def convert() -> bytes:
+            model: bytes = network.to_onnx().SerializeToString()
+            return model
+
+        # An ONNX file needs no conversion, so a copy of it would only crowd out other entries.
+        model = convert() if network.is_onnx else cached(("onnx", network.content), convert)
         return self._onnx_runtime(model, "its own precision" if network.is_reduced else "float32")
 
     def _winograd(self) -> Runtime:

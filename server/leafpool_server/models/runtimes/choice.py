@@ -19,13 +19,14 @@ from leafpool_search import BatchCost, Game
 from leafpool_server.models import disk_cache
 from leafpool_server.models.base import ModelError
 from leafpool_server.models.devices import CPU, UnusableGpuError, choose_device, fall_back_to_cpu
-from leafpool_server.models.hardware import AUTO, INT8, Hardware
+from leafpool_server.models.hardware import AUTO, Hardware
 from leafpool_server.models.network import Network
 from leafpool_server.models.runtimes.accuracy import agree
 from leafpool_server.models.runtimes.base import Runtime
 from leafpool_server.models.runtimes.candidates import Candidates
 from leafpool_server.models.runtimes.torch_runtime import TorchRuntime
 from leafpool_server.models.samples import EVERY_DENSITY, blank_leaves, probe_leaves
+from leafpool_server.settings import INT8
 
 logger = logging.getLogger(__name__)
 
@@ -83,7 +84,7 @@ def _fastest(game: Game, network: Network, hardware: Hardware, device: torch.dev
 
 
 def _race(game: Game, openers: Mapping[str, Opener]) -> tuple[dict[str, BatchCost], bool]:
-    """Return the cost of each that can run the network, and whether all had a fair try."""
+    """Time each runtime that can run the network, and say whether all could be tried."""
     (native, open_native), *others = openers.items()
     costs, fair = {native: measure_cost(game, open_native())}, True
     for name, open_other in others:

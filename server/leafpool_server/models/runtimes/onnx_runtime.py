@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
 LOG_FATAL_ONLY = 4  # it raises its errors too, and would print them past Python's logging
-LEAST_OPSET = 13  # that the rewrites' own nodes need
+LEAST_OPSET = 13  # The nodes that the rewrites add need this opset.
 
 
 class OnnxRuntime(Runtime):

@@ -18,7 +18,10 @@ from leafpool_server.models.unpacking import Unpacker
 
 
 class TorchRuntime(Runtime):
-    """It takes `module` over. With no `precision`, it changes none of torch's settings."""
+    """Runs a graph eagerly, and modifies the `module` that it is given.
+
+    With no `precision` it is a float32 reference, which leaves torch's choice of back ends alone.
+    """
 
     def __init__(
         self,
