@@ -1271,12 +1271,15 @@ class SelfPlayRequest(google.protobuf.message.Message):
     SEEDS_FIELD_NUMBER: builtins.int
     MAX_MOVES_FIELD_NUMBER: builtins.int
     PARALLEL_GAMES_FIELD_NUMBER: builtins.int
+    COLUMNS_FIELD_NUMBER: builtins.int
     model: builtins.str
     """Empty is the game's default model. Each move uses its newest version."""
     max_moves: builtins.int
     """A game that is not over after so many more moves is a draw by "move_limit". Default 512."""
     parallel_games: builtins.int
     """Games under way at once. Default: enough to keep the model busy."""
+    columns: builtins.bool
+    """Asks for many games in each reply, as `SelfPlayResponse.games`, which costs far less."""
     @property
     def position(self) -> global___Position:
         """Where every game begins."""
@@ -1300,9 +1303,10 @@ class SelfPlayRequest(google.protobuf.message.Message):
         seeds: collections.abc.Iterable[builtins.int] | None = ...,
         max_moves: builtins.int | None = ...,
         parallel_games: builtins.int | None = ...,
+        columns: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_max_moves", b"_max_moves", "_parallel_games", b"_parallel_games", "config", b"config", "max_moves", b"max_moves", "parallel_games", b"parallel_games", "position", b"position"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_max_moves", b"_max_moves", "_parallel_games", b"_parallel_games", "config", b"config", "max_moves", b"max_moves", "model", b"model", "parallel_games", b"parallel_games", "position", b"position", "seeds", b"seeds"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_max_moves", b"_max_moves", "_parallel_games", b"_parallel_games", "columns", b"columns", "config", b"config", "max_moves", b"max_moves", "model", b"model", "parallel_games", b"parallel_games", "position", b"position", "seeds", b"seeds"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_moves", b"_max_moves"]) -> typing.Literal["max_moves"] | None: ...
     @typing.overload
@@ -1312,7 +1316,7 @@ global___SelfPlayRequest = SelfPlayRequest
 
 @typing.final
 class SelfPlayResponse(google.protobuf.message.Message):
-    """One whole game. Games come in the order that they end."""
+    """One whole game, or with `SelfPlayRequest.columns` several. Games come in the order that they end."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -1322,8 +1326,13 @@ class SelfPlayResponse(google.protobuf.message.Message):
     OUTCOME_FIELD_NUMBER: builtins.int
     CONFIG_FIELD_NUMBER: builtins.int
     MAX_MOVES_FIELD_NUMBER: builtins.int
+    GAMES_FIELD_NUMBER: builtins.int
     seed: builtins.int
     max_moves: builtins.int
+    games: builtins.bytes
+    """With `columns`: an Arrow IPC stream with a row for each game, as docs/selfplay.md describes.
+    Then `position` is where they all began, and `seed`, `decisions` and `outcome` are unset.
+    """
     @property
     def position(self) -> global___Position:
         """The request's position, and all the moves that followed, those of chance included."""
@@ -1347,9 +1356,10 @@ class SelfPlayResponse(google.protobuf.message.Message):
         outcome: global___Outcome | None = ...,
         config: global___SearchConfig | None = ...,
         max_moves: builtins.int = ...,
+        games: builtins.bytes = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["config", b"config", "outcome", b"outcome", "position", b"position"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["config", b"config", "decisions", b"decisions", "max_moves", b"max_moves", "outcome", b"outcome", "position", b"position", "seed", b"seed"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["config", b"config", "decisions", b"decisions", "games", b"games", "max_moves", b"max_moves", "outcome", b"outcome", "position", b"position", "seed", b"seed"]) -> None: ...
 
 global___SelfPlayResponse = SelfPlayResponse
 
