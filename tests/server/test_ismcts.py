@@ -24,6 +24,7 @@ DEEP = {"simulations_per_determinization": 24}
 TARGETS = ("visit", "q_softmax", "completed_q", "gumbel_q")
 # A value that is not the default, and other settings under which it makes a difference.
 CASES = [
+    ("simulations", 50, {}),
     ("determinizations", 3, {}),
     ("simulations_per_determinization", 5, {}),
     ("root_selection", "visit", {}),

@@ -245,6 +245,7 @@ class SearchConfig(google.protobuf.message.Message):
     PROVE_FIELD_NUMBER: builtins.int
     TREE_KEY_FIELD_NUMBER: builtins.int
     LINES_FIELD_NUMBER: builtins.int
+    AUTO_ALGORITHM_FIELD_NUMBER: builtins.int
     seed: builtins.int
     """Unset, the server draws one. The reply gives the seed that was used."""
     priority: global___Priority.ValueType
@@ -258,6 +259,10 @@ class SearchConfig(google.protobuf.message.Message):
     """
     lines: builtins.int
     """How many root actions `analysis` describes. Default 1."""
+    auto_algorithm: builtins.bool
+    """Runs the search that suits the game, whichever of `gumbel` and `ismcts` holds the settings.
+    Each goes to that search's field of the same name. One that it lacks is INVALID_ARGUMENT.
+    """
     @property
     def gumbel(self) -> global___GumbelConfig: ...
     @property
@@ -279,9 +284,10 @@ class SearchConfig(google.protobuf.message.Message):
         prove: builtins.bool | None = ...,
         tree_key: builtins.str = ...,
         lines: builtins.int | None = ...,
+        auto_algorithm: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_lines", b"_lines", "_prove", b"_prove", "_seed", b"_seed", "algorithm", b"algorithm", "gumbel", b"gumbel", "ismcts", b"ismcts", "limits", b"limits", "lines", b"lines", "prove", b"prove", "seed", b"seed"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_lines", b"_lines", "_prove", b"_prove", "_seed", b"_seed", "algorithm", b"algorithm", "gumbel", b"gumbel", "ismcts", b"ismcts", "limits", b"limits", "lines", b"lines", "priority", b"priority", "prove", b"prove", "seed", b"seed", "tree_key", b"tree_key"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_lines", b"_lines", "_prove", b"_prove", "_seed", b"_seed", "algorithm", b"algorithm", "auto_algorithm", b"auto_algorithm", "gumbel", b"gumbel", "ismcts", b"ismcts", "limits", b"limits", "lines", b"lines", "priority", b"priority", "prove", b"prove", "seed", b"seed", "tree_key", b"tree_key"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_lines", b"_lines"]) -> typing.Literal["lines"] | None: ...
     @typing.overload
@@ -439,8 +445,11 @@ class IsmctsConfig(google.protobuf.message.Message):
     AUXILIARY_WEIGHT_FIELD_NUMBER: builtins.int
     FIXED_HIDDEN_FIELD_NUMBER: builtins.int
     REUSE_ROOT_STATES_FIELD_NUMBER: builtins.int
+    SIMULATIONS_FIELD_NUMBER: builtins.int
     determinizations: builtins.int
-    """Worlds sampled from what the mover knows. Default 8."""
+    """Worlds sampled from what the mover knows. Default 8, or an eighth of `simulations` if that
+    is more, up to 4096. By default there are no more worlds than `simulations`.
+    """
     simulations_per_determinization: builtins.int
     """The budget is this times `determinizations`, and is always spent. Default 8."""
     root_selection: global___RootSelection.ValueType
@@ -484,6 +493,8 @@ class IsmctsConfig(google.protobuf.message.Message):
     """Searches the true world, which the position must spell out. For training targets only."""
     reuse_root_states: builtins.bool
     """Deals each world once, not once per simulation. Default false."""
+    simulations: builtins.int
+    """The whole budget, which is spent exactly. Not together with `simulations_per_determinization`."""
     def __init__(
         self,
         *,
@@ -510,9 +521,10 @@ class IsmctsConfig(google.protobuf.message.Message):
         auxiliary_weight: builtins.float | None = ...,
         fixed_hidden: builtins.bool | None = ...,
         reuse_root_states: builtins.bool | None = ...,
+        simulations: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_auxiliary_weight", b"_auxiliary_weight", "_c_puct", b"_c_puct", "_determinizations", b"_determinizations", "_dirichlet_alpha", b"_dirichlet_alpha", "_dirichlet_fraction", b"_dirichlet_fraction", "_fixed_hidden", b"_fixed_hidden", "_gumbel_maxvisit_init", b"_gumbel_maxvisit_init", "_gumbel_scale", b"_gumbel_scale", "_gumbel_value_scale", b"_gumbel_value_scale", "_leaf_batch", b"_leaf_batch", "_max_candidates", b"_max_candidates", "_max_depth", b"_max_depth", "_max_root_candidates", b"_max_root_candidates", "_progress_weight", b"_progress_weight", "_q_temperature", b"_q_temperature", "_reuse_root_states", b"_reuse_root_states", "_simulations_per_determinization", b"_simulations_per_determinization", "_value_weight", b"_value_weight", "_virtual_loss", b"_virtual_loss", "auxiliary_weight", b"auxiliary_weight", "c_puct", b"c_puct", "determinizations", b"determinizations", "dirichlet_alpha", b"dirichlet_alpha", "dirichlet_fraction", b"dirichlet_fraction", "fixed_hidden", b"fixed_hidden", "gumbel_maxvisit_init", b"gumbel_maxvisit_init", "gumbel_scale", b"gumbel_scale", "gumbel_value_scale", b"gumbel_value_scale", "leaf_batch", b"leaf_batch", "max_candidates", b"max_candidates", "max_depth", b"max_depth", "max_root_candidates", b"max_root_candidates", "progress_weight", b"progress_weight", "q_temperature", b"q_temperature", "reuse_root_states", b"reuse_root_states", "simulations_per_determinization", b"simulations_per_determinization", "value_weight", b"value_weight", "virtual_loss", b"virtual_loss"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_auxiliary_weight", b"_auxiliary_weight", "_c_puct", b"_c_puct", "_determinizations", b"_determinizations", "_dirichlet_alpha", b"_dirichlet_alpha", "_dirichlet_fraction", b"_dirichlet_fraction", "_fixed_hidden", b"_fixed_hidden", "_gumbel_maxvisit_init", b"_gumbel_maxvisit_init", "_gumbel_scale", b"_gumbel_scale", "_gumbel_value_scale", b"_gumbel_value_scale", "_leaf_batch", b"_leaf_batch", "_max_candidates", b"_max_candidates", "_max_depth", b"_max_depth", "_max_root_candidates", b"_max_root_candidates", "_progress_weight", b"_progress_weight", "_q_temperature", b"_q_temperature", "_reuse_root_states", b"_reuse_root_states", "_simulations_per_determinization", b"_simulations_per_determinization", "_value_weight", b"_value_weight", "_virtual_loss", b"_virtual_loss", "auxiliary_weight", b"auxiliary_weight", "c_puct", b"c_puct", "determinizations", b"determinizations", "dirichlet_alpha", b"dirichlet_alpha", "dirichlet_fraction", b"dirichlet_fraction", "fixed_hidden", b"fixed_hidden", "gumbel_fallback_policy", b"gumbel_fallback_policy", "gumbel_maxvisit_init", b"gumbel_maxvisit_init", "gumbel_scale", b"gumbel_scale", "gumbel_scope", b"gumbel_scope", "gumbel_value_scale", b"gumbel_value_scale", "leaf_batch", b"leaf_batch", "max_candidates", b"max_candidates", "max_depth", b"max_depth", "max_root_candidates", b"max_root_candidates", "policy_target", b"policy_target", "progress_weight", b"progress_weight", "q_temperature", b"q_temperature", "reuse_root_states", b"reuse_root_states", "root_selection", b"root_selection", "simulations_per_determinization", b"simulations_per_determinization", "value_weight", b"value_weight", "virtual_loss", b"virtual_loss"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_auxiliary_weight", b"_auxiliary_weight", "_c_puct", b"_c_puct", "_determinizations", b"_determinizations", "_dirichlet_alpha", b"_dirichlet_alpha", "_dirichlet_fraction", b"_dirichlet_fraction", "_fixed_hidden", b"_fixed_hidden", "_gumbel_maxvisit_init", b"_gumbel_maxvisit_init", "_gumbel_scale", b"_gumbel_scale", "_gumbel_value_scale", b"_gumbel_value_scale", "_leaf_batch", b"_leaf_batch", "_max_candidates", b"_max_candidates", "_max_depth", b"_max_depth", "_max_root_candidates", b"_max_root_candidates", "_progress_weight", b"_progress_weight", "_q_temperature", b"_q_temperature", "_reuse_root_states", b"_reuse_root_states", "_simulations", b"_simulations", "_simulations_per_determinization", b"_simulations_per_determinization", "_value_weight", b"_value_weight", "_virtual_loss", b"_virtual_loss", "auxiliary_weight", b"auxiliary_weight", "c_puct", b"c_puct", "determinizations", b"determinizations", "dirichlet_alpha", b"dirichlet_alpha", "dirichlet_fraction", b"dirichlet_fraction", "fixed_hidden", b"fixed_hidden", "gumbel_maxvisit_init", b"gumbel_maxvisit_init", "gumbel_scale", b"gumbel_scale", "gumbel_value_scale", b"gumbel_value_scale", "leaf_batch", b"leaf_batch", "max_candidates", b"max_candidates", "max_depth", b"max_depth", "max_root_candidates", b"max_root_candidates", "progress_weight", b"progress_weight", "q_temperature", b"q_temperature", "reuse_root_states", b"reuse_root_states", "simulations", b"simulations", "simulations_per_determinization", b"simulations_per_determinization", "value_weight", b"value_weight", "virtual_loss", b"virtual_loss"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_auxiliary_weight", b"_auxiliary_weight", "_c_puct", b"_c_puct", "_determinizations", b"_determinizations", "_dirichlet_alpha", b"_dirichlet_alpha", "_dirichlet_fraction", b"_dirichlet_fraction", "_fixed_hidden", b"_fixed_hidden", "_gumbel_maxvisit_init", b"_gumbel_maxvisit_init", "_gumbel_scale", b"_gumbel_scale", "_gumbel_value_scale", b"_gumbel_value_scale", "_leaf_batch", b"_leaf_batch", "_max_candidates", b"_max_candidates", "_max_depth", b"_max_depth", "_max_root_candidates", b"_max_root_candidates", "_progress_weight", b"_progress_weight", "_q_temperature", b"_q_temperature", "_reuse_root_states", b"_reuse_root_states", "_simulations", b"_simulations", "_simulations_per_determinization", b"_simulations_per_determinization", "_value_weight", b"_value_weight", "_virtual_loss", b"_virtual_loss", "auxiliary_weight", b"auxiliary_weight", "c_puct", b"c_puct", "determinizations", b"determinizations", "dirichlet_alpha", b"dirichlet_alpha", "dirichlet_fraction", b"dirichlet_fraction", "fixed_hidden", b"fixed_hidden", "gumbel_fallback_policy", b"gumbel_fallback_policy", "gumbel_maxvisit_init", b"gumbel_maxvisit_init", "gumbel_scale", b"gumbel_scale", "gumbel_scope", b"gumbel_scope", "gumbel_value_scale", b"gumbel_value_scale", "leaf_batch", b"leaf_batch", "max_candidates", b"max_candidates", "max_depth", b"max_depth", "max_root_candidates", b"max_root_candidates", "policy_target", b"policy_target", "progress_weight", b"progress_weight", "q_temperature", b"q_temperature", "reuse_root_states", b"reuse_root_states", "root_selection", b"root_selection", "simulations", b"simulations", "simulations_per_determinization", b"simulations_per_determinization", "value_weight", b"value_weight", "virtual_loss", b"virtual_loss"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_auxiliary_weight", b"_auxiliary_weight"]) -> typing.Literal["auxiliary_weight"] | None: ...
     @typing.overload
@@ -545,6 +557,8 @@ class IsmctsConfig(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_q_temperature", b"_q_temperature"]) -> typing.Literal["q_temperature"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_reuse_root_states", b"_reuse_root_states"]) -> typing.Literal["reuse_root_states"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_simulations", b"_simulations"]) -> typing.Literal["simulations"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_simulations_per_determinization", b"_simulations_per_determinization"]) -> typing.Literal["simulations_per_determinization"] | None: ...
     @typing.overload

@@ -21,6 +21,8 @@ from leafpool_search.ismcts.modes import (
     code,
 )
 
+DEFAULT_WORLDS = 8
+DEFAULT_SIMULATIONS_PER_WORLD = 8
 MAX_DEPTH = 1000
 MIN_SCALE = 1e-6  # of a constant that divides
 TYPICAL_STATE_BYTES = 192
@@ -31,8 +33,9 @@ _WEIGHTS = ("value_weight", "progress_weight", "auxiliary_weight")
 class ISMCTSConfig(SearchConfig):
     """The fields of the protocol's `IsmctsConfig`. A mode may be given as its text."""
 
-    determinizations: int = 8
-    simulations_per_determinization: int = 8
+    simulations: int | None = None  # the whole budget; None: the product of the next two
+    determinizations: int | None = None  # see `worlds`
+    simulations_per_determinization: int | None = None  # None: 8, unless `simulations` is given
     root_selection: RootSelection = RootSelection.GUMBEL_SEQUENTIAL_HALVING
     policy_target: PolicyTarget | None = None  # see `target`
     q_temperature: float = 0.03
@@ -56,6 +59,7 @@ class ISMCTSConfig(SearchConfig):
     reuse_root_states: bool = False  # deal each world once, not once per simulation
 
     def __post_init__(self) -> None:
+        self._settle_budget()
         self._check_numbers()
         self._require_mode("root_selection", RootSelection)
         self._require_mode("gumbel_scope", GumbelScope)
@@ -71,7 +75,22 @@ class ISMCTSConfig(SearchConfig):
     @property
     def budget(self) -> int:
         """The simulations that will run."""
-        return int(self.determinizations) * int(self.simulations_per_determinization)
+        if self.simulations_per_determinization is None:
+            assert self.simulations is not None
+            return int(self.simulations)
+        return self.worlds * int(self.simulations_per_determinization)
+
+    @property
+    def worlds(self) -> int:
+        """`determinizations`, or else as many as suit `simulations`.
+
+        A small budget keeps the default pool, because a search of one world plays as if it knew
+        the hidden cards.
+        """
+        if self.determinizations is not None:
+            return int(self.determinizations)
+        wanted = max(DEFAULT_WORLDS, self.budget // DEFAULT_SIMULATIONS_PER_WORLD)
+        return min(wanted, self.budget, MAX_LEAF_BATCH)
 
     @property
     def halving(self) -> bool:
@@ -86,7 +105,27 @@ class ISMCTSConfig(SearchConfig):
     @property
     def width(self) -> int:
         """The simulations in a leaf batch."""
-        return min(self.leaf_batch or self.determinizations, self.budget)
+        return min(self.leaf_batch or self.worlds, self.budget)
+
+    def resized(self, simulations: int, width: int | None) -> "ISMCTSConfig":
+        """Return these settings for another budget, with about as many simulations in each world.
+
+        A budget that was given per world is rounded down to a multiple of the worlds. A leaf
+        batch is at least `width` wide.
+        """
+        if simulations == self.budget:
+            return self
+        per_world = max(1, self.budget // self.worlds)
+        worlds = min(max(1, simulations // per_world), MAX_LEAF_BATCH)
+        if self.simulations is None:
+            simulations -= simulations % worlds
+        return dataclasses.replace(
+            self,
+            simulations=simulations,
+            determinizations=worlds,
+            simulations_per_determinization=None,
+            leaf_batch=max(self.width, width or 1),
+        )
 
     @functools.cached_property
     def fallback(self) -> "ISMCTSConfig | None":
@@ -105,6 +144,7 @@ class ISMCTSConfig(SearchConfig):
         fields = {
             **vars(self),
             "budget": self.budget,
+            "determinizations": self.worlds,
             "width": self.width,
             "selection": code(self.root_selection),
             "target": code(self.target),
@@ -125,14 +165,30 @@ class ISMCTSConfig(SearchConfig):
 
     def tree_bytes(self, game: Game) -> int:
         edges = game.typical_actions * EDGE.itemsize
-        plies = self.width * (min(self.max_depth, self.budget) + 1) + self.determinizations
+        plies = self.width * (min(self.max_depth, self.budget) + 1) + self.worlds
         states = plies * (PLY.itemsize + TYPICAL_STATE_BYTES)
         return (self.budget + 1) * (NODE.itemsize + edges) + states
 
+    def _settle_budget(self) -> None:
+        """Check the budget. Without `simulations`, also fill in the defaults of its two factors."""
+        if self.determinizations is not None:
+            self._require_count("determinizations", 1, MAX_LEAF_BATCH)
+        if self.simulations is not None:
+            if self.simulations_per_determinization is not None:
+                raise InvalidInputError(
+                    "simulations: give this or simulations_per_determinization, not both, "
+                    "since each sets the budget"
+                )
+            self._require_count("simulations", 1, MAX_SIMULATIONS)
+            return
+        if self.determinizations is None:
+            object.__setattr__(self, "determinizations", DEFAULT_WORLDS)
+        per_world = "simulations_per_determinization"
+        if self.simulations_per_determinization is None:
+            object.__setattr__(self, per_world, DEFAULT_SIMULATIONS_PER_WORLD)
+        self._require_count(per_world, 1, MAX_SIMULATIONS // self.worlds)
+
     def _check_numbers(self) -> None:
-        self._require_count("determinizations", 1, MAX_LEAF_BATCH)
-        most = MAX_SIMULATIONS // self.determinizations
-        self._require_count("simulations_per_determinization", 1, most)
         self._require_count("max_root_candidates", 1, MAX_CANDIDATES)
         self._require_count("max_depth", 1, MAX_DEPTH)
         if self.max_candidates is not None:

@@ -3,9 +3,7 @@
 Candidates are compared on one pool of worlds, so a larger pool needs a new search.
 """
 
-import dataclasses
-
-from leafpool_search.config import MAX_LEAF_BATCH, MAX_SIMULATIONS
+from leafpool_search.config import MAX_SIMULATIONS
 from leafpool_search.forest import Job, Wave
 from leafpool_search.ismcts.config import ISMCTSConfig
 from leafpool_search.ismcts.forest import IsmctsForest
@@ -77,16 +75,7 @@ class IsmctsStages(Stages):
         return self._answer is not None and 2 * self._answer.stats.simulations > MAX_SIMULATIONS
 
     def _resized(self, simulations: int, width: int | None) -> ISMCTSConfig:
-        config = self._config
-        if simulations == config.budget:
-            return config
-        worlds = min(max(1, simulations // config.simulations_per_determinization), MAX_LEAF_BATCH)
-        return dataclasses.replace(
-            config,
-            determinizations=worlds,
-            simulations_per_determinization=simulations // worlds,
-            leaf_batch=max(config.width, width or 1),
-        )
+        return self._config.resized(simulations, width)
 
     def _collect(self) -> None:
         for job in self._forest.harvest():

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from google.protobuf.message import Message
@@ -15,11 +15,42 @@ from leafpool_server.settings import MEGABYTE
 MAX_KEY_LENGTH = 128
 MAX_LINES = 1024
 SELF_PLAY_DIRICHLET_FRACTION = 0.25
-_ALGORITHMS = {"gumbel": GumbelConfig, "ismcts": ISMCTSConfig}
 _BUDGET_FIELDS = {"simulations", "determinizations", "simulations_per_determinization"}
 _ANYTIME_FIELDS = {"limits", "prove", "tree_key", "lines"}
 
 _Settings = TypeVar("_Settings")
+
+
+class _Algorithm(NamedTuple):
+    """All that the service knows of one search."""
+
+    config: type[SearchConfig]
+    self_play_noise: Callable[[Mapping[str, Any]], dict[str, float]]  # given the other settings
+    derived: Mapping[str, str]  # for a field whose default follows from others, the property
+    plays_any_game: bool
+
+
+def _ismcts_noise(settings: Mapping[str, Any]) -> dict[str, float]:
+    """Return Dirichlet noise for a root that uses PUCT. Halving has Gumbel noise by default."""
+    by_puct = settings.get("root_selection") in ("visit", "q_value")
+    return {"dirichlet_fraction": SELF_PLAY_DIRICHLET_FRACTION} if by_puct else {}
+
+
+# The keys are the fields of the oneof `SearchConfig.algorithm`.
+_ALGORITHMS = {
+    "gumbel": _Algorithm(
+        GumbelConfig,
+        self_play_noise=lambda _: {"gumbel_scale": 1.0},
+        derived={},
+        plays_any_game=False,
+    ),
+    "ismcts": _Algorithm(
+        ISMCTSConfig,
+        self_play_noise=_ismcts_noise,
+        derived={"determinizations": "worlds", "policy_target": "target", "leaf_batch": "width"},
+        plays_any_game=True,
+    ),
+}
 
 
 class Plan(NamedTuple):
@@ -41,44 +72,56 @@ def read_plan(message: pb.SearchConfig, default: str, max_bytes: int, *, streame
 def _plan(serialized: bytes, default: str, max_bytes: int, streamed: bool) -> Plan:
     # Clients repeat a few configs, and checking one costs more than a small search.
     message = pb.SearchConfig.FromString(serialized)
-    algorithm = message.WhichOneof("algorithm") or default
-    settings = _set_fields(getattr(message, algorithm))
-    config = _build(_ALGORITHMS[algorithm], settings, algorithm)
-    if message.priority not in pb.Priority.values():
-        raise InvalidInputError(f"config.priority: {message.priority} is no priority")
+    algorithm, settings = _choose_algorithm(message, default)
+    config = _build(_ALGORITHMS[algorithm].config, settings, algorithm)
+    background = _is_background(message.priority, by_default=False)
     anytime = None
     if streamed or _ANYTIME_FIELDS & _set_fields(message).keys():
         anytime = _anytime(message, bool(_BUDGET_FIELDS & settings.keys()), max_bytes, streamed)
-    return Plan(config, message.priority == pb.PRIORITY_BACKGROUND, anytime)
+    return Plan(config, background, anytime)
 
 
 def self_play_config(message: pb.SearchConfig, default: str) -> tuple[SearchConfig, bool]:
     """With the noise that self-play needs, and whether it runs in the background."""
     for field in _set_fields(message).keys() & {"seed", *_ANYTIME_FIELDS}:
         raise InvalidInputError(f"config.{field}: self-play takes only an algorithm and a priority")
-    filled = pb.SearchConfig()
-    if (message.WhichOneof("algorithm") or default) == "gumbel":
-        filled.gumbel.gumbel_scale = 1
-    elif message.ismcts.root_selection in (pb.ROOT_SELECTION_VISIT, pb.ROOT_SELECTION_Q_VALUE):
-        filled.ismcts.dirichlet_fraction = SELF_PLAY_DIRICHLET_FRACTION
-    filled.priority = pb.PRIORITY_BACKGROUND
-    filled.MergeFrom(message)
-    config, background, _ = read_plan(filled, default, 0, streamed=False)
-    return config, background
+    algorithm, settings = _choose_algorithm(message, default)
+    settings = _ALGORITHMS[algorithm].self_play_noise(settings) | settings
+    config = _build(_ALGORITHMS[algorithm].config, settings, algorithm)
+    return config, _is_background(message.priority, by_default=True)
 
 
 def config_message(config: SearchConfig) -> pb.SearchConfig:
     """`config` with all of its defaults spelled out."""
-    algorithm = next(name for name, kind in _ALGORITHMS.items() if isinstance(config, kind))
-    values = vars(config)
-    if isinstance(config, ISMCTSConfig):
-        values = values | {"policy_target": config.target, "leaf_batch": config.width}
+    algorithm = next(name for name, each in _ALGORITHMS.items() if isinstance(config, each.config))
+    derived = _ALGORITHMS[algorithm].derived
     fields: dict[str, Any] = {}
     for field in getattr(pb.SearchConfig(), algorithm).DESCRIPTOR.fields:
-        fields[field.name] = value = values[field.name]
+        fields[field.name] = value = getattr(config, derived.get(field.name, field.name))
         if field.enum_type:
             fields[field.name] = _enum_prefix(field.enum_type) + value.upper()
     return pb.SearchConfig(**{algorithm: fields})  # type: ignore[arg-type]
+
+
+def _choose_algorithm(message: pb.SearchConfig, default: str) -> tuple[str, dict[str, Any]]:
+    """Return the name of the search to run, and the settings that the message gives it."""
+    holder = message.WhichOneof("algorithm") or default
+    settings = _set_fields(getattr(message, holder))
+    if not message.auto_algorithm:
+        return holder, settings
+    known = getattr(message, default).DESCRIPTOR.fields_by_name
+    if foreign := [f"config.{holder}.{name}" for name in settings if name not in known]:
+        problem = f"not a setting of {default} search, which is the one that suits this game"
+        if _ALGORITHMS[holder].plays_any_game:
+            problem += f'; pass algorithm="{holder}" to run that search instead'
+        raise InvalidInputError(f"{', '.join(foreign)}: {problem}")
+    return default, settings
+
+
+def _is_background(priority: int, *, by_default: bool) -> bool:
+    if priority not in pb.Priority.values():
+        raise InvalidInputError(f"config.priority: {priority} is no priority")
+    return priority == pb.PRIORITY_BACKGROUND if priority else by_default
 
 
 def _anytime(
