@@ -15,8 +15,8 @@ class ConfigOptions(TypedDict, total=False):
     An enum is its name without the prefix, in lower case: POLICY_TARGET_VISIT is "visit".
     """
 
-    # Left out, it is "ismcts" if only that search has one of the settings given, else "gumbel".
-    # With no setting of either, the server runs the search that suits the game.
+    # Left out, the server runs the search that suits the game. But `determinizations`,
+    # `simulations_per_determinization` and `root_selection` each ask for "ismcts".
     algorithm: Literal["gumbel", "ismcts"] | None
     seed: int | None
     priority: Literal["interactive", "background"] | None
@@ -29,12 +29,12 @@ class ConfigOptions(TypedDict, total=False):
     depth: int | None
     memory_bytes: int | None
     # Both searches
+    simulations: int | None
     gumbel_scale: float | None
     leaf_batch: int | None
     virtual_loss: float | None
     max_depth: int | None
     # GumbelConfig
-    simulations: int | None
     max_considered: int | None
     c_visit: float | None
     c_scale: float | None
@@ -76,7 +76,13 @@ _ALGORITHMS = {
     "ismcts": dict(pb.IsmctsConfig.DESCRIPTOR.fields_by_name),
 }
 _SETTINGS = _ALGORITHMS["gumbel"] | _ALGORITHMS["ismcts"]
-_COMMON = {each.name: each for each in pb.SearchConfig.DESCRIPTOR.fields if not each.message_type}
+# These say what kind of search to run, where the other settings only tune one.
+_ASK_FOR_ISMCTS = {"determinizations", "simulations_per_determinization", "root_selection"}
+_COMMON = {
+    field.name: field
+    for field in pb.SearchConfig.DESCRIPTOR.fields
+    if field.name in ConfigOptions.__annotations__
+}
 _FIELDS = _COMMON | _LIMITS | _SETTINGS
 _TRUTHS = {"true": True, "false": False}
 
@@ -86,24 +92,18 @@ def search_config(**options: Unpack[ConfigOptions]) -> pb.SearchConfig:
     algorithm = options.pop("algorithm", None)
     given = {name: value for name, value in options.items() if value is not None}
     settings = given.keys() & _SETTINGS.keys()
+    if algorithm is None and settings & _ASK_FOR_ISMCTS:
+        algorithm = "ismcts"
     config = pb.SearchConfig()
     if algorithm or settings:
-        search = getattr(config, _algorithm_for(settings, algorithm))
+        config.auto_algorithm = not algorithm
+        search = getattr(config, _message_for(settings, algorithm))
         search.SetInParent()
         for name in sorted(settings):
             _set(search, name, given.pop(name))
     for name, value in given.items():
         _set(config.limits if name in _LIMITS else config, name, value)
     return config
-
-
-def for_game(options: SearchOptions, default_search: str) -> SearchOptions:
-    """`options`, with a game's own search (see `Inspect`) unless they call for the other."""
-    given = {name for name, value in options.items() if value is not None}
-    foreign = _SETTINGS.keys() - _ALGORITHMS[default_search].keys()
-    if "algorithm" in given or given & foreign:
-        return options
-    return cast(SearchOptions, {**options, "algorithm": default_search})
 
 
 def parse_options(texts: Mapping[str, str]) -> SearchOptions:
@@ -125,14 +125,19 @@ def enum_names(enum: EnumDescriptor) -> dict[int, str]:
     return {value.number: value.name.removeprefix(prefix).lower() for value in enum.values}
 
 
-def _algorithm_for(settings: set[str], named: str | None) -> str:
-    if named is not None and named not in _ALGORITHMS:
-        raise ValueError(f"algorithm: {named!r} is not one of {', '.join(_ALGORITHMS)}")
-    only_ismcts = settings - _ALGORITHMS["gumbel"].keys()
-    algorithm = named or ("ismcts" if only_ismcts else "gumbel")
-    if foreign := sorted(settings - _ALGORITHMS[algorithm].keys()):
-        raise ValueError(f"{', '.join(foreign)}: not a setting of {algorithm} search")
-    return algorithm
+def _message_for(settings: set[str], algorithm: str | None) -> str:
+    """Return the field of `SearchConfig` that will hold `settings`.
+
+    With no `algorithm` any that can hold them will do, because the server chooses the search.
+    """
+    if algorithm is not None and algorithm not in _ALGORITHMS:
+        raise ValueError(f"algorithm: {algorithm!r} is not one of {', '.join(_ALGORITHMS)}")
+    problems = []
+    for name in [algorithm] if algorithm else _ALGORITHMS:
+        if not (foreign := sorted(settings - _ALGORITHMS[name].keys())):
+            return name
+        problems.append(f"{', '.join(foreign)}: not a setting of {name} search")
+    raise ValueError("; ".join(problems))
 
 
 def _field(name: str) -> FieldDescriptor:

@@ -172,5 +172,5 @@ def test_chance_s_moves_are_listed(server):
 
 
 def test_settings_of_both_searches_are_refused():
-    result = run("search", "shogi", "--simulations=8", "--c-puct=1")
-    assert_fails_in_one_line(result, "simulations: not a setting of ismcts")
+    result = run("search", "shogi", "--c-scale=8", "--c-puct=1")
+    assert_fails_in_one_line(result, "c_scale: not a setting of ismcts")

@@ -5,7 +5,7 @@ import typing
 import pytest
 
 from leafpool_client import ConfigOptions, search_config
-from leafpool_client.options import for_game, parse_options
+from leafpool_client.options import parse_options
 from leafpool_client.v1 import leafpool_pb2 as pb
 
 PARTS = {"limits": pb.Limits, "gumbel": pb.GumbelConfig, "ismcts": pb.IsmctsConfig}
@@ -14,7 +14,7 @@ PARTS = {"limits": pb.Limits, "gumbel": pb.GumbelConfig, "ismcts": pb.IsmctsConf
 def test_the_options_are_the_fields_of_the_proto():
     kinds = (pb.SearchConfig, *PARTS.values())
     fields = {field.name for kind in kinds for field in kind.DESCRIPTOR.fields}
-    assert ConfigOptions.__optional_keys__ == fields - PARTS.keys() | {"algorithm"}
+    assert ConfigOptions.__optional_keys__ == fields - {*PARTS, "auto_algorithm"} | {"algorithm"}
 
 
 @pytest.mark.parametrize(
@@ -32,18 +32,15 @@ def test_an_enum_s_type_lists_all_of_its_values(field):
         ({"simulations": None}, {}),
         ({"seconds": 0, "prove": False}, {"limits": {"seconds": 0}, "prove": False}),
         ({"priority": "background"}, {"priority": pb.PRIORITY_BACKGROUND}),
-        ({"leaf_batch": 2}, {"gumbel": {"leaf_batch": 2}}),
-        ({"leaf_batch": 2, "c_puct": 1}, {"ismcts": {"leaf_batch": 2, "c_puct": 1}}),
+        ({"leaf_batch": 2}, {"gumbel": {"leaf_batch": 2}, "auto_algorithm": True}),
+        ({"c_puct": 1}, {"ismcts": {"c_puct": 1}, "auto_algorithm": True}),
+        ({"determinizations": 2, "c_puct": 1}, {"ismcts": {"determinizations": 2, "c_puct": 1}}),
+        ({"algorithm": "gumbel", "leaf_batch": 2}, {"gumbel": {"leaf_batch": 2}}),
         ({"algorithm": "ismcts"}, {"ismcts": {}}),
     ],
 )
 def test_each_option_finds_its_message(options, expected):
     assert search_config(**options) == pb.SearchConfig(**expected)
-
-
-def test_a_game_s_own_search_takes_the_settings_that_both_have():
-    assert search_config(**for_game({"leaf_batch": 2}, "ismcts")).ismcts.leaf_batch == 2
-    assert search_config(**for_game({"c_puct": 2}, "gumbel")).ismcts.c_puct == 2
 
 
 def test_options_from_text():
@@ -61,7 +58,9 @@ def test_options_from_text():
         ({"prove": "yes"}, "prove: 'yes' is not true or false"),
         ({"gumbel_scope": "leaf"}, "gumbel_scope: 'leaf' is not one of root, tree"),
         ({"algorithm": "puct"}, "algorithm: 'puct' is not one of gumbel, ismcts"),
-        ({"simulations": "8", "c_puct": "1"}, "simulations: not a setting of ismcts"),
+        ({"c_scale": "8", "c_puct": "1"}, "c_puct: not a .* gumbel .*; c_scale: not a .* ismcts"),
+        ({"algorithm": "gumbel", "c_puct": "1"}, "^c_puct: not a setting of gumbel search$"),
+        ({"auto_algorithm": "true"}, "no search option 'auto_algorithm'"),
     ],
 )
 def test_a_bad_option_is_named(texts, message):

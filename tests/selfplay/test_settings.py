@@ -42,7 +42,7 @@ def test_a_name_decides_the_type_of_its_value(tmp_path, encoding):
     assert recipe.seeds == range(10, 12)
     assert recipe.request == pb.SelfPlayRequest(
         position={"game": "connect_four", "moves": ["4", "4"]},
-        config={"gumbel": {"c_scale": 0.001, "rescale_values": True}},
+        config={"gumbel": {"c_scale": 0.001, "rescale_values": True}, "auto_algorithm": True},
         model="007",
     )
 
@@ -61,7 +61,7 @@ def test_a_name_decides_the_type_of_its_value(tmp_path, encoding):
         ("simulations: 99999999999", "out of range"),
         ("games: 0", "games: '0' is not a whole number in 1.."),
         ("root_selection: best", "'best' is not one of visit, q_value"),
-        ("simulations: 8\ndeterminizations: 2", "simulations: not a setting of ismcts"),
+        ("c_scale: 8\ndeterminizations: 2", "c_scale: not a setting of ismcts"),
         ("\tgames: 3", "is not valid YAML"),
         ("moves: 7g7f 7g7f", "7g7f"),
         ("model: none", "none"),

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple, TypeAlias, Unpack
 
 from leafpool_client.client import Client
-from leafpool_client.options import SearchOptions, for_game
+from leafpool_client.options import SearchOptions
 from leafpool_client.v1 import leafpool_pb2 as pb
 
 
@@ -75,8 +75,7 @@ class SearchPlayer(Player):
 
         def choose(turn: Turn) -> Choice:
             seeded: SearchOptions = {"seed": luck.getrandbits(64), **own}
-            options = for_game(seeded, turn.state.default_search)
-            reply = self._client.search(turn.game, turn.start, turn.moves, **options)
+            reply = self._client.search(turn.game, turn.start, turn.moves, **seeded)
             return Choice(reply.action, reply.root_value)
 
         yield choose

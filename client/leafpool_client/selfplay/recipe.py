@@ -2,7 +2,8 @@
 
 import contextlib
 import difflib
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import yaml
 from leafpool_client.messages import position
 from leafpool_client.options import ConfigOptions, parse_options, search_config
 from leafpool_client.selfplay.errors import SelfPlayError
+from leafpool_client.selfplay.shards import read_shard
 from leafpool_client.v1 import leafpool_pb2 as pb
 
 DEFAULT_GAMES = 1000
@@ -33,6 +35,20 @@ class Recipe(NamedTuple):
     request: pb.SelfPlayRequest  # without seeds
     seeds: range
     experiment: dict[str, Any]  # the settings given that decide how a seed's game goes
+
+    def request_after(self, shards: Sequence[Path]) -> pb.SelfPlayRequest:
+        """Return the request that continues the run which wrote `shards`, with the same search.
+
+        Release 0.1.0 took any setting of ISMCTS to select it. Such a run cannot name its
+        algorithm now, because a folder refuses a change of settings.
+        """
+        request = pb.SelfPlayRequest()
+        request.CopyFrom(self.request)
+        if shards and request.config.auto_algorithm:
+            played = json.loads(read_shard(shards[-1], ["settings"])["settings"][0].as_py())
+            if request.config.HasField(played["algorithm"]):
+                request.config.auto_algorithm = False
+        return request
 
 
 def read_settings(path: Path) -> dict[str, str]:

@@ -8,7 +8,6 @@ from typing import Annotated, Unpack
 from typer import Option
 
 from leafpool_client import ConfigOptions, SearchOptions, position, search_request
-from leafpool_client.options import for_game
 from leafpool_client.usi import notation
 from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_server.cli import display, options, review, shogi_records
@@ -48,12 +47,11 @@ def search(
     with _encodable():
         asked = _position(game, start, words, ply)
         chosen: SearchOptions = {**flags, "model": model if server else ""}
-        search_request(asked.game, **chosen)  # so that a bad flag fails before a server starts
-    where = asked.game, asked.start, asked.moves
+        where = asked.game, asked.start, asked.moves
+        request = search_request(*where, **chosen)  # A bad flag fails before a server starts.
     hardware = HardwareFlags(device, precision, calibration)
     with connect(server, asked.game, model, hardware) as client:
         state = client.inspect(*where, timeout=timeout)
-        request = search_request(*where, **for_game(chosen, state.default_search))
         if whole_game or graph:
             points = list(review.review(client, request, timeout))
             _show_review(points, state, graph, as_json=as_json)

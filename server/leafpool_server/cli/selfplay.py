@@ -35,7 +35,9 @@ def selfplay(
     first_seed: Annotated[int | None, Option(help="Seeds count up from here. Default: 0.")] = None,
     start: Annotated[str | None, Option(help="Where games begin, such as an SFEN.")] = None,
     moves: Annotated[str | None, Option(help="Played from there before the first search.")] = None,
-    simulations: Annotated[int | None, Option(help="Of each Gumbel search. Default: 32.")] = None,
+    simulations: Annotated[
+        int | None, Option(help="Of each search. Default: 32, or 64 for ISMCTS.")
+    ] = None,
     max_moves: Annotated[int | None, Option(help="A longer game is a draw. Default: 512.")] = None,
     assignments: Annotated[
         list[str] | None,
@@ -97,10 +99,11 @@ def selfplay(
             raise CommandError("--hcpe3 is for shogi alone")
         with driver.open_run(out, recipe.experiment) as run:
             if missing := [seed for seed in recipe.seeds if seed not in run.seeds]:
+                request = recipe.request_after(run.shards)
                 if server:
-                    fleet = _on_servers(server, recipe.request, missing, wait_seconds)
+                    fleet = _on_servers(server, request, missing, wait_seconds)
                 else:
-                    fleet = _on_own_servers(ray, hardware, recipe.request, missing, shard_games)
+                    fleet = _on_own_servers(ray, hardware, request, missing, shard_games)
                 with fleet as played, _progress(played, len(recipe.seeds), len(missing)) as shown:
                     run.store(shown, shard_games, shard_seconds)
             if hcpe3:

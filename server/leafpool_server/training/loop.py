@@ -59,8 +59,10 @@ class SelfPlayLoop:
             time.sleep(POLL_SECONDS)
 
     def _play(self, number: int) -> None:
-        request, seeds, experiment = self._recipe
+        _, seeds, experiment = self._recipe
         with selfplay.open_run(self._folder(number), experiment) as shards:
+            latest = selfplay.shard_paths(self._folder(number - 1)) if number else []
+            request = self._recipe.request_after(shards.shards or latest)
             shifted = (seed + number * len(seeds) for seed in seeds)
             missing = [seed for seed in shifted if seed not in shards.seeds]
             games = selfplay.play({"the server": self._client}, request, missing, WAIT_SECONDS)
