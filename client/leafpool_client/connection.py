@@ -65,6 +65,9 @@ def open_channel(
     target, *others = listed = address_list(addresses)
     options: list[tuple[str, str | int]] = [*CHANNEL_OPTIONS]
     options.append(("grpc.service_config", json.dumps(SERVICE_CONFIG)))
+    # Without this, a blocking stream never ends if its server dies before the first reply and
+    # gRPC's retries then run out. The price is 20 KB, until `close`, for each cancelled stream.
+    options.append(("SingleThreadedUnaryStream", 1))
     server_name = credentials.server_name
     if others:
         server_name = server_name or _host_and_port(target)[0]

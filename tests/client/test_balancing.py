@@ -35,6 +35,10 @@ class Stand(leafpool_pb2_grpc.LeafpoolServiceServicer):
             context.abort(self.failures.pop(0), "not now")
         return pb.SearchResponse(action=self.address)
 
+    def SelfPlay(self, request, context):
+        self.server.stop(None)  # as if it died in the first game
+        return iter(())
+
 
 @pytest.fixture
 def stand():
@@ -130,6 +134,12 @@ def test_a_full_server_is_retried_and_an_idle_client_does_not_hold_up_its_end():
         assert full.metric("requests_total", method="Search", code="RESOURCE_EXHAUSTED") == 5
         full.process.terminate()  # the client still watches its health
         assert full.process.wait() == 0
+
+
+@pytest.mark.timeout(30)
+def test_a_self_play_stream_ends_if_its_server_dies_before_the_first_reply(stand):
+    with lc.Client(stand().address) as client, pytest.raises(lc.UnavailableError):
+        next(client.self_play(pb.SelfPlayRequest()))
 
 
 def test_closing_a_self_play_stream_cancels_it(server):
