@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.measure import Options, Row
 from benchmarks.server import serving
 from leafpool_client import Client
-from leafpool_client.selfplay import open_run, read_games, write_hcpe3
+from leafpool_client.selfplay import GameBatch, open_run, play, read_games, write_hcpe3
 from leafpool_client.v1 import leafpool_pb2 as pb
 
 GAMES = {"connect_four": 1024, "leduc_poker": 1024, "shogi": 64}  # in a shard
@@ -20,17 +20,17 @@ def run(options: Options) -> Iterator[Row]:
         played = {}
         for game, count in GAMES.items():
             seeds = range(options.seed, options.seed + count)
-            request = pb.SelfPlayRequest(position=pb.Position(game=game), seeds=seeds)
-            played[game] = list(client.self_play(request))
+            request = pb.SelfPlayRequest(position=pb.Position(game=game))
+            played[game] = list(play({address: client}, request, seeds, wait_seconds=0))
     for game, games in played.items():
         yield from _rows(game, games, options)
 
 
-def _rows(game: str, games: list[pb.SelfPlayResponse], options: Options) -> Iterator[Row]:
-    moves = sum(len(each.decisions) for each in games)
+def _rows(game: str, games: list[GameBatch], options: Options) -> Iterator[Row]:
+    moves = sum(batch.count_decisions() for batch in games)
     with tempfile.TemporaryDirectory() as folder, open_run(Path(folder), {}) as run:
         work: dict[str, Callable[[], object]] = {
-            "written": lambda: run.store(games, len(games), shard_seconds=float("inf")),
+            "written": lambda: run.store(games, GAMES[game], shard_seconds=float("inf")),
             "read": lambda: list(read_games(run.shards[:1])),
         }
         if game == "shogi":

@@ -4,14 +4,23 @@ import pytest
 
 from leafpool_client.selfplay import open_run
 from leafpool_client.v1 import leafpool_pb2 as pb
+from support.game_columns import batch_of
 from support.selfplay import diagnostics_in, played
 
 
-def row_of(folder, *searches):
+def game_of(*searches, seed=0):
     decisions = [{"search": search} for search in searches]
+    return pb.SelfPlayResponse(seed=seed, config={"ismcts": {}}, decisions=decisions)
+
+
+def rows_of(folder, *batches):
     with open_run(folder, {}) as run:
-        run.store([pb.SelfPlayResponse(config={"ismcts": {}}, decisions=decisions)], 1, 0)
-    (row,) = diagnostics_in(folder)
+        run.store(batches, shard_games=100, shard_seconds=60)
+    return diagnostics_in(folder)
+
+
+def row_of(folder, *searches):
+    (row,) = rows_of(folder, batch_of(game_of(*searches)))
     return row
 
 
@@ -34,6 +43,28 @@ def test_averages_and_the_round_trace_by_hand(tmp_path):
     assert row["avg_non_root_legal_actions"] == "3.5"
     assert row["gumbel_round_trace"] == "1: 3 * 8 -> 1.5; depth 3.5 | 2: 2 * 8 -> 1; depth 5"
     assert (row["gumbel_fallbacks"], row["gumbel_failure_reasons"]) == ("1", "root_action_missing")
+
+
+def test_a_row_does_not_depend_on_the_other_games_of_its_shard(tmp_path):
+    def by(version, reason):
+        return search(2, fallback_reason=reason) | {"model_version": version}
+
+    searches = [
+        [],
+        [by("b", "y"), by("a", "x"), by("b", "y")],
+        [search(3, [(2, 32, 1, 4)]), search(6, [(4, 16, 2, 3), (2, 16, 1, 5)])],
+        [{"actions": ["mate"]}],
+        [by("a", "z"), by("b", "z"), search(3, [(3, 10, 1, 2)])],
+        [],
+    ]
+    games = [game_of(*each, seed=seed) for seed, each in enumerate(searches)]
+    rows = rows_of(
+        tmp_path / "all", batch_of(games[0]), batch_of(*games[1:4]), batch_of(*games[4:])
+    )
+    assert rows == [rows_of(tmp_path / str(game.seed), batch_of(game))[0] for game in games]
+    assert (rows[1]["model_versions"], rows[1]["gumbel_failure_reasons"]) == ("b a", "x y")
+    assert rows[4]["gumbel_round_trace"] == "1: 3 * 3.33 -> 1; depth 2"
+    assert (rows[3]["max_depth"], rows[3]["avg_depth"], rows[3]["leaf_unique"]) == ("", "", "0")
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,16 @@ import signal
 import pytest
 
 from leafpool_client import Client
-from leafpool_client.selfplay import SelfPlayError, make_recipe, open_run, play, shard_paths
+from leafpool_client.selfplay import (
+    SelfPlayError,
+    games_table,
+    make_recipe,
+    open_run,
+    play,
+    shard_paths,
+)
 from leafpool_client.v1 import leafpool_pb2 as pb
+from support.game_columns import batch_of
 from support.selfplay import diagnostics_in, games_in, played, refusal, start_selfplay
 from support.server import ServerProcess, eventually
 
@@ -54,12 +62,12 @@ def test_a_killed_server_loses_no_game(server, tmp_path, uninterrupted, caplog):
     ):
         eventually(lambda: shard_paths(tmp_path))
         fleet = play({"first": first, "second": second}, request, range(GAMES), wait_seconds=60)
-        games = [next(fleet) for _ in range(8)]
+        batches = [next(fleet) for _ in range(2)]
         doomed.process.kill()
-        games += fleet
+        batches += fleet
         assert "error: no server is left" in alone.communicate()[1]
     assert "first has left" in caplog.text
-    moves = sorted((game.seed, list(game.position.moves)) for game in games)
+    moves = sorted((game["seed"], game["moves"]) for game in games_table(batches).to_pylist())
     assert moves == [(game["seed"], game["moves"]) for game in uninterrupted]
     assert_resumes(tmp_path, server, uninterrupted)
 
@@ -75,7 +83,7 @@ def test_a_run_grows_but_does_not_change(server, tmp_path):
 
 def test_a_changed_default_is_noticed(tmp_path):
     def game(seed, c_scale):
-        return pb.SelfPlayResponse(seed=seed, config={"gumbel": {"c_scale": c_scale}})
+        return batch_of(pb.SelfPlayResponse(seed=seed, config={"gumbel": {"c_scale": c_scale}}))
 
     changed = pytest.raises(SelfPlayError, match=r"c_scale was 1\.0 and is now 0\.5")
     with open_run(tmp_path, {}) as run, changed:
@@ -83,6 +91,16 @@ def test_a_changed_default_is_noticed(tmp_path):
     with open_run(tmp_path, {}) as run, changed:
         run.store([game(1, 0.5)], shard_games=10, shard_seconds=60)
     assert [each["seed"] for each in games_in(tmp_path)] == [0]
+
+
+def test_an_interrupt_writes_the_rest_of_a_split_batch(tmp_path):
+    def batches():
+        yield batch_of(*(pb.SelfPlayResponse(seed=seed) for seed in range(5)))
+        raise KeyboardInterrupt
+
+    with open_run(tmp_path, {}) as run, pytest.raises(KeyboardInterrupt):
+        run.store(batches(), shard_games=3, shard_seconds=60)
+    assert [each["seed"] for each in games_in(tmp_path)] == list(range(5))
 
 
 def test_a_folder_has_one_writer(server, tmp_path):

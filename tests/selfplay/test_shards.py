@@ -10,6 +10,7 @@ from leafpool_client import Client
 from leafpool_client.selfplay import (
     SelfPlayError,
     games_table,
+    open_run,
     read_games,
     shard_paths,
     write_shard,
@@ -17,7 +18,8 @@ from leafpool_client.selfplay import (
 from leafpool_client.selfplay.files import atomic_write
 from leafpool_client.selfplay.shards import VERSION_KEY
 from leafpool_client.v1 import leafpool_pb2 as pb
-from support.selfplay import played
+from support.game_columns import batch_of
+from support.selfplay import games_in, played
 
 
 @pytest.mark.parametrize("game", ["connect_four", "leduc_poker"])
@@ -60,13 +62,44 @@ def test_any_parquet_reader_opens_the_shards(server, tmp_path):
     assert sorted(pq.read_table(shard_paths(tmp_path))["seed"].to_pylist()) == list(range(10))
 
 
+def numbered_game(seed):
+    """Return a game whose length and names no other seed has."""
+    moves = [f"{seed}.{ply}" for ply in range(seed)]
+    decisions = [{"search": {"actions": [move, "pass"], "visits": [seed, 0]}} for move in moves]
+    return pb.SelfPlayResponse(
+        seed=seed, position={"moves": ["a", "b", *moves]}, decisions=decisions
+    )
+
+
+@pytest.mark.parametrize(
+    ("shard_games", "shard_seconds", "sizes"),
+    [(3, 60, [3, 3, 3, 2]), (8, 60, [8, 3]), (11, 60, [11]), (4, 0, [1, 4, 3, 3])],
+)
+def test_batches_are_split_and_joined_into_shards(tmp_path, shard_games, shard_seconds, sizes):
+    games = [numbered_game(seed) for seed in range(11)]
+    batches = [batch_of(*part, opening=["a", "b"]) for part in (games[:1], games[1:8], games[8:])]
+    with open_run(tmp_path, {}) as run:
+        run.store(batches, shard_games, shard_seconds)
+    assert [pq.read_metadata(path).num_rows for path in shard_paths(tmp_path)] == sizes
+    for game, read in zip(games, games_in(tmp_path), strict=True):
+        assert read["moves"] == game.position.moves
+        expected = [(each.search.actions, each.search.visits) for each in game.decisions]
+        assert [(each["actions"], each["visits"]) for each in read["decisions"]] == expected
+
+
+def test_unused_dictionary_entries_reach_no_shard():
+    batch = batch_of(numbered_game(1), numbered_game(2), opening=["a", "b"])
+    alone = batch_of(numbered_game(2), opening=["a", "b"])
+    assert games_table([batch[1:]]) == games_table([alone])
+
+
 def test_marks_and_missing_values_survive(tmp_path):
     shortcut = {"stop_reason": "STOP_REASON_MATE_IN_ONE"}
     fallback = {"root_v_hat": 0, "diagnostics": {"fallback_reason": "root_action_missing"}}
-    game = pb.SelfPlayResponse(
-        seed=2**64 - 1, decisions=[{"search": shortcut}, {"search": fallback}]
-    )
-    write_shard(tmp_path / "a.parquet", games_table([game, pb.SelfPlayResponse()]))
+    decisions = [{"search": shortcut}, {"search": fallback}]
+    game = pb.SelfPlayResponse(seed=2**64 - 1, config={"ismcts": {}}, decisions=decisions)
+    empty = pb.SelfPlayResponse()
+    write_shard(tmp_path / "a.parquet", games_table([batch_of(game, empty)]))
     read, empty = read_games([tmp_path / "a.parquet"])
     first, second = read["decisions"]
     assert (read["seed"], empty["decisions"]) == (2**64 - 1, [])

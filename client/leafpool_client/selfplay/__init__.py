@@ -1,5 +1,6 @@
 """Self-play games on disk, and the fleet that plays them. Needs the `selfplay` extra."""
 
+from leafpool_client.selfplay.batches import GameBatch, read_batch
 from leafpool_client.selfplay.errors import SelfPlayError
 from leafpool_client.selfplay.fleet import play
 from leafpool_client.selfplay.folder import HCPE3_FILE, RunFolder, open_run
@@ -8,17 +9,18 @@ from leafpool_client.selfplay.recipe import Recipe, make_recipe, read_settings, 
 from leafpool_client.selfplay.shards import (
     Decision,
     Game,
-    games_table,
     read_games,
     read_shard,
     shard_paths,
     write_shard,
 )
+from leafpool_client.selfplay.table import games_table
 
 __all__ = [
     "HCPE3_FILE",
     "Decision",
     "Game",
+    "GameBatch",
     "Recipe",
     "RunFolder",
     "SelfPlayError",
@@ -26,6 +28,7 @@ __all__ = [
     "make_recipe",
     "open_run",
     "play",
+    "read_batch",
     "read_games",
     "read_settings",
     "read_shard",

@@ -1,14 +1,13 @@
-"""How the searches of each game went: a column of the shards, and a CSV file made from it."""
+"""How the searches of each game went: the `diagnostics` column of a shard."""
 
-import csv
-import io
-import itertools
-import re
-from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
+from leafpool_client.selfplay.arrays import format_each, lengths, lists_of
 from leafpool_client.v1 import leafpool_pb2 as pb
 
 _STOPS = tuple(pb.IsmctsDiagnostics.Stops.DESCRIPTOR.fields_by_name)
@@ -40,101 +39,136 @@ DIAGNOSTICS = pa.struct(
         "gumbel_round_trace": _TEXT,
     }
 )
-CSV_SOURCES = ("game", "seed", "winner", "rule", "diagnostics")  # the shard columns that it needs
-# A spreadsheet would take the first kind for a formula, and the other for a number or a date.
-_NOT_KEPT_AS_TEXT = re.compile(r"[\s=+\-@].*|[\d.][\d\s.,:/%eE+\-]*", re.DOTALL)
 
 
-def game_diagnostics(game: pb.SelfPlayResponse) -> dict[str, Any]:
-    """A value of `DIAGNOSTICS`, without the fields that do not apply."""
-    replies = [decision.search for decision in game.decisions]
-    searches = [reply for reply in replies if reply.stats.simulations]
-    stats = [search.stats for search in searches]
-    depths = [each.max_depth for each in stats]
-    row = {
-        "model_versions": " ".join(dict.fromkeys(reply.model_version for reply in replies)),
-        "decisions": len(replies),
-        "searches": len(searches),
-        "avg_simulations": _mean([each.simulations for each in stats]),
-        "avg_network_calls": _mean([each.network_calls for each in stats]),
-        "avg_max_depth": _mean(depths),
-        "max_depth": max(depths, default=None),
-        "avg_root_legal_actions": _mean([len(search.actions) for search in searches]),
+class _Groups:
+    """Reduces a column with a value for each row to one with a value for each group of rows."""
+
+    def __init__(self, group_of_row: NDArray[Any], groups: int) -> None:
+        self.group_of_row = group_of_row
+        self.sizes = np.bincount(group_of_row, minlength=groups)
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def sum(self, values: Any) -> NDArray[Any]:
+        return np.bincount(self.group_of_row, np.asarray(values), len(self))
+
+    def mean(self, values: Any) -> pa.Array:
+        return _ratio(self.sum(values), self.sizes)
+
+    def max(self, values: pa.Array) -> pa.Array:
+        """Return the highest of `values`, which are int32 and not negative."""
+        highest = np.zeros(len(self), np.int32)
+        np.maximum.at(highest, self.group_of_row, values.to_numpy())
+        return pa.array(highest, mask=self.sizes == 0)
+
+
+def game_diagnostics(by_game: pa.ListArray) -> pa.StructArray:
+    """Summarize the `decisions` column of a reply. A field that does not apply is null."""
+    decisions = by_game.flatten()
+    all_games = _Groups(np.repeat(np.arange(len(by_game)), lengths(by_game)), len(by_game))
+    searched = decisions.field("simulations").to_numpy() > 0
+    games = _Groups(all_games.group_of_row[searched], len(by_game))
+
+    def of_searches(name: str) -> pa.Array:
+        return decisions.field(name).filter(pa.array(searched))
+
+    columns = {
+        "model_versions": _distinct(decisions.field("model_version"), all_games),
+        "decisions": all_games.sizes,
+        "searches": games.sizes,
+        "avg_simulations": games.mean(of_searches("simulations")),
+        "avg_network_calls": games.mean(of_searches("network_calls")),
+        "avg_max_depth": games.mean(of_searches("max_depth")),
+        "max_depth": games.max(of_searches("max_depth")),
+        "avg_root_legal_actions": games.mean(lengths(decisions.field("actions"))[searched]),
     }
-    if game.config.HasField("ismcts"):
-        return row | _ismcts([search.diagnostics for search in searches])
-    visits = [search.visits[:] for search in searches]
-    return row | {"avg_root_candidates_kept": _mean([len(each) - each.count(0) for each in visits])}
+    if decisions.type.get_field_index("diagnostics") < 0:
+        visited = _count_nonzero(decisions.field("visits"))
+        columns["avg_root_candidates_kept"] = games.mean(visited[searched])
+    else:
+        columns |= _ismcts(of_searches("diagnostics"), games)
+    nulls = pa.nulls(len(games))
+    arrays = [pc.cast(columns.get(field.name, nulls), field.type) for field in DIAGNOSTICS]
+    return pa.StructArray.from_arrays(arrays, fields=list(DIAGNOSTICS))
 
 
-def csv_header() -> bytes:
-    return _csv([[*CSV_SOURCES[:-1], *(field.name for field in DIAGNOSTICS)]])
+def _ismcts(searches: pa.StructArray, games: _Groups) -> dict[str, Any]:
+    def total(name: str) -> NDArray[Any]:
+        return games.sum(searches.field(name))
 
-
-def csv_rows(shard: pa.Table) -> bytes:
-    """One line for each game."""
-    columns = shard.select(CSV_SOURCES).flatten().columns
-    return _csv(zip(*(map(_cell, column.to_pylist()) for column in columns), strict=True))
-
-
-def _ismcts(searches: Sequence[pb.IsmctsDiagnostics]) -> dict[str, Any]:
-    def total(field: str) -> Any:
-        return sum(getattr(search, field) for search in searches)
-
-    stops = {f"stop_{why}": sum(getattr(each.stops, why) for each in searches) for why in _STOPS}
-    reasons = [each.fallback_reason for each in searches if each.HasField("fallback_reason")]
+    stops = {f"stop_{why}": games.sum(searches.field("stops").field(why)) for why in _STOPS}
     return {
-        "avg_root_candidates_kept": _ratio(total("root_kept"), len(searches)),
+        "avg_root_candidates_kept": games.mean(searches.field("root_kept")),
         "avg_non_root_legal_actions": _ratio(total("inner_legal"), total("inner_selections")),
         "avg_non_root_candidates_kept": _ratio(total("inner_kept"), total("inner_selections")),
-        "avg_depth": _ratio(total("depth_sum"), sum(stops.values())),
+        "avg_depth": _ratio(total("depth_sum"), np.sum(list(stops.values()), axis=0)),
         **stops,
         **{name: total(name) for name in _SUMS},
         "avg_progress_delta": _ratio(total("progress_delta_sum"), total("progress_leaves")),
-        **{f"avg_{name}": _ratio(total(name), len(searches)) for name in _MEANS},
-        "gumbel_fallbacks": len(reasons),
-        "gumbel_failure_reasons": " ".join(sorted(set(reasons))),
-        "gumbel_round_trace": _round_trace(searches),
+        **{f"avg_{name}": games.mean(searches.field(name)) for name in _MEANS},
+        **_fallbacks(searches.field("fallback_reason").dictionary_decode(), games),
+        "gumbel_round_trace": _round_trace(searches.field("rounds"), games),
     }
 
 
-def _round_trace(searches: Sequence[pb.IsmctsDiagnostics]) -> str:
-    """`round: candidates * simulations_per_candidate -> survivors; depth`, as means."""
-    parts = []
-    for number, column in enumerate(itertools.zip_longest(*(each.rounds for each in searches)), 1):
-        rounds = [each for each in column if each is not None]
-        candidates, simulations, survivors, depth = (
-            sum(getattr(each, field) for each in rounds) / len(rounds)
-            for field in ("candidates", "simulations", "survivors", "max_depth")
-        )
-        parts.append(
-            f"{number}: {_short(candidates)} * {_short(simulations / candidates)} "
-            f"-> {_short(survivors)}; depth {_short(depth)}"
-        )
-    return " | ".join(parts)
+def _fallbacks(reasons: pa.StringArray, games: _Groups) -> dict[str, Any]:
+    by_reason = pc.sort_indices(reasons).to_numpy()[: len(reasons) - reasons.null_count]
+    fallbacks = _Groups(games.group_of_row[by_reason], len(games))
+    return {
+        "gumbel_fallbacks": fallbacks.sizes,
+        "gumbel_failure_reasons": _distinct(reasons.take(by_reason), fallbacks),
+    }
 
 
-def _short(number: float) -> str:
-    return f"{round(number, 2):g}"
+def _round_trace(by_search: pa.ListArray, games: _Groups) -> pa.StringArray:
+    """Write `round: candidates * simulations_per_candidate -> survivors; depth`, as means."""
+    rounds, counts = by_search.flatten(), lengths(by_search)
+    # A game's trace has a part for each round of the search that had the most.
+    part_counts = games.max(pa.array(counts)).fill_null(0).to_numpy()
+    first_parts = np.cumsum(part_counts) - part_counts
+    part_of_round = np.repeat(first_parts[games.group_of_row], counts) + _ranges(counts)
+    parts = _Groups(part_of_round, int(part_counts.sum()))
+    candidates, simulations, survivors, depth = (
+        parts.mean(rounds.field(name))
+        for name in ("candidates", "simulations", "survivors", "max_depth")
+    )
+    pieces = [
+        *(pc.cast(_ranges(part_counts) + 1, pa.string()), ": "),
+        *(_short(candidates), " * "),
+        *(_short(pc.divide(simulations, candidates)), " -> "),
+        *(_short(survivors), "; depth "),
+        _short(depth),
+    ]
+    texts = pc.binary_join_element_wise(*pieces, "")
+    return pc.binary_join(lists_of(texts, part_counts), " | ")
 
 
-def _mean(values: Sequence[float]) -> float | None:
-    return _ratio(sum(values), len(values))
+def _distinct(texts: pa.Array, games: _Groups) -> pa.StringArray:
+    """Join each game's distinct `texts` with spaces, in the order in which they first come."""
+    texts = texts.cast(pa.string())
+    codes = pc.dictionary_encode(texts).indices.to_numpy()
+    _, firsts = np.unique(games.group_of_row * len(texts) + codes, return_index=True)
+    owners = games.group_of_row[firsts]
+    in_order = texts.take(firsts[np.lexsort((firsts, owners))])
+    return pc.binary_join(lists_of(in_order, np.bincount(owners, minlength=len(games))), " ")
 
 
-def _ratio(total: float, count: int) -> float | None:
-    return total / count if count else None
+def _count_nonzero(lists: pa.ListArray) -> NDArray[Any]:
+    offsets: NDArray[np.int32] = lists.offsets.to_numpy()
+    return np.diff(np.searchsorted(np.flatnonzero(lists.values.to_numpy() != 0), offsets))
 
 
-def _cell(value: object) -> object:
-    if isinstance(value, float):
-        return round(value, 4)
-    if isinstance(value, str) and _NOT_KEPT_AS_TEXT.fullmatch(value):
-        return f"'{value}"
-    return value
+def _ranges(counts: NDArray[Any]) -> NDArray[Any]:
+    """Return `range(count)` for each count, one after another."""
+    starts: NDArray[np.int64] = np.repeat(np.cumsum(counts) - counts, counts)
+    return np.arange(len(starts)) - starts
 
 
-def _csv(rows: Iterable[Iterable[object]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows(rows)
-    return text.getvalue().encode()
+def _short(numbers: pa.Array) -> pa.StringArray:
+    return format_each(numbers, lambda number: f"{round(number, 2):g}")
+
+
+def _ratio(totals: NDArray[Any], counts: NDArray[Any]) -> pa.Array:
+    return pa.array(totals / np.maximum(counts, 1), mask=counts == 0)

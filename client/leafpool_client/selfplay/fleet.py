@@ -13,7 +13,9 @@ import grpc
 
 from leafpool_client.client import Client
 from leafpool_client.errors import ServiceError
+from leafpool_client.selfplay.batches import GameBatch, read_batch
 from leafpool_client.selfplay.errors import SelfPlayError
+from leafpool_client.selfplay.inbox import Inbox
 from leafpool_client.v1 import leafpool_pb2 as pb
 
 logger = logging.getLogger(__name__)
@@ -21,7 +23,9 @@ logger = logging.getLogger(__name__)
 # A stream ends with a few long games, and the other one keeps the model busy meanwhile.
 STREAMS_PER_SERVER = 2
 SEEDS_PER_CALL = 1024
-MAX_UNREAD_GAMES = 1024  # beyond these, gRPC's flow control slows the servers
+# Beyond either of these, gRPC's flow control slows the servers.
+MAX_UNREAD_REPLIES = 1024
+MAX_UNREAD_BYTES = 64 * 2**20
 RETRY_SECONDS = 0.25
 _PASSING = (
     grpc.StatusCode.UNAVAILABLE,
@@ -39,8 +43,8 @@ def play(
     request: pb.SelfPlayRequest,
     seeds: Sequence[int],
     wait_seconds: float,
-) -> Generator[pb.SelfPlayResponse, None, None]:
-    """Exactly one game for each seed, from the `servers` by name.
+) -> Generator[GameBatch, None, None]:
+    """Yield exactly one game for each seed, in batches, from the `servers` by name.
 
     The games that a server loses go to any other. One that fails for `wait_seconds` is left out.
     """
@@ -56,7 +60,7 @@ def play(
         while missing:
             news = fleet.news.get()
             if not isinstance(news, Exception):
-                missing -= 1
+                missing -= len(news)
                 yield news
             elif not isinstance(news, _ServerLostError):
                 raise news
@@ -71,7 +75,7 @@ class _Fleet:
 
     def __init__(self, request: pb.SelfPlayRequest, wait_seconds: float) -> None:
         self.seed_lists: queue.SimpleQueue[Sequence[int] | None] = queue.SimpleQueue()
-        self.news: queue.Queue[pb.SelfPlayResponse | Exception] = queue.Queue(MAX_UNREAD_GAMES)
+        self.news: Inbox[GameBatch | Exception] = Inbox(MAX_UNREAD_REPLIES, MAX_UNREAD_BYTES)
         self._request, self._wait_seconds = request, wait_seconds
         self._stopped = threading.Event()
 
@@ -86,26 +90,31 @@ class _Fleet:
         self._stopped.set()
         for _ in range(streams):
             self.seed_lists.put(None)
-        while not self.news.empty():
-            self.news.get()
+        self.news.close()
 
     def _take_seeds(self, name: str, client: Client) -> None:
         failing_since = None
         while (seeds := self.seed_lists.get()) and not self._stopped.is_set():
-            unplayed = dict.fromkeys(seeds)
+            unplayed = set(seeds)
             try:
-                with contextlib.closing(client.self_play(self._call(seeds))) as games:
-                    for game in games:
+                with contextlib.closing(client.self_play(self._call(seeds))) as replies:
+                    for reply in replies:
                         if self._stopped.is_set():
                             return
-                        del unplayed[game.seed]
+                        batch = read_batch(reply, name)
+                        left = len(unplayed) - len(batch)
+                        unplayed.difference_update(batch.seeds())
+                        if len(unplayed) != left:
+                            raise SelfPlayError(f"{name} sent a game twice, or one not asked for")
                         failing_since = None
-                        self.news.put(game)
+                        self.news.put(batch, batch.rows.get_total_buffer_size())
+                if unplayed:
+                    raise SelfPlayError(f"{name} ended a call with {len(unplayed)} games unplayed")
             except ServiceError as error:
                 if error.code not in _PASSING or self._stopped.is_set():
                     raise
                 if unplayed:
-                    self.seed_lists.put(list(unplayed))
+                    self.seed_lists.put(sorted(unplayed))
                 if failing_since is None:
                     failing_since = time.monotonic()
                     logger.warning("%s has left %d games unplayed: %s", name, len(unplayed), error)
@@ -114,7 +123,7 @@ class _Fleet:
                 self._stopped.wait(RETRY_SECONDS)
 
     def _call(self, seeds: Sequence[int]) -> pb.SelfPlayRequest:
-        call = pb.SelfPlayRequest(seeds=seeds)
+        call = pb.SelfPlayRequest(seeds=seeds, columns=True)
         call.MergeFrom(self._request)
         if call.parallel_games > 0:
             call.parallel_games = math.ceil(call.parallel_games / STREAMS_PER_SERVER)

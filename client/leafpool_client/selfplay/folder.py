@@ -1,7 +1,9 @@
 """The folder of one run. Its shards are its whole state: a game is done once one holds it."""
 
+import collections
 import contextlib
 import fcntl
+import itertools
 import json
 import os
 import time
@@ -9,11 +11,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from leafpool_client.selfplay import diagnostics
+from leafpool_client.selfplay.batches import GameBatch
+from leafpool_client.selfplay.diagnostics_csv import CSV_SOURCES, csv_header, csv_rows
 from leafpool_client.selfplay.errors import SelfPlayError
 from leafpool_client.selfplay.files import atomic_write
-from leafpool_client.selfplay.shards import games_table, read_shard, settings_json, write_shard
-from leafpool_client.v1 import leafpool_pb2 as pb
+from leafpool_client.selfplay.shards import read_shard, write_shard
+from leafpool_client.selfplay.table import games_table
 
 DIAGNOSTICS_FILE = "games.search-diagnostics.csv"
 HCPE3_FILE = "games.hcpe3"  # an export of the shards
@@ -44,45 +47,47 @@ class RunFolder:
         self.shards = sorted(path.glob(f"shard-{'[0-9]' * 8}.parquet"))
         self.seeds: set[int] = set()  # of the games in them
         self._experiment = experiment
+        last = int(self.shards[-1].stem.removeprefix("shard-")) if self.shards else -1
+        self._numbers = itertools.count(last + 1)
         self._settings = ""  # as the server resolved them for the first game
 
         # A kill can fall between a shard and its lines in the CSV file, so that is made anew.
         with atomic_write(path / DIAGNOSTICS_FILE) as lines:
-            lines.write(diagnostics.csv_header())
+            lines.write(csv_header())
             for shard in self.shards:
-                table = read_shard(shard, ["settings", *diagnostics.CSV_SOURCES])
+                table = read_shard(shard, ["settings", *CSV_SOURCES])
                 begun = json.loads(table.schema.metadata.get(EXPERIMENT_KEY.encode(), "{}"))
                 self._require_same(begun, experiment, "was begun with other settings")
                 self._settings = table["settings"][0].as_py()
-                self.seeds.update(table["seed"].to_pylist())
-                lines.write(diagnostics.csv_rows(table))
+                self.seeds.update(table["seed"].to_numpy().tolist())
+                lines.write(csv_rows(table))
 
-    def store(
-        self, games: Iterable[pb.SelfPlayResponse], shard_games: int, shard_seconds: float
-    ) -> None:
-        """Write `games` as they come. If they fail, those that came are still written."""
-        held: list[pb.SelfPlayResponse] = []
-        due = time.monotonic() + shard_seconds
+    def store(self, batches: Iterable[GameBatch], shard_games: int, shard_seconds: float) -> None:
+        """Write `batches` as they come. If they fail, the games that came are still written."""
+        held: collections.deque[GameBatch] = collections.deque()
+        count, due = 0, time.monotonic() + shard_seconds
         try:
-            for game in games:
-                self._check_settings(settings_json(game))
-                held.append(game)
-                if len(held) >= shard_games or time.monotonic() >= due:
-                    full, held = held, []  # first, so that an interrupt cannot write them twice
-                    self._write(full)
+            for batch in batches:
+                self._check_settings(batch.setup.settings)
+                held.append(batch)
+                count += len(batch)
+                while count >= shard_games or (count and time.monotonic() >= due):
+                    self._write(_take_games(held, shard_games))
+                    count = max(0, count - shard_games)
                     due = time.monotonic() + shard_seconds
         finally:
-            if held:
-                self._write(held)
+            while rest := _take_games(held, shard_games):
+                self._write(rest)
 
-    def _write(self, games: list[pb.SelfPlayResponse]) -> None:
-        number = int(self.shards[-1].stem.removeprefix("shard-")) + 1 if self.shards else 0
-        shard, table = self.path / f"shard-{number:08}.parquet", games_table(games)
+    def _write(self, batches: list[GameBatch]) -> None:
+        table = games_table(batches)
+        # The number is spent first, so that no shard after an interrupt can replace this one.
+        shard = self.path / f"shard-{next(self._numbers):08}.parquet"
         write_shard(shard, table, {EXPERIMENT_KEY: json.dumps(self._experiment)})
         self.shards.append(shard)
-        self.seeds.update(game.seed for game in games)
+        self.seeds.update(table["seed"].to_numpy().tolist())
         with (self.path / DIAGNOSTICS_FILE).open("ab") as lines:
-            lines.write(diagnostics.csv_rows(table))
+            lines.write(csv_rows(table))
 
     def _check_settings(self, settings: str) -> None:
         self._settings = self._settings or settings
@@ -98,3 +103,16 @@ class RunFolder:
         ]
         if changes:
             raise SelfPlayError(f"{self.path} {what}: {'; '.join(changes)}. Use another folder")
+
+
+def _take_games(held: collections.deque[GameBatch], count: int) -> list[GameBatch]:
+    """Remove and return up to `count` games, so that an interrupt cannot write them twice."""
+    taken = []
+    while held and count:
+        batch = held.popleft()
+        if len(batch) > count:
+            held.appendleft(batch[count:])
+            batch = batch[:count]
+        taken.append(batch)
+        count -= len(batch)
+    return taken

@@ -7,7 +7,7 @@ from collections.abc import Generator, Sequence
 
 import ray
 
-from leafpool_client.selfplay import SelfPlayError, play
+from leafpool_client.selfplay import GameBatch, SelfPlayError, play
 from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_server.cli.connect import describe_int8, embedded_client
 from leafpool_server.settings import AUTO_DEVICE, INT8, Settings
@@ -23,7 +23,7 @@ def play_on_ray(
     request: pb.SelfPlayRequest,
     seeds: Sequence[int],
     range_games: int,
-) -> Generator[pb.SelfPlayResponse, None, None]:
+) -> Generator[GameBatch, None, None]:
     """Exactly one game for each seed. A range comes back whole, so a retry doubles nothing."""
     (device,) = settings.devices
     if device not in (AUTO_DEVICE, "cpu", "cuda"):
@@ -54,7 +54,7 @@ def play_on_ray(
             if not described:
                 _describe(settings, [pb.ModelInfo.FromString(model) for model in models])
                 described = True
-            yield from map(pb.SelfPlayResponse.FromString, games)
+            yield from games
     except ray.exceptions.RayTaskError as error:
         raise SelfPlayError(f"on a Ray worker: {error.cause}") from None
     except ray.exceptions.RayError as error:
@@ -73,10 +73,10 @@ def _describe(settings: Settings, models: Sequence[pb.ModelInfo]) -> None:
 
 def _play_range(
     settings: Settings, request: bytes, seeds: Sequence[int]
-) -> tuple[list[bytes], list[bytes]]:
-    """Return the server's models and the games, each as a serialized message."""
+) -> tuple[list[bytes], list[GameBatch]]:
+    """Return the server's models, each as a serialized message, and the games."""
     with embedded_client(settings, describe=False) as client:
         models = [model.SerializeToString() for model in client.list_models()]
         servers = {"the embedded server": client}
         games = play(servers, pb.SelfPlayRequest.FromString(request), seeds, wait_seconds=0)
-        return models, [game.SerializeToString() for game in games]
+        return models, list(games)

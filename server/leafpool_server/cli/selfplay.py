@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, TypeAlias
+from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 import typer
 from rich.console import Console
@@ -22,7 +22,10 @@ from leafpool_server.cli.errors import CommandError, show_warnings
 from leafpool_server.cli.hardware_flags import HardwareFlags
 from leafpool_server.settings import AUTO_DEVICE, Settings
 
-Games: TypeAlias = Iterator[pb.SelfPlayResponse]
+if TYPE_CHECKING:
+    from leafpool_client.selfplay import GameBatch
+
+Games: TypeAlias = Iterator["GameBatch"]
 
 
 def selfplay(
@@ -59,7 +62,7 @@ def selfplay(
     ] = None,
     shard_games: Annotated[int, Option(min=1, help="The most games in a shard.")] = 1024,
     shard_seconds: Annotated[
-        float, Option(min=0, help="After this long, the next game ends a shard.")
+        float, Option(min=0, help="After this long, the next games end a shard.")
     ] = 60,
     wait_seconds: Annotated[
         float, Option(min=0, help="How long a server may fail before it is left out.")
@@ -180,10 +183,10 @@ def _progress(games: Games, total: int, missing: int) -> Iterator[Games]:
 
         def counted() -> Games:
             started, moves = time.monotonic(), 0
-            for game in games:
-                moves += len(game.decisions)
+            for batch in games:
+                moves += batch.count_decisions()
                 rate = f"{moves / (time.monotonic() - started):,.0f} moves/s"
-                bar.update(task, advance=1, rate=rate)
-                yield game
+                bar.update(task, advance=len(batch), rate=rate)
+                yield batch
 
         yield counted()
