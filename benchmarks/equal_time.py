@@ -11,7 +11,7 @@ import time
 from unittest import mock
 
 from leafpool_search import Analyst, Evaluations, Game, Leaves, Limits, load_game
-from leafpool_search.anytime import width
+from leafpool_search.core import stages
 from leafpool_server.models import load_model
 
 OPENING_PLIES, MAX_PLIES = 6, 256
@@ -38,8 +38,8 @@ class Player:
 
     def move(self, moves: list[str]) -> str:
         constants = {"size": {"MIN_WIDE_WAVE": 8}, "sweeps": {"MIN_WIDE_WAVE": 2**31}}
-        changed = constants.get(self._rule) or {"STALENESS": float(self._rule or width.STALENESS)}
-        with mock.patch.multiple(width, **changed):
+        changed = constants.get(self._rule) or {"STALENESS": float(self._rule or stages.STALENESS)}
+        with mock.patch.multiple(stages, **changed):
             result = self._analyst.analyze(moves=moves, limits=self._limits)
         self.simulations.append(result.stats.simulations)
         return result.action

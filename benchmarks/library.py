@@ -5,7 +5,7 @@ import functools
 from benchmarks.measure import Tasks
 from benchmarks.positions import Moves
 from leafpool_search import Game, Position, Searcher, uniform
-from leafpool_search.config import SearchConfig
+from leafpool_search.core.config import SearchConfig
 
 
 def searches(game: Game, batches: list[list[Moves]], config: SearchConfig) -> Tasks:

@@ -14,7 +14,7 @@ from unittest import mock
 from prometheus_client import generate_latest
 
 from leafpool_client import Client, search_request
-from leafpool_server.capacity import Capacity
+from leafpool_server.engine import Memory
 from leafpool_server.metrics import CallMetrics, EngineMetrics, Metrics
 from leafpool_server.rpc import SERVICE
 from leafpool_server.server import embedded
@@ -34,7 +34,7 @@ def recording() -> Iterator[list[Callable[[], None]]]:
     with contextlib.ExitStack() as patches:
         for kind in (CallMetrics, EngineMetrics):
             for name, method in list(vars(kind).items()):
-                if not name.startswith("_"):
+                if not name.startswith("_") and name != "count_results":
                     patches.enter_context(mock.patch.object(kind, name, recorder(method)))
         yield calls
 
@@ -69,7 +69,7 @@ def main() -> None:
             alone = share(functools.partial(client.search, request))
             batched = share(functools.partial(client.search_batch, [request] * 256))
             print(f"{game}: {alone:.1%} of lone searches, {batched:.1%} of batches of 256")
-    metrics = Metrics(Capacity(1, 1), SERVICE.methods_by_name)
+    metrics = Metrics(Memory(1, 1), SERVICE.methods_by_name)
     for game in GAMES:
         metrics.for_engine(game, "default")
     scrape = least_time(lambda: generate_latest(metrics.registry), time.thread_time)

@@ -70,6 +70,7 @@ def _requests(game: str, fleet: Fleet) -> tuple[Iterator[SelfPlayRequest], int]:
             SelfPlayRequest(
                 position=position(game),
                 seeds=range(client, SEEDS, fleet.clients),
+                columns=True,
                 parallel_games=fleet.games_each,
                 config=SearchConfig(gumbel=GumbelConfig(simulations=fleet.simulations)),
             )

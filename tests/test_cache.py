@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from leafpool_search import Leaves, load_game
-from leafpool_search.cache import EvaluationCache
+from leafpool_search.evaluation.cache import EvaluationCache
 from support.evaluators import Recording, scrambled
 from support.positions import random_moves
 
@@ -32,7 +32,7 @@ def with_auxiliary(leaves):
     batches=st.lists(st.lists(st.integers(0, 39), min_size=1, max_size=20), max_size=12),
 )
 def test_the_cache_never_changes_an_answer(rows, size, batches):
-    cache = EvaluationCache(SHOGI, size)
+    cache = EvaluationCache(SHOGI.layout, SHOGI.logit_count, size)
     for batch in batches:
         leaves = Leaves.join([rows[i] for i in batch])
         got, wanted = through(cache, with_auxiliary, leaves), with_auxiliary(leaves)
@@ -42,20 +42,20 @@ def test_the_cache_never_changes_an_answer(rows, size, batches):
 
 @pytest.mark.parametrize(("size", "sizes"), [(0, [2, 3]), (10**6, [2, 1])])
 def test_duplicates_and_hits_spare_the_network(rows, size, sizes):
-    cache, evaluator = EvaluationCache(SHOGI, size), Recording(scrambled)
+    cache, evaluator = EvaluationCache(SHOGI.layout, SHOGI.logit_count, size), Recording(scrambled)
     through(cache, evaluator, Leaves.join([rows[0], rows[1], rows[0]]))
     through(cache, evaluator, Leaves.join(rows[:3]))
     assert evaluator.sizes == sizes
 
 
 def test_the_oldest_entries_make_room(rows):
-    cache = EvaluationCache(SHOGI, 3000)
+    cache = EvaluationCache(SHOGI.layout, SHOGI.logit_count, 3000)
     through(cache, scrambled, Leaves.join(rows))
     assert [cache.look_up(row).hits for row in (rows[0], rows[-1])] == [0, 1]
 
 
 def test_the_legal_actions_are_part_of_the_key(rows):
-    cache, row = EvaluationCache(SHOGI, 10**6), rows[0]
+    cache, row = EvaluationCache(SHOGI.layout, SHOGI.logit_count, 10**6), rows[0]
     through(cache, scrambled, row)
     fewer = Leaves(row.layout, row.inputs, np.int32([0, 3]), row.actions[:3])
     reordered = Leaves(row.layout, row.inputs, row.offsets, row.actions[::-1].copy())
@@ -68,6 +68,6 @@ def test_output_that_is_not_finite_is_not_kept(rows):
         evaluations.logits[0] = np.nan
         return evaluations
 
-    cache = EvaluationCache(SHOGI, 10**6)
+    cache = EvaluationCache(SHOGI.layout, SHOGI.logit_count, 10**6)
     through(cache, poisoned, Leaves.join(rows[:2]))
     assert [cache.look_up(row).hits for row in rows[:2]] == [0, 1]

@@ -15,6 +15,7 @@ from benchmarks.positions import mid_game_batches, random_game
 from benchmarks.server import FREE_MODELS, serving
 from leafpool_client import Client, search_request
 from leafpool_search import Analyst, GumbelConfig, Limits, load_game, uniform
+from leafpool_search.core.runner import Runner
 from leafpool_search.games.shogi.states import ShogiStates
 from leafpool_search.gumbel import waves
 from leafpool_search.gumbel.forest import GumbelForest
@@ -26,8 +27,8 @@ STAGES = {
     "expand": (waves, "expand"),
     "encode": (ShogiStates, "encode"),
     "back up": (GumbelForest, "deliver"),
-    "report": (GumbelForest, "harvest"),
-    "admit, with the mate check": (GumbelForest, "admit"),
+    "report": (Runner, "take_finished"),
+    "admit, with the mate check": (Runner, "admit"),
 }
 
 

@@ -1,6 +1,9 @@
 """Compiled tree search for two-player games, given a function that evaluates positions."""
 
-from leafpool_search.anytime import Analyst, Limits
+from leafpool_search.algorithms import default_config
+from leafpool_search.core.game import CHANCE, Game, Outcome, Position, StopReason
+from leafpool_search.core.job import Limits
+from leafpool_search.core.result import SearchResult, SearchStats
 from leafpool_search.errors import (
     EvaluationError,
     GameError,
@@ -9,13 +12,18 @@ from leafpool_search.errors import (
     LeafpoolError,
     UnknownNameError,
 )
-from leafpool_search.game import CHANCE, Game, Outcome, Position, StopReason
+from leafpool_search.evaluation.leaves import (
+    BatchCost,
+    Evaluations,
+    Evaluator,
+    Leaves,
+    from_network,
+    uniform,
+)
 from leafpool_search.games import load_game
 from leafpool_search.gumbel import GumbelConfig
 from leafpool_search.ismcts import ISMCTSConfig, ISMCTSRuntimeStats
-from leafpool_search.leaves import BatchCost, Evaluations, Evaluator, Leaves, from_network, uniform
-from leafpool_search.result import SearchResult, SearchStats
-from leafpool_search.searcher import Searcher, default_config
+from leafpool_search.searcher import Analyst, Searcher
 
 __all__ = [
     "CHANCE",

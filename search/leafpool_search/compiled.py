@@ -1,10 +1,11 @@
 """The `kernel` decorator, and the names that annotate compiled code."""
 
+import collections
 import functools
 import hashlib
 import inspect
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -22,10 +23,11 @@ Record: TypeAlias = Any
 Records: TypeAlias = Any
 
 # NumPy makes a small array a quarter faster from a dtype than from a class.
-BYTE, INT, FLOAT = np.dtype(np.uint8), np.dtype(np.int32), np.dtype(np.float32)
+BYTE, INT, WORD, FLOAT = map(np.dtype, (np.uint8, np.int32, np.uint64, np.float32))
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parent
+_SHARED_FOLDERS = (_PACKAGE / "core", _PACKAGE / "evaluation")
 _CHECKED = bool(cast(Any, numba.config).BOUNDSCHECK)
 _OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "_nrt": False}
 
@@ -35,7 +37,7 @@ def kernel(function: _Function) -> _Function:
 
     A kernel releases the GIL and checks no bounds unless NUMBA_BOUNDSCHECK=1. It cannot
     allocate: that spares every call and slice two atomic reference counts. It may call the
-    kernels of its own folder and of the folders above it.
+    kernels of its own folder, of the folders above it, and of the shared folders.
     """
     return _compiled(function)
 
@@ -61,6 +63,17 @@ def brief(function: _Function) -> _Function:
     each position of a batch, that starves a model's thread, whose wait starts afresh each time.
     """
     return _with_fixed_types(_compiled(function, nogil=False))
+
+
+def generic(function: _Function) -> _Function:
+    """A `brief` kernel that is compiled for each dtype of its first argument."""
+    variants = collections.defaultdict[Any, Any](lambda: brief(function))
+
+    @functools.wraps(function)
+    def call(records: Records, *arguments: Any) -> Any:
+        return variants[records.dtype](records, *arguments)
+
+    return cast(_Function, call)
 
 
 def _with_fixed_types(function: _Function) -> _Function:
@@ -96,33 +109,6 @@ def record(**fields: Any) -> np.dtype[np.void]:
     return np.dtype(list(fields.items()), align=True)
 
 
-def opaque(records: Records) -> NDArray[np.void]:
-    """A view whose items NumPy copies whole. Records it copies field by field, far more slowly."""
-    view: NDArray[np.void] = records.view(_opaque_dtype(records.itemsize))
-    return view
-
-
-def put_records(records: Records, places: Ints, packed: Iterable[bytes]) -> None:
-    """Write each record's bytes to its place."""
-    target = opaque(records)
-    target[places] = np.frombuffer(b"".join(packed), target.dtype)
-
-
-@functools.cache
-def _opaque_dtype(size: int) -> np.dtype[np.void]:
-    return np.dtype((np.void, size))
-
-
-def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
-    """`array` with at least `length` rows; new rows are zero. Doubling keeps growth linear."""
-    if length <= len(array):
-        return array
-    larger = np.zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
-    if len(array):
-        opaque(larger)[: len(array)] = opaque(array)
-    return larger
-
-
 def cache_root() -> Path:
     """Return the folder for all that Leafpool can make again."""
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
@@ -134,7 +120,7 @@ def _cache_name(folder: Path) -> str:
     # Numba notices edits to a kernel's own file only, so after a change to a function that it
     # calls it would run stale code. Name the cache after all that a kernel can depend on.
     digest = hashlib.sha256(b"checked" if _CHECKED else b"")
-    for level in (folder, *folder.parents):
+    for level in (folder, *folder.parents, *_SHARED_FOLDERS):
         if level.is_relative_to(_PACKAGE):
             for source in sorted(level.glob("*.py")):
                 digest.update(source.read_bytes())

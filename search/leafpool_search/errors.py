@@ -20,6 +20,10 @@ class GameOverError(LeafpoolError):
     """The position has nothing to search or evaluate."""
 
 
+class OverloadedError(LeafpoolError):
+    """The queue or the memory budget is full now."""
+
+
 class EvaluationError(LeafpoolError):
     """The network failed, or gave a number that is not finite."""
 

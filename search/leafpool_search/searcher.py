@@ -1,36 +1,47 @@
 """Search as a function call, for programs that bring their own evaluator."""
 
-import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from leafpool_search.config import SearchConfig
+from leafpool_search.algorithms import default_config, new_forest
+from leafpool_search.core.config import SearchConfig
+from leafpool_search.core.drive import run_jobs
+from leafpool_search.core.game import Game, Position
+from leafpool_search.core.job import AnalysisOptions, Job, Limits, checked_jobs
+from leafpool_search.core.result import SearchResult
+from leafpool_search.core.runner import Runner
 from leafpool_search.errors import InvalidInputError
-from leafpool_search.forest import Forest, Job
-from leafpool_search.game import Game, Position
-from leafpool_search.gumbel import GumbelConfig
-from leafpool_search.ismcts.config import ISMCTSConfig
-from leafpool_search.leaves import Evaluator
-from leafpool_search.result import SearchResult
-
-_DEFAULT_CONFIGS = {"gumbel": GumbelConfig(), "ismcts": ISMCTSConfig()}
+from leafpool_search.evaluation.leaves import BatchCost, Evaluator
 
 
-def default_config(game: Game) -> SearchConfig:
-    """The default settings of the search that suits `game`."""
-    return _DEFAULT_CONFIGS[game.default_search]
+class _Caller:
+    """Keeps a forest of each algorithm from call to call."""
+
+    def __init__(self, game: Game, evaluator: Evaluator, max_batch: int) -> None:
+        self.game = game
+        self._evaluator, self._max_batch = evaluator, max_batch
+        self._runners: dict[type[SearchConfig], Runner] = {}
+
+    def _run(
+        self,
+        jobs: Sequence[Job],
+        config: SearchConfig,
+        should_stop: Callable[[], bool] | None = None,
+    ) -> list[SearchResult]:
+        # An exception closes the forest, so it is put back only after success.
+        runner = self._runners.pop(type(config), None) or Runner(new_forest(self.game, config))
+        results = run_jobs(runner, jobs, self._evaluator, self._max_batch, should_stop)
+        self._runners[type(config)] = runner
+        return results
 
 
-class Searcher:
+class Searcher(_Caller):
     """Runs searches side by side, so that their leaves share calls of `evaluator`.
 
     It reuses its memory from call to call, so keep it, and use it from one thread at a time.
     """
 
     def __init__(self, game: Game, evaluator: Evaluator, max_batch: int = 4096) -> None:
-        self.game = game
-        self._evaluator = evaluator
-        self._max_batch = max_batch
-        self._forests: dict[type[SearchConfig], Forest] = {}
+        super().__init__(game, evaluator, max_batch)
 
     def search(
         self,
@@ -38,45 +49,53 @@ class Searcher:
         config: SearchConfig | None = None,
         seeds: Sequence[int] | None = None,
     ) -> list[SearchResult]:
-        """One result for each position. Without `seeds`, each search draws its own."""
+        """Return one result for each position. Without `seeds`, each search draws its own."""
         config = config or default_config(self.game)
-        jobs = self._jobs(positions, config, seeds)
-        # An exception leaves searches half done, so the forest is put back only after success.
-        if (forest := self._forests.pop(type(config), None)) is None:
-            forest = config.new_forest(self.game)
-        try:
-            self._run(forest, jobs)
-        except BaseException:
-            with contextlib.suppress(Exception):  # it may have stopped with roots half loaded
-                forest.abandon()
-            raise
-        self._forests[type(config)] = forest
-        return [job.answer() for job in jobs]
+        return self._run(checked_jobs(self.game, positions, config, seeds), config)
 
-    def _run(self, forest: Forest, jobs: list[Job]) -> None:
-        forest.admit(jobs)
-        alone = len(jobs) == 1
-        while True:
-            wave = forest.gather(self._max_batch)
-            if len(wave.rows):
-                forest.deliver(wave, self._evaluator(wave.leaves))
-                if alone:  # its end shows as a wave with no leaves
-                    continue
-            for job in forest.harvest():
-                job.answer()  # a failure does not wait for the other searches
-            if not forest:
-                return
 
-    def _jobs(
-        self, positions: Sequence[Position], config: SearchConfig, seeds: Sequence[int] | None
-    ) -> list[Job]:
-        if {position.game.name for position in positions} - {self.game.name}:
-            raise InvalidInputError(f"positions: not all are positions of {self.game.name}")
-        if seeds is None:
-            return [Job(position, config) for position in positions]
-        if (
-            len(seeds) != len(positions)
-            or not 0 <= min(seeds, default=0) <= max(seeds, default=0) < 2**64
-        ):
-            raise InvalidInputError("seeds: give one for each position, from 0 to 2**64 - 1")
-        return [Job(at, config, int(seed)) for at, seed in zip(positions, seeds, strict=True)]
+class Analyst(_Caller):
+    """Searches one position after another, and keeps the tree while each follows from the last.
+
+    `max_width` caps the leaves in one call of `evaluator`. Given the `cost` of such a call, a
+    search on the clock suits its width to that. Use it from one thread at a time.
+    """
+
+    def __init__(
+        self, game: Game, evaluator: Evaluator, max_width: int = 64, cost: BatchCost | None = None
+    ) -> None:
+        if max_width < 1:
+            raise InvalidInputError(f"max_width: {max_width} is less than 1")
+        super().__init__(game, evaluator, max_batch=1)  # A lone search is never split.
+        self._max_width, self._cost = max_width, cost
+
+    def analyze(
+        self,
+        start: str = "",
+        moves: Sequence[str] = (),
+        *,
+        limits: Limits,
+        config: SearchConfig | None = None,
+        seed: int | None = None,
+        line_count: int = 1,
+        should_stop: Callable[[], bool] | None = None,
+    ) -> SearchResult:
+        """Search until a limit is reached, the result is proven, or `should_stop` says so."""
+        if line_count < 1:
+            raise InvalidInputError(f"line_count: {line_count} is less than 1")
+        if not 0 <= (seed or 0) < 2**64:
+            raise InvalidInputError(f"seed: {seed} is not between 0 and 2**64 - 1")
+        moves = moves.split() if isinstance(moves, str) else moves
+        config = config or default_config(self.game)
+        options = AnalysisOptions(
+            limits=limits,
+            open_ended=True,
+            prove=True,
+            line_count=min(line_count, self.game.max_legal_actions),
+            max_width=self._max_width,
+            cost=self._cost,
+        )
+        job = Job(self.game.position(start, moves), config, seed, options)
+        job.tree_key, job.history = "the only tree", (start, *moves)
+        job.ends_when_full = not (limits.will_end or should_stop)
+        return self._run([job], config, should_stop)[0]

@@ -3,10 +3,7 @@
 import grpc
 
 from leafpool_search import GameOverError, InvalidInputError, LeafpoolError, UnknownNameError
-
-
-class OverloadedError(LeafpoolError):
-    """The queue or the memory budget is full now."""
+from leafpool_search.errors import OverloadedError
 
 
 class StoppedError(LeafpoolError):

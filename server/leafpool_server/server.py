@@ -18,8 +18,8 @@ from grpc_reflection.v1alpha import reflection
 
 from leafpool_client.connection import MAX_MESSAGE_BYTES
 from leafpool_server import access
-from leafpool_server.capacity import Capacity
-from leafpool_server.catalog import Catalog
+from leafpool_server.catalog import Catalog, defaults
+from leafpool_server.engine import Memory
 from leafpool_server.health import Health
 from leafpool_server.interpreter import tuned_interpreter
 from leafpool_server.metrics import Metrics
@@ -101,9 +101,10 @@ class Server:
         access.check_exposure(settings)
         self._tls = access.tls_credentials(settings)
         self._settings, self._on_drain = settings, on_drain
-        capacity = Capacity(settings.max_queue, settings.tree_memory_mb * MEGABYTE)
-        self._metrics = Metrics(capacity, SERVICE.methods_by_name)
-        self._catalog = Catalog(settings, capacity, self._metrics)
+        tree_memory_mb = settings.tree_memory_mb or defaults.tree_memory_mb(settings.cache_mb)
+        memory = Memory(settings.max_queue, tree_memory_mb * MEGABYTE)
+        self._metrics = Metrics(memory, SERVICE.methods_by_name)
+        self._catalog = Catalog(settings, memory, self._metrics)
         self._service = Service(self._catalog, self._metrics)
         self._health = Health(self._metrics)
 

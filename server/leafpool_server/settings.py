@@ -43,6 +43,6 @@ class Settings:
     max_batch: int | None = None
     threads: int | None = None
     search_threads: int | None = None  # for each model and device
-    tree_memory_mb: int = 4096
+    tree_memory_mb: int | None = None  # None: by the memory of the machine or its cgroup
     max_queue: int = 65536  # searches and `Evaluate` calls
     grace_seconds: float = 20.0

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from leafpool_search import CHANCE, GameOverError, InvalidInputError, load_game
+from leafpool_search.core.views import DEAL, STAY, STEP
 from leafpool_search.games.leduc_poker import BETS, CARDS
 from leafpool_search.noise import draw
-from leafpool_search.views import DEAL, STAY, STEP
 
 GAME = load_game("leduc_poker")
 

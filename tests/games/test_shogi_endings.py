@@ -14,8 +14,8 @@ from leafpool_search import (
     StopReason,
     uniform,
 )
+from leafpool_search.core.referee import DRAW
 from leafpool_search.games.shogi.board import BOARD
-from leafpool_search.games.shogi.repetition import SIGHTING
 from support.shogi import (
     INITIAL,
     SHOGI,
@@ -251,17 +251,19 @@ class TestDeclaration:
         assert set(q_values.values()) == {-1}
 
 
-def test_going_on_move_by_move_gives_the_positions_of_a_replay():
+def test_the_referee_agrees_with_a_replay_at_every_move():
     repeated = [(start, moves.split()) for start, moves in (SHUFFLE, CHASE, CHASE_FROM_CHECK)]
     declared = f"{ENTERED} b 2P 1", ["win"]
+    referee, root = SHOGI.new_states(), np.zeros(1, np.int32)
+    referee.reserve(1)
     for start, moves in [*repeated, declared, ("", random_games()[0][0])]:
-        position = SHOGI.position(start)
-        for played in range(1, len(moves) + 1):
-            position = SHOGI.after(position, start, moves[:played])
+        referee.load(root, [SHOGI.position(start)])
+        for played, move in enumerate(moves, 1):
+            (status,) = referee.play(root, np.int32([referee.code_of(move)]))
             replayed = SHOGI.position(start, moves[:played])
-            assert (position.mover, position.outcome) == (replayed.mover, replayed.outcome)
-            assert position.state._replace(history=b"") == replayed.state._replace(history=b"")
-            histories = [
-                np.frombuffer(each.state.history, SIGHTING) for each in (position, replayed)
-            ]
-            assert np.array_equal(*map(np.sort, histories))
+            winner, rule = replayed.outcome or (None, "")
+            assert (status["mover"], referee.rule_names[status["rule"]]) == (replayed.mover, rule)
+            assert status["winner"] == (DRAW if winner is None else winner)
+            assert status["value"] == (SHOGI.payoff(replayed) or 0)
+            assert status["has_shortcut"] == (SHOGI.shortcut(replayed) is not None)
+        referee.release([0])

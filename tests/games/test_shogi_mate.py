@@ -6,7 +6,7 @@ import pytest
 from rsshogi.core import Board
 
 from leafpool_search import Analyst, InvalidInputError, Limits, load_game, uniform
-from leafpool_search.game import StopReason
+from leafpool_search.core.game import StopReason
 
 GAME = load_game("shogi_mate")
 ROOK_AND_KING = "8k/9/9/9/9/9/9/9/K6R1 b - 1"

@@ -5,7 +5,7 @@ import pytest
 from rsshogi.core import Board
 
 from leafpool_search import InvalidInputError
-from leafpool_search.views import STAY
+from leafpool_search.core.views import STAY
 from support.shogi import (
     INITIAL,
     SHOGI,

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from leafpool_search import GumbelConfig, InvalidInputError, Searcher, uniform
-from leafpool_search.game import MAX_MOVES
+from leafpool_search.core.game import MAX_MOVES
 from support.shogi import INITIAL, SHOGI, random_games, scattered_sfen
 
 BOARD = INITIAL.split()[0]

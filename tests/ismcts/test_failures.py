@@ -18,22 +18,17 @@ from leafpool_search import (
     load_game,
     uniform,
 )
-from leafpool_search.forest import Job
+from leafpool_search.core.job import Job
 from leafpool_search.plugin import Action, PluginGame, StepRefusedError
 from support.evaluators import essence
+from support.runners import run_to_the_end, running
 from support.worlds import Turn, Worlds, bandit, coin, read_off, search
 
 SEARCHES = [GumbelConfig(), ISMCTSConfig()]
 
 
 def run(game, jobs):
-    forest = jobs[0].config.new_forest(game)
-    forest.admit(jobs)
-    while forest:
-        if len((wave := forest.gather(64)).rows):
-            forest.deliver(wave, read_off(wave.leaves))
-        forest.harvest()
-    return [job.result for job in jobs]
+    return run_to_the_end(jobs, read_off, 64)
 
 
 @pytest.mark.parametrize(
@@ -198,11 +193,10 @@ def test_a_huge_search_that_needs_no_network_can_be_cancelled_at_once():
     game = load_game("leduc_poker")
     position = game.position(moves="Kh ? raise call Ks raise raise")  # every action ends the game
     job = Job(position, ISMCTSConfig(simulations_per_determinization=125_000))
-    forest = job.config.new_forest(game)
-    forest.admit([job])
+    forest = (runner := running(job)).forest
     wave = forest.gather(4096)
     forest.deliver(wave, uniform(wave.leaves))
-    assert not len(forest.gather(4096).rows)
-    assert not forest.harvest()
-    forest.cancel(job, cancelled := LeafpoolError("cancelled"))
-    assert (forest.harvest(), job.result) == ([job], cancelled)
+    assert forest.gather(4096) is None
+    assert not runner.take_finished()
+    runner.cancel([job], cancelled := LeafpoolError("cancelled"))
+    assert (runner.take_finished(), job.result) == ([job], cancelled)

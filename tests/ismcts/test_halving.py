@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leafpool_search.halving import next_round, survivors_after, sweep_at
+from leafpool_search.core.halving import next_round, survivors_after, sweep_at
 from support.worlds import Turn, Worlds, bandit, search
 
 

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 from leafpool_search import CHANCE, ISMCTSConfig, LeafpoolError, Searcher, load_game
-from leafpool_search.forest import Job
+from leafpool_search.core.job import Job
 from leafpool_search.games.leduc_poker import CARDS
 from support.evaluators import essence, scrambled
+from support.runners import running
 from support.worlds import Turn, Worlds, bandit, coin, search
 
 LEDUC = load_game("leduc_poker")
@@ -103,22 +104,22 @@ def test_a_result_is_the_same_whatever_else_the_forest_does(name):
     game, rng = load_game(name), random.Random(0)
     positions = random_positions(game, 24, 12, rng)
     jobs = [Job(position, rng.choice(CONFIGS), seed) for seed, position in enumerate(positions)]
-    forest, waiting, in_flight = CONFIGS[0].new_forest(game), list(jobs), []
-    while waiting or forest:
-        forest.admit([waiting.pop() for _ in range(min(len(waiting), rng.randrange(2)))])
-        if len((wave := forest.gather(rng.randrange(1, 40))).rows):
+    runner, waiting, in_flight = running(jobs[0]), jobs[1:], []
+    forest = runner.forest
+    while waiting or runner.running:
+        runner.admit([waiting.pop() for _ in range(min(len(waiting), rng.randrange(2)))])
+        if wave := forest.gather(rng.randrange(1, 40)):
             in_flight.append(wave)
         if in_flight and rng.random() < 0.7:
             wave = in_flight.pop(rng.randrange(len(in_flight)))
             forest.deliver(wave, scrambled(wave.leaves))
-        if (job := rng.choice(jobs[::3])).row is not None:
-            forest.cancel(job, LeafpoolError("cancelled"))
-        forest.harvest()
+        runner.cancel([rng.choice(jobs[::3])], LeafpoolError("cancelled"))
+        runner.take_finished()
 
     finished = [job for job in jobs if not isinstance(job.result, LeafpoolError)]
     assert 16 <= len(finished) < 24
     for job in finished:
         (alone,) = Searcher(game, scrambled).search([job.position], job.config, [job.seed])
         assert whole(job.result) == whole(alone)
-    assert not forest._arena.taken.any()
+    assert forest.held_bytes == 0
     assert not forest._arena.buckets.any()

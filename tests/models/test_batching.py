@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from leafpool_search import Evaluations, Leaves, from_network, load_game
-from leafpool_search.layout import InputLayout, InputTensor, Packing
+from leafpool_search.evaluation.layout import InputLayout, InputTensor, Packing
 from leafpool_server.models.devices import CPU
 from leafpool_server.models.network_model import NetworkModel
 from leafpool_server.models.runtimes import Runtime

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from leafpool_search import load_game
+from leafpool_server import machine
 from leafpool_server.models import ModelError, hardware, loading, trainable
 from leafpool_server.models.checkpoint import save_checkpoint
 
@@ -29,6 +30,7 @@ def test_uniform_does_not_import_torch():
     program = """
 import sys
 from leafpool_search import load_game
+from leafpool_server import machine
 from leafpool_server.models import load_model
 load_model(load_game("connect_four"), "uniform")
 sys.exit("torch" in sys.modules)
@@ -108,6 +110,8 @@ def test_a_file_of_another_kind_is_refused(suffix, content, load, tmp_path):
 )
 def test_the_default_threads_leave_a_usable_core_free(cores, quota, threads, monkeypatch, tmp_path):
     (tmp_path / "cpu.max").write_text(f"{quota} 100000\n")
-    monkeypatch.setattr(hardware, "CPU_QUOTA", tmp_path / "cpu.max")
+    (tmp_path / "own").write_text("0::/\n")
+    monkeypatch.setattr(machine, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(machine, "CGROUPS", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores), raising=False)
     assert hardware.Hardware().thread_count == threads

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from leafpool_search import GumbelConfig, Searcher, from_network, load_game
-from leafpool_search.halving import sweep_at
+from leafpool_search.core.halving import sweep_at
 from leafpool_search.noise import gumbel_noise
 
 pytestmark = pytest.mark.oracle

@@ -18,12 +18,13 @@ from leafpool_search import (
     Limits,
     Searcher,
 )
-from leafpool_search.forest import Job
+from leafpool_search.core.job import Job
+from leafpool_search.core.views import STEP
 from leafpool_search.plugin import PluginGame, Recipe, WorkerGame, WorkerLimits
 from leafpool_search.plugin.replay import RecentStates, Script, replay
-from leafpool_search.views import STEP
 from support import faulty_games
 from support.evaluators import essence, scrambled
+from support.runners import run_to_the_end
 from support.server import eventually
 
 GUMBEL, ISMCTS = GumbelConfig(simulations=48), ISMCTSConfig()
@@ -50,13 +51,7 @@ def games():
 
 def run(game, config, *starts):
     jobs = [Job(game.position(start), config, seed) for seed, start in enumerate(starts)]
-    forest = config.new_forest(game)
-    forest.admit(jobs)
-    while forest:
-        if len((wave := forest.gather(4096)).rows):
-            forest.deliver(wave, scrambled(wave.leaves))
-        forest.harvest()
-    return [job.result for job in jobs]
+    return run_to_the_end(jobs, scrambled, 4096)
 
 
 def in_process(name, config, count):

@@ -1,3 +1,4 @@
+import numpy as np
 import prometheus_client
 from hypothesis import given, strategies
 
@@ -12,7 +13,7 @@ def test_the_histogram_counts_as_that_of_prometheus_client(groups):
     theirs = prometheus_client.Histogram("x", "", buckets=BOUNDS, registry=None)
     series = ours.labels()
     for values in groups:
-        series.observe_all(values)
+        series.observe_all(np.array(values))
         for value in values:
             theirs.observe(value)
     (family,), (expected,) = ours.collect(), theirs.collect()

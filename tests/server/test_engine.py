@@ -16,10 +16,10 @@ from leafpool_search import (
     Searcher,
     load_game,
 )
-from leafpool_search.forest import Job
-from leafpool_server.capacity import Capacity
-from leafpool_server.engine import PositionJob, TensorJob
-from leafpool_server.errors import OverloadedError, StoppedError
+from leafpool_search.core.job import Job
+from leafpool_search.errors import OverloadedError
+from leafpool_server.engine import Memory, PositionJob, TensorJob
+from leafpool_server.errors import StoppedError
 from leafpool_server.models import Model
 from support.evaluators import essence, scrambled
 from support.gated_model import gated_engine, running_engine, start
@@ -213,13 +213,13 @@ async def test_a_model_error_fails_only_its_batch():
 
 
 @pytest.mark.parametrize(
-    "capacity",
-    [Capacity(2, 2**30), Capacity(1000, int(2.5 * GumbelConfig().tree_bytes(SHOGI)))],
+    "memory",
+    [Memory(2, 2**30), Memory(1000, 2**17)],
     ids=["queue", "memory"],
 )
-async def test_a_full_server_refuses_and_recovers(capacity):
-    async with gated_engine(capacity=capacity) as engine:
-        task = start(engine, search(0), search(1))
+async def test_a_full_server_refuses_and_recovers(memory):
+    async with gated_engine(memory=memory) as engine:
+        task = start(engine, search(0), evaluation(range(22)))
         await start(engine, refused := search(2))
         assert isinstance(refused.result, OverloadedError)
         await engine.model.answer_until(task)
@@ -228,7 +228,7 @@ async def test_a_full_server_refuses_and_recovers(capacity):
 
 
 async def test_a_refused_job_is_freed_without_the_cycle_collector():
-    async with gated_engine(capacity=Capacity(0, 2**30)) as engine:
+    async with gated_engine(memory=Memory(0, 2**30)) as engine:
         await start(engine, job := evaluation([0]))
         assert isinstance(job.result, OverloadedError)
         job = weakref.ref(job)
@@ -236,7 +236,7 @@ async def test_a_refused_job_is_freed_without_the_cycle_collector():
 
 
 async def test_a_search_that_can_never_fit_is_invalid():
-    async with gated_engine(capacity=Capacity(10, 2**20)) as engine:
+    async with gated_engine(memory=Memory(10, 2**20)) as engine:
         await start(engine, job := search(0, simulations=100_000))
         assert isinstance(job.result, InvalidInputError)
 
@@ -281,7 +281,7 @@ async def test_interactive_work_goes_first_and_background_work_does_not_starve()
         await engine.model.answer_until(blocker, *tasks)
 
 
-async def test_more_lanes_than_a_batch_holds_take_turns():
+async def test_more_shares_than_a_batch_holds_take_turns():
     async with gated_engine(max_batch=2) as engine:
         blocker, release = await saturate(engine)
         jobs = [evaluation(range(10 * i, 10 * i + 10)) for i in range(6)]
@@ -327,7 +327,7 @@ async def test_the_engine_runs_only_short_lone_batches_itself():
         failing, *sound = [evaluation(range(rows)) for rows in (3, 2, 60, 66)]
         for job in (failing, *sound):
             await start(engine, job)
-    assert model.threads == ["engin", "engin", "model", "model", "model"]
+    assert model.threads == ["searc", "searc", "model", "model", "model"]
     assert isinstance(failing.result, EvaluationError)
     for job in sound:
         assert_as_if_alone(job)

@@ -9,8 +9,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from leafpool_client import Client, ServiceError, search_request
 from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_search import ISMCTSConfig, Searcher, load_game, uniform
+from leafpool_search.core.diagnostics import StopCounts
 from leafpool_search.games.cabt.battle import start_of
-from leafpool_search.ismcts.runtime_stats import StopCounts
 from leafpool_search.plugin import PluginGame
 from leafpool_server.models import trainable
 from leafpool_server.models.checkpoint import save_checkpoint

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from leafpool_search import Evaluations, Game, GumbelConfig, Position, Searcher
-from leafpool_search.game import States
-from leafpool_search.layout import InputLayout, InputTensor, Packing
-from leafpool_search.views import STAY
+from leafpool_search.core.game import States
+from leafpool_search.core.views import STAY
+from leafpool_search.evaluation.layout import InputLayout, InputTensor, Packing
 
 
 @dataclass
@@ -73,6 +73,9 @@ class _Numbers(States):
 
     def load(self, slots, positions):
         self._numbers.update(dict.fromkeys(slots, 0))
+
+    def compact(self, dropped, sources, targets, parents):
+        self._numbers.update({t: self._numbers[s] for s, t in zip(sources, targets, strict=True)})
 
     def _step(self, steps, observations, actions):
         end = 0

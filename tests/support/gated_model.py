@@ -6,8 +6,7 @@ import queue
 from concurrent.futures import Future
 
 from leafpool_search import load_game
-from leafpool_server.capacity import Capacity
-from leafpool_server.engine import Engine, Share
+from leafpool_server.engine import Engine, Memory
 from leafpool_server.metrics import Metrics
 from leafpool_server.models import Model
 from support.evaluators import scrambled
@@ -53,17 +52,19 @@ def gated_engine(game="shogi", max_batch=64, **settings):
 
 
 @contextlib.asynccontextmanager
-async def running_engine(game, model, cache_bytes=0, capacity=None):
-    capacity = capacity or Capacity(max_jobs=1000, max_bytes=2**30)
-    metrics = Metrics(capacity, methods=()).for_engine(game.name, model.version)
-    engine = Engine(game, model, capacity, metrics)
+async def running_engine(game, model, cache_bytes=0, memory=None, threads=1):
+    memory = memory or Memory(max_jobs=1000, max_bytes=2**30)
+    metrics = Metrics(memory, methods=()).for_engine(game.name, model.version)
+    engine = Engine(game, "default", [model], threads, memory, metrics)
+    engine.model = model
     engine.resize_cache(cache_bytes)
     try:
         yield engine
     finally:
         await engine.stop()
-    assert (capacity.jobs, capacity.bytes) == (0, 0)
+    if not memory.holders:
+        assert (memory.jobs, memory.held_bytes) == (0, 0)
 
 
 def start(engine, *jobs, **share):
-    return engine.run(jobs, Share(**share))
+    return engine.run(jobs, **share)

@@ -11,7 +11,7 @@ import pytest
 from rsshogi.core import Board
 
 from leafpool_search import InvalidInputError, load_game
-from leafpool_search.views import STAY, STEP
+from leafpool_search.core.views import STAY, STEP
 
 SHOGI = load_game("shogi")
 INITIAL = "lnsgkgsnl/1r5b1/ppppppppp/9/9/9/PPPPPPPPP/1B5R1/LNSGKGSNL b - 1"

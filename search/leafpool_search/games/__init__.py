@@ -6,8 +6,8 @@ import os
 import pkgutil
 import re
 
+from leafpool_search.core.game import Game
 from leafpool_search.errors import GameError, UnknownNameError, quoted
-from leafpool_search.game import Game
 from leafpool_search.games import openspiel
 from leafpool_search.plugin import Recipe, WorkerGame, WorkerLimits
 from leafpool_search.plugin.worker_game import DEFAULT_LIMITS

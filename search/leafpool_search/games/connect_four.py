@@ -20,11 +20,12 @@ from leafpool_search.compiled import (
     kernel,
     record,
 )
+from leafpool_search.core.game import Game, Outcome, Position, States
+from leafpool_search.core.referee import DRAW, STATUS
+from leafpool_search.core.views import STAY
 from leafpool_search.errors import InvalidInputError, quoted
-from leafpool_search.game import Game, Outcome, Position, States
+from leafpool_search.evaluation.layout import InputLayout, InputTensor, Packing
 from leafpool_search.games.record_states import RecordStates
-from leafpool_search.layout import InputLayout, InputTensor, Packing
-from leafpool_search.views import STAY
 
 ROWS, COLUMNS = 6, 7
 CELLS = ROWS * COLUMNS
@@ -34,7 +35,8 @@ LEFT_FOUR = FIRST_COLUMN * 0b0001111  # where a line that runs to the right can 
 RIGHT_FOUR = FIRST_COLUMN * 0b1111000
 
 STATE = record(own=np.int64, other=np.int64, mover=np.int64)  # `own` is the mover's discs
-PLAYING, LOST, DRAWN = range(3)
+RULES = ("", "four_in_a_row", "full_board")
+PLAYING, LOST, DRAWN = range(len(RULES))
 
 COLUMN_NAMES = [str(column + 1) for column in range(COLUMNS)]
 COLUMN_OF_NAME = {name: column for column, name in enumerate(COLUMN_NAMES)}
@@ -99,6 +101,17 @@ def _step(states: Records, steps: Records, observations: Records, legal: Ints) -
 
 
 @entry_point
+def _play_moves(states: Records, roots: Ints, columns: Ints, statuses: Records) -> None:
+    for i, root in enumerate(roots):
+        state, status = states[root], statuses[i]
+        if columns[i] != STAY:
+            _play(state, columns[i], state)
+        status.rule, status.mover, status.has_shortcut = _status(state), state.mover, False
+        status.winner = 1 - state.mover if status.rule == LOST else DRAW
+        status.value = 2 * state.mover - 1 if status.rule == LOST else 0
+
+
+@entry_point
 def _encode(states: Records, slots: Ints, rows: Bytes) -> None:
     words = rows.view(np.uint64)
     for i, slot in enumerate(slots):
@@ -127,11 +140,8 @@ class ConnectFour(Game):
             cause = f"column {columns[played] + 1} is full" if status == PLAYING else None
             raise InvalidInputError(f"moves[{played}]: {cause or 'the game is already over'}")
         mover = played % 2
-        outcome = None
-        if status == LOST:
-            outcome = Outcome(1 - mover, "four_in_a_row")
-        elif status == DRAWN:
-            outcome = Outcome(None, "full_board")
+        winner = 1 - mover if status == LOST else None
+        outcome = None if status == PLAYING else Outcome(winner, RULES[status])
         return Position(self, bytes(state), mover, outcome)
 
     def legal_actions(self, position: Position) -> list[str]:
@@ -154,6 +164,13 @@ class ConnectFour(Game):
 
 
 class _ConnectFourStates(RecordStates):
+    rule_names = RULES
+
+    def play(self, roots: Ints, codes: Ints) -> Records:
+        statuses = np.empty(len(roots), STATUS)
+        _play_moves(self._states, roots, codes, statuses)
+        return statuses
+
     def _step(self, steps: Records, observations: Records, actions: Ints) -> None:
         _step(self._states, steps, observations, actions)
 

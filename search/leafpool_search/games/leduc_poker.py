@@ -8,6 +8,7 @@ bits are also the key of the information set.
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leafpool_search.compiled import (
     Bytes,
@@ -19,11 +20,12 @@ from leafpool_search.compiled import (
     kernel,
     record,
 )
+from leafpool_search.core.game import CHANCE, Game, Outcome, Position, States
+from leafpool_search.core.referee import DRAW, GOES_ON, STATUS, Opening
+from leafpool_search.core.views import DEAL, REVEAL, STAY, Views
 from leafpool_search.errors import InvalidInputError, quoted
-from leafpool_search.game import CHANCE, Game, Outcome, Position, States
+from leafpool_search.evaluation.layout import InputLayout, InputTensor, Packing
 from leafpool_search.games.record_states import RecordStates
-from leafpool_search.layout import InputLayout, InputTensor, Packing
-from leafpool_search.views import DEAL, REVEAL, STAY, Views
 
 CARDS = ("Jh", "Js", "Qh", "Qs", "Kh", "Ks")  # a card's rank is half its index
 BETS = ("fold", "call", "raise")
@@ -35,6 +37,8 @@ MAX_STAKE = 13  # payoffs are in units of this
 OWN_CARD_BIT, BOARD_BIT, BETS_BIT, INPUT_BITS = 2, 8, 14, 30
 ROUND_BITS = 8
 
+RULES = ("", "fold", "showdown")
+BY_FOLD, BY_SHOWDOWN = 1, 2
 BETTING, BOARD_DUE, FOLDED, SHOWDOWN = range(4)
 STATE = record(
     bets=np.int32,  # the input's bits from BETS_BIT
@@ -74,10 +78,15 @@ def _bet(state: Record, bet: int) -> None:
 
 @kernel
 def _draw_card(seed: np.uint64, one_taken: int, other_taken: int) -> int:
-    low, high = min(one_taken, other_taken), max(one_taken, other_taken)
-    card = np.int64(seed >> np.uint64(1)) % (DECK - 1 - (high != UNKNOWN))
-    card += card >= low
-    return int(card + (card >= high))
+    left = DECK - 1 - (max(one_taken, other_taken) != UNKNOWN)
+    return _card_at(int(np.int64(seed >> np.uint64(1)) % left), one_taken, other_taken)
+
+
+@kernel
+def _card_at(place: int, one_taken: int, other_taken: int) -> int:
+    """Return the card at that place among those that are left."""
+    place += place >= min(one_taken, other_taken)
+    return int(place + (place >= max(one_taken, other_taken)))
 
 
 @kernel
@@ -131,6 +140,43 @@ def _explore(states: Records, steps: Records, out: Views) -> None:
         view.option_count = end - view.first_option
 
 
+@kernel
+def _card_is_due(state: Record) -> bool:
+    return bool(state.second_card == UNKNOWN or state.status == BOARD_DUE)
+
+
+@entry_point
+def _play_moves(states: Records, roots: Ints, codes: Ints, statuses: Records) -> None:
+    """A move's code is that of its bet, or that of its card after all the bets."""
+    for i, root in enumerate(roots):
+        state, status, card = states[root], statuses[i], codes[i] - len(BETS)
+        if card >= 0 and state.first_card == UNKNOWN:
+            state.first_card = card
+        elif card >= 0 and state.second_card == UNKNOWN:
+            state.second_card = card
+        elif card >= 0:
+            state.board, state.status = card, BETTING
+        elif codes[i] != STAY:
+            _bet(state, codes[i] + 0)
+        status.mover = CHANCE if _card_is_due(state) else state.mover
+        status.rule, status.winner, status.value, status.has_shortcut = GOES_ON, DRAW, 0, False
+        if state.status == FOLDED or state.status == SHOWDOWN:
+            status.rule = BY_FOLD if state.status == FOLDED else BY_SHOWDOWN
+            value = _final_value(state) * (1 - 2 * state.mover)
+            if value:
+                status.value, status.winner = value, value < 0
+
+
+@entry_point
+def _deal_cards(states: Records, roots: Ints, fractions: NDArray[np.float64], codes: Ints) -> None:
+    for i, root in enumerate(roots):
+        state = states[root]
+        left = DECK - (state.first_card != UNKNOWN) - (state.second_card != UNKNOWN)
+        codes[i] = len(BETS) + _card_at(
+            int(fractions[i] * left), state.first_card, state.second_card
+        )
+
+
 @entry_point
 def _encode(states: Records, slots: Ints, words: Words) -> None:
     for i, slot in enumerate(slots):
@@ -162,11 +208,11 @@ class LeducPoker(Game):
             return Position(self, state.tobytes(), CHANCE, None)
         outcome = None
         if status == FOLDED:
-            outcome = Outcome(1 - mover, "fold")
+            outcome = Outcome(1 - mover, RULES[BY_FOLD])
         elif status == SHOWDOWN:
             _require_cards(state, (0, 1), "a showdown needs both cards")
             lead = _lead(state)
-            outcome = Outcome(None if lead == 0 else mover ^ (lead < 0), "showdown")
+            outcome = Outcome(None if lead == 0 else mover ^ (lead < 0), RULES[BY_SHOWDOWN])
         else:
             _require_cards(state, (mover,), "the player to move can see this card")
         return Position(self, state.tobytes(), mover, outcome)
@@ -204,7 +250,7 @@ class LeducPoker(Game):
         return "\n".join([*lines, f"board   {board}"])
 
     def new_states(self) -> States:
-        return _LeducStates(self, STATE, BETS)
+        return _LeducStates(self, STATE, (*BETS, *CARDS))
 
 
 def _state(position: Position) -> Record:
@@ -241,6 +287,30 @@ def _replay_move(state: Record, number: int, move: str) -> str | None:
 
 
 class _LeducStates(RecordStates):
+    rule_names = RULES
+
+    def begin_games(self, roots: Ints, opening: Opening) -> None:
+        for number, move in enumerate(opening.moves):
+            if move.strip() == "?":
+                cause = (
+                    f"moves[{number}]: '?' must be spelled out, since self-play plays both hands"
+                )
+                self.failures.update(dict.fromkeys(roots.tolist(), InvalidInputError(cause)))
+
+    def release(self, roots: Sequence[int]) -> None:
+        for root in roots if self.failures else ():
+            self.failures.pop(root, None)
+
+    def play(self, roots: Ints, codes: Ints) -> Records:
+        statuses = np.empty(len(roots), STATUS)
+        _play_moves(self._states, roots, codes, statuses)
+        return statuses
+
+    def chance_codes(self, roots: Ints, fractions: NDArray[np.float64]) -> Ints:
+        codes = np.empty(len(roots), np.int32)
+        _deal_cards(self._states, roots, fractions, codes)
+        return codes
+
     def _step(self, steps: Records, observations: Records, actions: Ints) -> None:
         self._step_by_exploring(steps, observations, actions)
 

@@ -4,23 +4,36 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leafpool_search.compiled import Ints, Records, grown, put_records
-from leafpool_search.game import Game, Position, States
+from leafpool_search.arrays import grown, move_records, put_records
+from leafpool_search.compiled import Ints, Records
+from leafpool_search.core.game import Game, Position, States
+from leafpool_search.core.referee import Referee
 
 
-class RecordStates(States):
-    """A position's `state` is the bytes of its record, and an action always has the same name."""
+class RecordStates(States, Referee):
+    """A position's `state` is the bytes of its record, and an action is its own move code."""
 
     def __init__(self, game: Game, dtype: np.dtype[np.void], names: Sequence[str]) -> None:
         super().__init__(game)
         self._states: Records = np.zeros(0, dtype)
-        self._names = np.array(names, dtype=object)
+        self.move_names = self._names = np.array(names, dtype=object)
+        self.slot_bytes = dtype.itemsize
+
+    @property
+    def slot_arrays(self) -> Sequence[Records]:
+        return (self._states,)
 
     def reserve(self, slots: int) -> None:
         self._states = grown(self._states, slots)
 
     def load(self, slots: Ints, positions: Sequence[Position]) -> None:
         put_records(self._states, slots, [position.state for position in positions])
+
+    def compact(self, dropped: Ints, sources: Ints, targets: Ints, parents: Ints) -> None:
+        move_records(self._states, sources, targets)
+
+    def move_codes(self, slots: Ints, actions: Ints) -> Ints:
+        return actions
 
     def action_names(self, slots: Ints, actions: Ints) -> list[str]:
         names: list[str] = self._names.take(actions).tolist()

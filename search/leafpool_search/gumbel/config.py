@@ -5,11 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leafpool_search.config import MAX_LEAF_BATCH, MAX_SIMULATIONS, SearchConfig
+from leafpool_search.core.config import MAX_LEAF_BATCH, MAX_SIMULATIONS, SearchConfig
+from leafpool_search.core.game import Game, Position
 from leafpool_search.errors import InvalidInputError
-from leafpool_search.forest import Forest
-from leafpool_search.game import Game, Position
-from leafpool_search.gumbel.forest import GumbelForest
 from leafpool_search.gumbel.tree import CONFIG, EDGE, NODE_BYTES, WHOLE_SWEEP
 
 
@@ -60,9 +58,6 @@ class GumbelConfig(SearchConfig):
             raise InvalidInputError(
                 f"gumbel: {game.name} has {trait}, which Gumbel search cannot handle; use ismcts"
             )
-
-    def new_forest(self, game: Game) -> Forest:
-        return GumbelForest(game)
 
     def tree_bytes(self, game: Game) -> int:
         edges = game.typical_actions * EDGE.itemsize

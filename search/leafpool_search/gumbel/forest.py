@@ -1,111 +1,165 @@
-"""All Gumbel searches of one game: this owns the memory, and calls the kernels in order."""
+"""All Gumbel searches of one game. This owns their memory, and calls the kernels in order."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from leafpool_search.compiled import INT, Floats, Ints, Words, grown
-from leafpool_search.config import MAX_LEAF_BATCH
-from leafpool_search.forest import NO_CEILING, Answers, Forest, Job, Wave
-from leafpool_search.game import Game
-from leafpool_search.gumbel import waves
-from leafpool_search.gumbel.report import count_moves, write_report
-from leafpool_search.gumbel.tree import BLOCK, CONFIG, EDGE, NODE, SEARCH, Arena
-from leafpool_search.improvement import ARM
-from leafpool_search.leaves import Leaves
-from leafpool_search.pool import enlarged, new_pool
-from leafpool_search.report import Report
-from leafpool_search.result import SearchResult
-from leafpool_search.views import STEP
+from leafpool_search.compiled import INT, Floats, Ints, Records, Words
+from leafpool_search.core.config import MAX_LEAF_BATCH
+from leafpool_search.core.forest import Forest, Wave
+from leafpool_search.core.game import Game
+from leafpool_search.core.improvement import ARM
+from leafpool_search.core.job import MAX_NODES, AnalysisOptions, Job
+from leafpool_search.core.life_cycle import Answers
+from leafpool_search.core.pool import NONE, Pool
+from leafpool_search.core.report import LINE, MOVE, NO_LINES, SUMMARY, Report
+from leafpool_search.core.shares import Quotas
+from leafpool_search.core.stages import Stage
+from leafpool_search.core.views import STEP
+from leafpool_search.evaluation.leaves import Leaves
+from leafpool_search.gumbel import starts, waves
+from leafpool_search.gumbel.compaction import compact
+from leafpool_search.gumbel.config import GumbelConfig
+from leafpool_search.gumbel.report import measure_report, write_report
+from leafpool_search.gumbel.tree import BLOCK, EDGE, NODE, SEARCH, Arena
 
 MIN_PAGE_SIZE = 128
-# A simulation adds at most one node. Besides those: the root, the move of an empty budget,
-# and the unused end of a block.
-EXTRA_NODES = 2 + BLOCK
+MIN_EXHAUSTING_STAGE = 4096  # A stage of this size that adds no node has only finished games left.
+# The other replies to the last move keep up to this share of a re-rooted tree, for a ponder miss.
+SIBLINGS_SHARE = 0.25
 
 
 class GumbelForest(Forest):
-    def __init__(self, game: Game) -> None:
-        super().__init__(game, SEARCH)
-        self._arena = Arena(
-            nodes=np.zeros(0, NODE),
-            edges=np.zeros(0, EDGE),
-            block_pool=new_pool(),
-            page_pool=new_pool(),
-            arms=np.zeros(game.max_legal_actions + 1, ARM),
-            page_size=max(MIN_PAGE_SIZE, 2 * game.max_legal_actions),
-            logit_count=game.logit_count,
-        )
-        self._nodes_promised = 0
-        self._pages_taken = 0
-        self._next_row = 0
-        self._no_waves = {left_out: Wave.empty(game, left_out) for left_out in (False, True)}
-        self._make_room(max(MAX_LEAF_BATCH, game.max_legal_actions))  # for any one search's wave
+    """A wave's `places` are the nodes of its leaves."""
 
-    def gather(self, limit: int, ceiling: int = NO_CEILING) -> Wave:
-        if limit > self._room:
-            self._make_room(limit)
-        searches, rows = self._searches, self._rows
+    config_class, search_dtype, grows_one_tree = GumbelConfig, SEARCH, True
 
-        count, left_out, self._next_row = waves.descend(
-            self._arena, searches, self._next_row, limit, ceiling, self._steps, rows
+    def __init__(self, game: Game, max_bytes: int = 0) -> None:
+        super().__init__(game, max_bytes)
+        page_size = max(MIN_PAGE_SIZE, 2 * game.max_legal_actions)
+        self.pools = self._blocks, self._pages = (
+            Pool(NODE, BLOCK, self.states),
+            Pool(EDGE, page_size),
         )
+        arms = np.zeros(game.max_legal_actions + 1, ARM)
+        self._arena = Arena(*self._pool_arrays(), arms, page_size, game.logit_count)
+        self._root_blocks = game.max_legal_actions // BLOCK + 1  # These hold a root's candidates.
+        self._widen(max(MAX_LEAF_BATCH, game.max_legal_actions))  # Any one search's wave fits.
+        self._widest_blocks = len(self._steps) // BLOCK + 1
+
+    def start(self, rows: Ints, seeds: Words, configs: Records) -> Ints:
+        self._reserve(self._blocks, len(rows))
+        roots = np.empty(len(rows), INT)
+        starts.start(self._arena, self.searches, rows, seeds, configs, roots)
+        return roots
+
+    def report(self, rows: Ints) -> Report:
+        moves, lines = measure_report(self._arena, self.searches, rows)
+        if lines:
+            self._reserve(self._blocks, len(rows) * self._root_blocks)
+        summaries, all_moves = np.empty(len(rows), SUMMARY), np.empty(moves, MOVE)
+        all_lines = np.empty(lines, LINE) if lines else NO_LINES
+        moves, lines = write_report(
+            self._arena, self.searches, rows, summaries, all_moves, all_lines
+        )
+        return Report(summaries, all_moves[:moves], all_lines[:lines] if lines else NO_LINES)
+
+    def begin_stage(self, rows: Ints, job: Job, options: AnalysisOptions, stage: Stage) -> None:
+        self._reserve(self._blocks, len(rows) * self._root_blocks)
+        starts.begin_stage(
+            self._arena, self.searches, rows, stage.simulations, *stage.waves, options.prove
+        )
+
+    def is_exhausted(self, row: int) -> bool:
+        search = self.searches[row]
+        return bool(not search["grew"] and search["simulations"] >= MIN_EXHAUSTING_STAGE)
+
+    def reroot(self, row: int, job: Job, earlier: Sequence[str]) -> bool:
+        search, nodes, history = self.searches[row], self._arena.nodes, job.history
+        number, played = int(search["root"]), len(earlier)
+        if history[:played] != earlier:  # After a ponder miss, only the last move differs.
+            number, played = int(search["above"]), played - 1
+            if number == NONE or len(history) <= played or history[:played] != earlier[:played]:
+                return False
+        for move in history[played:]:
+            if (number := self._children(number).get(move, NONE)) == NONE:
+                return False
+        visits = int(nodes["visits"][list(self._children(number).values())].sum())
+        if not 0 < visits < MAX_NODES:
+            return False
+        moved = number != search["root"]
+        config = self.packed_configs([job])
+        starts.reroot(self._arena, self.searches, row, number, np.uint64(job.seed), config, visits)
+        if moved:
+            size = int(search["units"] @ self.sizes()[0])
+            self._compact(row, size, int(size * SIBLINGS_SHARE))
+        return True
+
+    def prune(self, row: int, size: int) -> None:
+        self._compact(row, size, 0)
+
+    def _gather(self, quotas: Quotas, limit: int, ceiling: int) -> Wave | None:
+        if limit > len(self._steps):
+            self._widen(limit)
+        searches, rows = self.searches, self._rows
+        self._reserve(self._blocks, limit + self._widest_blocks)
+        count, some_done = waves.descend(
+            self._arena, searches, quotas, self._cursors, limit, ceiling, self._steps, rows
+        )
+        self.some_done |= some_done
         if count == 0:
-            return self._no_waves[left_out]
+            return None
         steps = self._steps[:count]
-        observations, legal = self._states.step(steps)
+        observations, legal = self.states.step(steps)
 
-        if self._pages_taken + count >= len(self._arena.page_pool):
-            self._reserve_pages(self._pages_taken + count)
+        self._reserve(self._pages, count)
         nodes, offsets = np.empty(count, INT), np.empty(count + 1, INT)
-        count, actions, pages = waves.expand(
+        count, actions = waves.expand(
             self._arena, searches, steps, rows, observations, legal, nodes, offsets
         )
-        self._pages_taken += pages
         if count < len(steps):
+            self.some_done = True  # A finished game may have been a search's last simulation.
+            if count == 0:
+                return None
             nodes, offsets = nodes[:count], offsets[: count + 1]
-
-        inputs = self._states.encode(nodes)
-        leaves = Leaves(self.game.layout, inputs, offsets, legal[:actions].copy())
-        if self._states.failures:
-            self._cancel_failures()
-        return Wave(leaves, rows[:count].copy(), nodes, left_out)
-
-    def _plant(self, rows: Ints, seeds: Words, jobs: Sequence[Job]) -> None:
-        configs = np.frombuffer(b"".join([job.config.packed for job in jobs]), CONFIG)
-        self._nodes_promised += sum(configs["budget"].tolist()) + EXTRA_NODES * len(jobs)
-        self._reserve_nodes(self._nodes_promised)
-        roots = np.empty(len(rows), INT)
-        waves.plant(self._arena, self._searches, rows, seeds, configs, roots)
-        self._states.load(roots, [job.position for job in jobs])
+        leaves = Leaves(
+            self.game.layout, self.states.encode(nodes), offsets, legal[:actions].copy()
+        )
+        return Wave(leaves, rows[:count].copy(), nodes)
 
     def _back_up(self, wave: Wave, answers: Answers, auxiliary: Floats | None) -> None:
-        waves.absorb(self._arena, self._searches, wave.rows, wave.nodes, answers)
+        self._reserve(self._blocks, len(wave.rows) + len(answers[1]) // BLOCK)
+        self.some_done |= waves.absorb(self._arena, self.searches, wave.rows, wave.places, answers)
 
-    def _report(self, rows: Ints) -> list[SearchResult]:
-        report = Report.empty(len(rows), count_moves(self._arena, self._searches, rows))
-        end = write_report(self._arena, self._searches, rows, report)
-        return report.results(self._states.action_names(report.slots[:end], report.actions[:end]))
+    def _free_trees(self, rows: Ints) -> Ints:
+        origins = np.empty(len(rows), INT)
+        starts.free_trees(self._arena, self.searches, rows, origins)
+        return origins
 
-    def _uproot(self, rows: Ints) -> None:
-        roots = np.empty(len(rows), INT)
-        pages, budgets = waves.uproot(self._arena, self._searches, rows, roots)
-        self._pages_taken -= pages
-        self._nodes_promised -= budgets + EXTRA_NODES * len(rows)
-        self._states.release(roots.tolist())
+    def _simulation_bytes(self) -> int:
+        return self._blocks.unit_bytes // BLOCK + self.game.typical_actions * EDGE.itemsize
 
-    def _make_room(self, steps: int) -> None:
-        # Zeroed, since plug-ins read each step's seed, which `descend` does not write.
-        self._room, self._steps, self._rows = steps, np.zeros(steps, STEP), np.empty(steps, INT)
+    def _children(self, number: int) -> dict[str, int]:
+        """Return the children of a node, by the names of the moves that lead to them."""
+        nodes, children = self._arena.nodes, []
+        child = int(nodes["newest_child"][number])
+        while child != NONE:
+            children.append(child)
+            child = int(nodes["older_sibling"][child])
+        actions = self._arena.edges["action"][nodes["edge"][children]]
+        names = self.states.action_names(np.full(len(children), number, INT), actions)
+        return dict(zip(names, children, strict=True))
 
-    def _reserve_nodes(self, count: int) -> None:
-        if (blocks := count // BLOCK + 1) >= len(self._arena.block_pool):
-            pool = enlarged(self._arena.block_pool, blocks)
-            nodes = grown(self._arena.nodes, len(pool) * BLOCK)
-            self._arena = self._arena._replace(block_pool=pool, nodes=nodes)
-            self._states.reserve(len(pool) * BLOCK)
+    def _compact(self, row: int, size: int, siblings_size: int) -> None:
+        compact(self._arena, self.pools, self.states, self.searches, row, (size, siblings_size))
 
-    def _reserve_pages(self, count: int) -> None:
-        pool = enlarged(self._arena.page_pool, count)
-        edges = grown(self._arena.edges, len(pool) * self._arena.page_size)
-        self._arena = self._arena._replace(page_pool=pool, edges=edges)
+    def _widen(self, leaves: int) -> None:
+        # The steps are zeroed, since plug-ins read their seeds, which `descend` does not write.
+        self._steps, self._rows = np.zeros(leaves, STEP), np.empty(2 * leaves, INT)
+
+    def _reserve(self, pool: Pool, units: int) -> None:
+        if pool.reserve(units, self.max_bytes):
+            self._arena = Arena(*self._pool_arrays(), *self._arena[4:])
+
+    def _pool_arrays(self) -> tuple[Records, Records, Ints, Ints]:
+        return self._blocks.records, self._pages.records, self._blocks.links, self._pages.links

@@ -1,13 +1,20 @@
 """Wins and losses that are certain, passed up the tree as in Winands' MCTS-Solver."""
 
 from leafpool_search.compiled import Record, Records, kernel
-from leafpool_search.pool import NONE
+from leafpool_search.core.pool import NONE
 
 
 @kernel
 def verdict_of_move(parent: Record, child: Record) -> int:
     """1 if the move to `child` is proven to win, -1 if to lose, else 0."""
     return (1 if child.mover == parent.mover else -1) * int(child.verdict)
+
+
+@kernel
+def certainty(parent: Record, child: Record) -> tuple[int, int]:
+    """Rank a move by its proof: short wins, long wins, the open, long losses, short losses."""
+    verdict = verdict_of_move(parent, child)
+    return verdict, -verdict * child.plies
 
 
 @kernel

@@ -1,46 +1,65 @@
 """The order of the root's actions in a search that may end at any moment, or with a proof."""
 
-from typing import NamedTuple
+import math
 
-import numpy as np
-
-from leafpool_search.compiled import Floats, Record, Records
-from leafpool_search.gumbel.report import certainty, halving_winner
-from leafpool_search.gumbel.selection import score_children
+from leafpool_search.compiled import Record, Records, kernel
+from leafpool_search.core.life_cycle import is_spent
+from leafpool_search.core.pool import NONE
+from leafpool_search.gumbel.proof import certainty
+from leafpool_search.gumbel.selection import best_candidate, score_children
 from leafpool_search.gumbel.tree import Arena
-from leafpool_search.improvement import expected_value, improve_policy
-from leafpool_search.pool import NONE
 
-# In the middle of a stage, a root action with under this share of the most visits is a guess.
-TRUSTED_SHARE = 0.5
-
-
-class Ranking(NamedTuple):
-    children: list[int]  # the best first
-    contenders: Records  # the arms of those that trail the best by nothing but their scores
+TRUSTED_SHARE = (
+    0.5  # In mid-stage, a root action with under this share of the most visits is a guess.
+)
 
 
-def rank_actions(arena: Arena, search: Record, *, halved: bool) -> Ranking:
-    """By proof, then by winning a whole halving, then by having enough visits, then by score."""
-    root = arena.nodes[search["root"]]
-    winner = halving_winner(arena, search) if halved else NONE
-    arms = arena.arms[: score_children(arena, root, search["config"])]
-    numbers, children = arms["source"].tolist(), arena.nodes[arms["source"]]
-    scores = children["noise"] + arms["logit"] + arms["bonus"]
-    enough = TRUSTED_SHARE * arms["visits"].max(where=children["verdict"] == 0, initial=0)
-    tiers = [
-        (certainty(root, child), number == winner, min(visits, enough))
-        for number, child, visits in zip(numbers, children, arms["visits"], strict=True)
-    ]
-    # A tie goes to the older child, which has the higher prior.
-    order = sorted(range(len(arms)), key=lambda i: (tiers[i], scores[i]))[::-1]
-    contenders = [i for i in order if tiers[i] == tiers[order[0]]]
-    return Ranking([numbers[i] for i in order], arms[contenders])
+@kernel
+def halving_winner(arena: Arena, search: Record) -> int:
+    """Return the best by score among the most visited. It need not top the policy."""
+    count = score_children(arena, arena.nodes[search.root], search.config)
+    most_visits = -1
+    for arm in arena.arms[:count]:
+        most_visits = max(most_visits, arm.visits - arena.nodes[arm.source].visits_before)
+    return best_candidate(arena.nodes, arena.arms[:count], most_visits)
 
 
-def policy_and_value(arena: Arena, root: Record, contenders: Records) -> tuple[Floats, float]:
-    """The improved policy among `contenders` alone, and the expectation of Q under it."""
-    improve_policy(contenders)
-    policy = np.zeros(root["edge_count"], np.float32)
-    policy[arena.nodes["edge"][contenders["source"]] - root["first_edge"]] = contenders["policy"]
-    return policy, expected_value(contenders)
+@kernel
+def rank_children(arena: Arena, search: Record, wanted: int) -> tuple[int, int]:
+    """Fill the arena's arms with the root's children, and sort the best of them to the front.
+
+    They rank by proof, then by winning a whole halving, then by having enough visits, then by
+    score. Returns how many there are, and how many trail the best by nothing but their scores.
+    At least `wanted` are sorted, and all of those.
+    """
+    nodes, root = arena.nodes, arena.nodes[search.root]
+    winner = halving_winner(arena, search) if is_spent(search) else NONE
+    count, enough = score_children(arena, root, search.config), 0.0
+    for arm in arena.arms[:count]:
+        if not nodes[arm.source].verdict:
+            enough = max(enough, TRUSTED_SHARE * arm.visits)
+    contenders, top_tier = 0, (0, 0, False, 0.0)
+    for place in range(count):
+        best, best_tier, best_score = place, (-2, 0, False, 0.0), -math.inf
+        for i in range(place, count):
+            arm, child = arena.arms[i], nodes[arena.arms[i].source]
+            verdict, haste = certainty(root, child)
+            tier = (verdict, haste, arm.source == winner, min(float(arm.visits), enough))
+            score = child.noise + arm.logit + arm.bonus
+            # A tie goes to the older child, which has the higher prior.
+            if tier > best_tier or (tier == best_tier and score >= best_score):
+                best, best_tier, best_score = i, tier, score
+        _move_to_front(arena.arms, place, best, count)
+        top_tier = top_tier if place else best_tier
+        contenders += best_tier == top_tier
+        if place + 1 >= wanted and best_tier != top_tier:
+            break
+    return count, contenders
+
+
+@kernel
+def _move_to_front(arms: Records, front: int, chosen: int, spare: int) -> None:
+    arms[spare] = arms[chosen]
+    for i in range(chosen, front, -1):  # Shifting keeps the others in order of age.
+        arms[i] = arms[i - 1]
+    arms[front] = arms[spare]

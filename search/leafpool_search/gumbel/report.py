@@ -1,60 +1,90 @@
-"""Reading the results out of finished trees."""
+"""Reading the results out of trees."""
 
 import math
 
 from leafpool_search.compiled import Ints, Record, Records, brief, entry_point, kernel
-from leafpool_search.game import StopReason
-from leafpool_search.gumbel.proof import verdict_of_move
-from leafpool_search.gumbel.selection import best_candidate, score_arms, score_children
+from leafpool_search.core.improvement import expected_value, improve_policy
+from leafpool_search.core.life_cycle import is_spent
+from leafpool_search.core.pool import NONE
+from leafpool_search.core.report import append_move, write_root
+from leafpool_search.gumbel.proof import certainty, verdict_of_move
+from leafpool_search.gumbel.ranking import halving_winner, rank_children
+from leafpool_search.gumbel.selection import choose_candidates, score_arms
 from leafpool_search.gumbel.tree import Arena
-from leafpool_search.improvement import improve_policy
-from leafpool_search.pool import NONE
-from leafpool_search.report import Report, append_move, write_root
-
-BUDGET_SPENT, POLICY_ONLY = StopReason.BUDGET_SPENT.value, StopReason.POLICY_ONLY.value
 
 
 @brief
-def count_moves(arena: Arena, searches: Records, rows: Ints) -> int:
-    """At least as many as the root actions and principal variations of these searches."""
-    count = 0
+def measure_report(arena: Arena, searches: Records, rows: Ints) -> tuple[int, int]:
+    """Return at least as many moves and lines as the report of these searches will have."""
+    moves = lines = 0
     for row in rows:
         search = searches[row]
-        count += arena.nodes[search.root].edge_count + max(search.max_depth, search.kept_depth) + 1
-    return count
+        actions = arena.nodes[search.root].edge_count
+        its_lines = min(search.limits.lines, actions)
+        moves += actions + max(its_lines, 1) * (max(search.max_depth, search.kept_depth) + 1)
+        lines += its_lines
+    return moves, lines
 
 
 @entry_point
-def write_report(arena: Arena, searches: Records, rows: Ints, report: Report) -> int:
-    """Returns the number of moves written."""
-    end = 0
+def write_report(
+    arena: Arena, searches: Records, rows: Ints, summaries: Records, moves: Records, lines: Records
+) -> tuple[int, int]:
+    """Fill the arrays of a `Report`, and return the numbers of moves and of lines written."""
+    end = line_count = 0
     for i, row in enumerate(rows):
-        search, summary = searches[row], report.summaries[i]
+        search, summary = searches[row], summaries[i]
         root = arena.nodes[search.root]
-        chosen = halving_winner(arena, search)
         arms = arena.arms[: root.edge_count]
         _score_every_action(arena, search, arms)
-        write_root(report, summary, search, arms, end)
+        write_root(moves, summary, search, arms, end)
         summary.root_v_hat = root.raw_value
-        summary.stop_reason = BUDGET_SPENT if search.config.budget else POLICY_ONLY
         for edge in arena.edges[root.first_edge : root.first_edge + root.edge_count]:
-            append_move(report, summary, search.root, edge.action)
-        while chosen != NONE:
-            node = arena.nodes[chosen]
-            append_move(report, summary, node.parent, arena.edges[node.edge].action)
-            chosen = best_reply(arena.nodes, chosen)
-        end = summary.end
-    return end
+            append_move(moves, summary, search.root, edge.action)
+        if search.limits.lines:
+            _write_lines(arena, search, summary, moves, lines[line_count:])
+        else:
+            _append_variation(arena, summary, moves, halving_winner(arena, search))
+        end, line_count = summary.end, line_count + summary.line_count
+    return end, line_count
 
 
 @kernel
-def halving_winner(arena: Arena, search: Record) -> int:
-    """The best root score among the most visited, which need not be the policy's favourite."""
-    count = score_children(arena, arena.nodes[search.root], search.config)
-    most_visits = -1
-    for arm in arena.arms[:count]:
-        most_visits = max(most_visits, arm.visits - arena.nodes[arm.source].visits_before)
-    return best_candidate(arena.nodes, arena.arms[:count], most_visits)
+def _write_lines(
+    arena: Arena, search: Record, summary: Record, moves: Records, lines: Records
+) -> None:
+    """Write the best lines. If the search did not end a halving, also correct its policy."""
+    nodes, root, wanted = arena.nodes, arena.nodes[search.root], search.limits.lines + 0
+    count, contenders = rank_children(arena, search, wanted)
+    if search.stop_reason and not search.proven and nodes[arena.arms[0].source].verdict:
+        choose_candidates(arena, search)  # Every action tried loses, so any other is better.
+        count, contenders = rank_children(arena, search, wanted)
+    actions = moves[summary.start : summary.pv_start]
+    summary.line_count = min(wanted, count)
+    for i, arm in enumerate(arena.arms[: summary.line_count]):
+        line, child = lines[i], nodes[arm.source]
+        line.start = summary.end
+        _append_variation(arena, summary, moves, arm.source + 0)
+        line.end, line.value = summary.end, actions[child.edge - root.first_edge].q
+        line.visits, line.mate_in = child.visits, verdict_of_move(root, child) * (child.plies + 1)
+    if search.proven or (not is_spent(search) and summary.simulations + summary.reused_visits):
+        # Otherwise a lucky guess, or a move that a proof rules out, could have the whole policy.
+        arms = arena.arms[:contenders]
+        improve_policy(arms)
+        for action in actions:
+            action.policy = 0
+        for arm in arms:
+            actions[nodes[arm.source].edge - root.first_edge].policy = arm.policy
+        summary.root_value = root.verdict or expected_value(arms)
+
+
+@kernel
+def _append_variation(arena: Arena, summary: Record, moves: Records, number: int) -> None:
+    """Append the move to the node `number`, and then the best reply at each step."""
+    while number != NONE:
+        node = arena.nodes[number]
+        append_move(moves, summary, node.parent, arena.edges[node.edge].action)
+        number = _best_reply(arena.nodes, number)
 
 
 @kernel
@@ -74,15 +104,8 @@ def _score_every_action(arena: Arena, search: Record, arms: Records) -> None:
 
 
 @kernel
-def certainty(parent: Record, child: Record) -> tuple[int, int]:
-    """Ranks moves by their proofs: short wins, long wins, the open, long losses, short losses."""
-    verdict = verdict_of_move(parent, child)
-    return verdict, -verdict * child.plies
-
-
-@kernel
-def best_reply(nodes: Records, parent: int) -> int:
-    """The most visited child, proofs aside."""
+def _best_reply(nodes: Records, parent: int) -> int:
+    """Return the most visited child, unless a proof prefers another."""
     best, best_rank = NONE, (-2, 0, 0, 0.0)
     number = nodes[parent].newest_child
     while number != NONE:

@@ -3,11 +3,12 @@
 import math
 
 from leafpool_search.compiled import Record, Records, inlined, kernel
+from leafpool_search.core.halving import sweep_at
+from leafpool_search.core.improvement import complete_q, improve_policy, transform_q
+from leafpool_search.core.life_cycle import READY, resume
+from leafpool_search.core.pool import NONE
 from leafpool_search.gumbel.tree import STALE, WHOLE_SWEEP, Arena, new_child
-from leafpool_search.halving import sweep_at
-from leafpool_search.improvement import complete_q, improve_policy, transform_q
 from leafpool_search.noise import gumbel_noise
-from leafpool_search.pool import NONE
 
 
 @kernel
@@ -29,7 +30,7 @@ def choose_candidates(arena: Arena, search: Record) -> None:
         if child.verdict:
             arm.logit, undecided = -math.inf, undecided - 1
         number = child.older_sibling
-    search.considered, search.places = min(config.max_considered, undecided), 0
+    search.considered, search.sweep_left = min(search.max_considered, undecided), 0
     # A search with no budget still needs one candidate, to name as its move.
     for _ in range(min(search.considered, max(1, config.budget))):
         best, best_score = 0, -math.inf
@@ -91,30 +92,42 @@ def best_candidate(nodes: Records, arms: Records, visits: int) -> int:
 
 
 @inlined
-def places_in_sweep(search: Record) -> int:
-    """Of the sweep under way, or else of the next, which this begins."""
-    if search.places == 0:
+def left_in_sweep(search: Record) -> int:
+    """Return the simulations left in the current sweep. If it had none, this begins the next."""
+    if search.sweep_left == 0:
         budget, spent = search.config.budget, search.simulations
-        search.sweep, places = sweep_at(budget, search.considered, spent)
-        search.places = min(places, budget - spent)
-    return int(search.places)
+        search.sweep, left = sweep_at(budget, search.considered, spent)
+        search.sweep_left = min(left, budget - spent)
+    return int(search.sweep_left)
+
+
+@inlined
+def plan_wave(search: Record) -> None:
+    """Resume a search, and work out the width of its next wave."""
+    resume(search)
+    if search.phase == READY:
+        search.width = min(search.config.width, search.config.budget - search.simulations)
+        if search.config.width == WHOLE_SWEEP:
+            # Each simulation of a sweep has a subtree to itself, and which subtrees those are
+            # depends only on earlier sweeps. So they can wait together and change nothing.
+            search.width = left_in_sweep(search)
 
 
 @inlined
 def select_at_root(arena: Arena, search: Record) -> int:
     """The candidate that Sequential Halving visits next."""
     nodes, config = arena.nodes, search.config
-    places, sweep = places_in_sweep(search), search.sweep
-    search.places -= 1
+    left, sweep = left_in_sweep(search), search.sweep
+    search.sweep_left -= 1
     if config.width == WHOLE_SWEEP:
-        # When the sweep has a place for all who are left, their order changes nothing.
+        # When the sweep will visit all the candidates that are left, their order changes nothing.
         waiting, oldest, number = 0, NONE, nodes[search.root].newest_child
         while number != NONE:
             child = nodes[number]
             if child.visits + child.in_flight - child.visits_before == sweep:
                 waiting, oldest = waiting + 1, number
             number = child.older_sibling
-        if waiting <= places:
+        if waiting <= left:
             return oldest
     candidates = score_children(arena, nodes[search.root], config)
     return best_candidate(nodes, arena.arms[:candidates], sweep)

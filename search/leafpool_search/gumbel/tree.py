@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from leafpool_search.compiled import Floats, Ints, Record, Records, inlined, record
-from leafpool_search.forest import SEARCH_FIELDS
-from leafpool_search.pool import NONE, take
+from leafpool_search.core.life_cycle import SEARCH_FIELDS
+from leafpool_search.core.pool import NONE, take
 
 # A node's status
 NEW = 0  # no simulation has come here yet
@@ -19,6 +19,7 @@ PENDING = 1  # being stepped or evaluated
 OPEN = 2
 TERMINAL = 3
 
+BLOCKS, PAGES = range(2)  # These are the pools, in the order of a search's `units`.
 BLOCK = 16  # nodes
 STALE = -1  # in place of `best_untried`: look for it again
 WHOLE_SWEEP = 0  # in place of a width
@@ -64,10 +65,13 @@ CONFIG = record(
 SEARCH = record(
     **SEARCH_FIELDS,
     config=CONFIG,
+    max_considered=np.int32,  # in this stage
     considered=np.int32,  # root actions in Sequential Halving
     sweep=np.int32,  # the visits that a root action must have to take part now
-    places=np.int32,  # simulations left in that sweep
+    sweep_left=np.int32,  # simulations left in that sweep
     kept_depth=np.int32,  # at least the depth of the tree that earlier searches left
+    above=np.int32,  # the parent of a reused root, whose own `parent` is NONE
+    grew=np.bool_,  # whether this stage has added a node
     node_count=np.int32,
     block_chain=np.int32,
     page_chain=np.int32,
@@ -92,14 +96,19 @@ class Arena(NamedTuple):
 def new_node(arena: Arena, search: Record) -> int:
     if search.node_count % BLOCK == 0:
         search.block_chain = take(arena.block_pool, search.block_chain)
+        search.units[BLOCKS] += 1
     number: int = search.block_chain * BLOCK + search.node_count % BLOCK
-    search.node_count += 1
-    node = arena.nodes[number]
+    search.node_count, search.grew = search.node_count + 1, True
+    clear_node(arena.nodes[number])
+    return number
+
+
+@inlined
+def clear_node(node: Record) -> None:
     node.status = NEW
     node.value_sum = 0.0
     node.visits = node.visits_before = node.in_flight = node.verdict = 0
     node.parent = node.newest_child = NONE
-    return number
 
 
 @inlined
@@ -116,10 +125,9 @@ def new_child(arena: Arena, search: Record, parent: int, edge: int) -> int:
 
 
 @inlined
-def add_edges(arena: Arena, search: Record, node: Record, actions: Ints) -> bool:
-    """Returns whether that took a new page."""
-    needs_page: bool = search.next_edge + len(actions) > search.page_end
-    if needs_page:
+def add_edges(arena: Arena, search: Record, node: Record, actions: Ints) -> None:
+    if search.next_edge + len(actions) > search.page_end:
+        search.units[PAGES] += 1
         search.page_chain = take(arena.page_pool, search.page_chain)
         search.next_edge = search.page_chain * arena.page_size
         search.page_end = search.next_edge + arena.page_size
@@ -127,7 +135,6 @@ def add_edges(arena: Arena, search: Record, node: Record, actions: Ints) -> bool
     search.next_edge += len(actions)
     for i, action in enumerate(actions):
         arena.edges[node.first_edge + i].action = action
-    return needs_page
 
 
 @inlined

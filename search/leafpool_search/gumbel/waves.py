@@ -1,74 +1,51 @@
-"""The kernels that move every search on by one wave: descend, expand, absorb."""
+"""The kernels that move searches on by one wave: descend, expand, absorb."""
 
-from leafpool_search.compiled import Ints, Record, Records, Words, brief, entry_point, inlined
-from leafpool_search.forest import FREE, READY, WAITING, Answers, begin, count_and_check, resume
+from leafpool_search.compiled import Ints, Record, Records, entry_point, inlined
+from leafpool_search.core.life_cycle import (
+    DONE,
+    NOBODY,
+    WAITING,
+    Answers,
+    count_and_check,
+    is_spent,
+)
+from leafpool_search.core.pool import NONE
+from leafpool_search.core.shares import Quotas, choose
+from leafpool_search.core.views import STAY
 from leafpool_search.gumbel import tree
 from leafpool_search.gumbel.proof import prove
 from leafpool_search.gumbel.selection import (
     choose_candidates,
-    places_in_sweep,
+    plan_wave,
     select_at_root,
     select_below_root,
 )
-from leafpool_search.gumbel.tree import NEW, OPEN, PENDING, TERMINAL, WHOLE_SWEEP, Arena
-from leafpool_search.pool import NONE, give_back
-from leafpool_search.views import STAY
-
-
-@brief
-def plant(
-    arena: Arena, searches: Records, rows: Ints, seeds: Words, configs: Records, roots: Ints
-) -> None:
-    for i, row in enumerate(rows):
-        search = searches[row]
-        begin(search, seeds[i])
-        search.config = configs[i]
-        search.block_chain = search.page_chain = NONE
-        search.kept_depth = search.node_count = search.next_edge = search.page_end = 0
-        roots[i] = search.root = tree.new_node(arena, search)
-
-
-@entry_point
-def uproot(arena: Arena, searches: Records, rows: Ints, roots: Ints) -> tuple[int, int]:
-    """Returns the pages that the searches held, and the sum of their budgets."""
-    pages = budgets = 0
-    for i, row in enumerate(rows):
-        search = searches[row]
-        give_back(arena.block_pool, search.block_chain)
-        pages += give_back(arena.page_pool, search.page_chain)
-        budgets += search.config.budget
-        roots[i] = search.root
-        search.phase = FREE
-    return pages, budgets
+from leafpool_search.gumbel.tree import NEW, OPEN, PENDING, TERMINAL, Arena
 
 
 @entry_point
 def descend(
     arena: Arena,
     searches: Records,
-    first_row: int,
+    quotas: Quotas,
+    cursors: Ints,
     limit: int,
     ceiling: int,
     steps: Records,
     rows: Ints,
-) -> tuple[int, bool, int]:
-    """Start a wave of simulations in each ready search, from `first_row` on and round.
+) -> tuple[int, bool]:
+    """Start a wave of simulations in each search that is chosen.
 
-    Writes the steps that they need, and the row of each one's search. Returns the number of
-    steps, whether a search did not fit, and the row to begin with next time.
+    Writes the steps that they need, and the row of each one's search to the first half of `rows`.
+    Returns the number of steps, and whether a search is done.
     """
-    count = 0
-    for turn in range(len(searches)):
-        row = (first_row + turn) % len(searches)
+    chosen = rows[len(steps) :]
+    count, some_done = 0, False
+    for row in chosen[: choose(searches, quotas, cursors, limit, ceiling, chosen)]:
         search = searches[row]
-        if search.phase != READY:
-            continue
-        at_root = arena.nodes[search.root].status == NEW
-        width = 1 if at_root else _wave_width(search)
-        if count + width > (limit if count else ceiling):
-            return count, True, row
+        at_root, is_only_wave = not search.has_answer, search.pending == 0
         search.phase = WAITING
-        for _ in range(width):
+        for _ in range(search.width):
             leaf = search.root if at_root else _simulate(arena, search)
             if leaf != NONE:
                 node, step = arena.nodes[leaf], steps[count]
@@ -78,19 +55,16 @@ def descend(
                 step.parent = leaf if at_root else node.parent
                 step.action = STAY if at_root else arena.edges[node.edge].action
                 count += 1
-        _resume(search)
-    return count, False, 0
+        if search.pending == 0 or (is_only_wave and _can_overlap(search)):
+            plan_wave(search)
+            some_done |= search.phase == DONE
+    return count, some_done
 
 
 @inlined
-def _wave_width(search: Record) -> int:
-    config = search.config
-    width: int = config.width
-    if width == WHOLE_SWEEP:
-        # Each simulation of a sweep has a subtree to itself, and which subtrees those are
-        # depends only on earlier sweeps. So they can wait together and change nothing.
-        return places_in_sweep(search)
-    return min(width, int(config.budget - search.simulations))
+def _can_overlap(search: Record) -> bool:
+    """Virtual losses steer a second wave away from the leaves of the first."""
+    return bool(search.overlap and search.has_answer and not (search.failed or is_spent(search)))
 
 
 @inlined
@@ -124,14 +98,13 @@ def expand(
     legal: Ints,
     leaves: Ints,
     offsets: Ints,
-) -> tuple[int, int, int]:
+) -> tuple[int, int]:
     """Back up the finished games among `steps`, and give the other nodes their edges.
 
     Those are the wave's `leaves`. Their searches move to the front of `rows`, and `offsets` marks
-    their part of `legal`. Counts them, their actions, and the pages that they took.
+    their part of `legal`. Returns the number of leaves, and of their actions.
     """
-    count = pages = 0
-    offsets[0] = 0
+    count = offsets[0] = 0
     for i, observation in enumerate(observations):
         row, number = rows[i], steps[i].child
         search, node = searches[row], arena.nodes[number]
@@ -141,35 +114,39 @@ def expand(
             tree.back_up(arena.nodes, number, node.in_flight)
             if search.config.prove:
                 prove(arena.nodes, number)
+                search.proven = arena.nodes[search.root].verdict != 0
+            search.failed |= number == search.root  # The game has failed.
             search.pending -= 1
-            _resume(search)
+            if search.pending == 0:
+                plan_wave(search)
         else:
             end = observation.first_action + observation.action_count
-            actions = legal[observation.first_action : end]
-            pages += tree.add_edges(arena, search, node, actions)
+            tree.add_edges(arena, search, node, legal[observation.first_action : end])
             rows[count], leaves[count] = row, number
             count += 1
             offsets[count] = end
-    return count, offsets[count], pages
+    return count, offsets[count]
 
 
 @entry_point
-def absorb(arena: Arena, searches: Records, rows: Ints, leaves: Ints, answers: Answers) -> None:
-    """Store the network's answers, and back up each simulation that waited for one."""
+def absorb(arena: Arena, searches: Records, rows: Ints, leaves: Ints, answers: Answers) -> bool:
+    """Store the network's answers and back them up. Returns whether a search is done."""
     count_and_check(searches, rows, answers)
     offsets, logits, values, _ = answers
+    some_done = False
     for i, number in enumerate(leaves):
+        if rows[i] == NOBODY:
+            continue
         search, node = searches[rows[i]], arena.nodes[number]
         if not search.failed:
             tree.open_node(arena.edges, node, logits[offsets[i] : offsets[i + 1]], values[i])
             if number == search.root:
+                search.has_answer, search.max_considered = True, search.config.max_considered
                 choose_candidates(arena, search)
             else:
                 tree.back_up(arena.nodes, number, node.in_flight)
         search.pending -= 1
-        _resume(search)
-
-
-@inlined
-def _resume(search: Record) -> None:
-    resume(search, search.simulations == search.config.budget)
+        if search.pending == 0 or _can_overlap(search):
+            plan_wave(search)
+            some_done |= search.phase == DONE
+    return some_done

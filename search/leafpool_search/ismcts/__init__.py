@@ -1,5 +1,11 @@
 """Information set Monte Carlo tree search, for games with hidden information or chance."""
 
+from leafpool_search.core.diagnostics import (
+    FALLBACK_REASONS,
+    ISMCTSRuntimeStats,
+    Round,
+    StopCounts,
+)
 from leafpool_search.ismcts.config import ISMCTSConfig
 from leafpool_search.ismcts.modes import GumbelFallback, GumbelScope, PolicyTarget, RootSelection
 from leafpool_search.ismcts.policy import (
@@ -9,12 +15,6 @@ from leafpool_search.ismcts.policy import (
     leaf_value_from_decision,
     q_distribution,
     visit_distribution,
-)
-from leafpool_search.ismcts.runtime_stats import (
-    FALLBACK_REASONS,
-    ISMCTSRuntimeStats,
-    Round,
-    StopCounts,
 )
 from leafpool_search.ismcts.search_api import Description, SearchApi
 

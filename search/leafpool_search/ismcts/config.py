@@ -7,12 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leafpool_search.config import MAX_LEAF_BATCH, MAX_SIMULATIONS, SearchConfig
+from leafpool_search.core.config import MAX_LEAF_BATCH, MAX_SIMULATIONS, SearchConfig
+from leafpool_search.core.game import Game, Position
 from leafpool_search.errors import InvalidInputError, quoted
-from leafpool_search.forest import Forest
-from leafpool_search.game import Game, Position
-from leafpool_search.ismcts.forest import IsmctsForest
-from leafpool_search.ismcts.memory import CONFIG, EDGE, MAX_CANDIDATES, NO_CAP, NODE, PLY
 from leafpool_search.ismcts.modes import (
     GumbelFallback,
     GumbelScope,
@@ -20,6 +17,7 @@ from leafpool_search.ismcts.modes import (
     RootSelection,
     code,
 )
+from leafpool_search.ismcts.records import CONFIG, EDGE, MAX_CANDIDATES, NO_CAP, NODE, PLY
 
 DEFAULT_WORLDS = 8
 DEFAULT_SIMULATIONS_PER_WORLD = 8
@@ -159,9 +157,6 @@ class ISMCTSConfig(SearchConfig):
     def require_searchable(self, position: Position) -> None:
         if self.fixed_hidden:
             position.game.require_revealed(position)
-
-    def new_forest(self, game: Game) -> Forest:
-        return IsmctsForest(game)
 
     def tree_bytes(self, game: Game) -> int:
         edges = game.typical_actions * EDGE.itemsize

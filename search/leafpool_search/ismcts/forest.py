@@ -1,117 +1,145 @@
-"""All ISMCTS searches of one game: this owns the memory, and calls the kernels in order."""
+"""All ISMCTS searches of one game. This owns their memory, and calls the kernels in order.
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, cast
+Candidates are compared on one pool of worlds, so a larger pool needs a new search. Each stage of a
+search with limits is therefore a search of its own, and the last whole one answers.
+"""
 
 import numpy as np
 
-from leafpool_search.compiled import Floats, Ints, Words, grown, opaque
-from leafpool_search.config import MAX_LEAF_BATCH, SearchConfig
-from leafpool_search.errors import EvaluationError, GameError
-from leafpool_search.forest import DONE, NO_CEILING, Answers, Forest, Job, Wave
-from leafpool_search.game import Game
-from leafpool_search.improvement import ARM
-from leafpool_search.ismcts import memory, waves
-from leafpool_search.ismcts.memory import PAGE_SIZE, Arena, Waiting, Walk
-from leafpool_search.ismcts.report import REASONS, diagnostics, write_report
-from leafpool_search.ismcts.runtime_stats import FALLBACK_REASONS
+from leafpool_search.arrays import grown
+from leafpool_search.compiled import INT, Floats, Ints, Records, Words
+from leafpool_search.core.config import MAX_LEAF_BATCH, MAX_SIMULATIONS
+from leafpool_search.core.diagnostics import DIAGNOSTICS, FALLBACK_REASONS, REASON_NAMES
+from leafpool_search.core.forest import Forest, Wave
+from leafpool_search.core.game import Game
+from leafpool_search.core.improvement import ARM
+from leafpool_search.core.job import AnalysisOptions, Job
+from leafpool_search.core.life_cycle import DONE, Answers
+from leafpool_search.core.pool import FIRST_UNIT, Pool
+from leafpool_search.core.report import LINE, MOVE, SUMMARY, Report
+from leafpool_search.core.shares import Quotas
+from leafpool_search.core.stages import Stage
+from leafpool_search.core.views import STEP
+from leafpool_search.errors import EvaluationError, GameError, LeafpoolError
+from leafpool_search.evaluation.leaves import Leaves
+from leafpool_search.ismcts import records, starts, waves
+from leafpool_search.ismcts.config import ISMCTSConfig
+from leafpool_search.ismcts.records import PAGE_SIZE, Arena, Waiting, Walk
+from leafpool_search.ismcts.report import update_ending, write_report
 from leafpool_search.ismcts.table import enlarged_table
-from leafpool_search.leaves import Leaves
-from leafpool_search.pool import enlarged, new_pool
-from leafpool_search.report import Report
-from leafpool_search.result import SearchResult
-from leafpool_search.views import STEP
 
-if TYPE_CHECKING:
-    from leafpool_search.ismcts.config import ISMCTSConfig
-
+# Searches that grow by this factor lead up to a large first stage, so that there is an answer.
+RUN_UP_FACTOR = 8
+SMALLEST_RUN_UP = 32
 _NO_AUXILIARY = np.zeros(0, np.float32)
-_NETWORK_COUNTS = ["network_calls", "network_evaluations", "cache_hits"]
-_BLANK_SEARCH = opaque(np.zeros(1, memory.SEARCH))
 
 
 class IsmctsForest(Forest):
-    """A wave's `nodes` are edges, one for each action of its leaves."""
+    """A wave's `places` are edges, one for each action of its leaves."""
 
-    def __init__(self, game: Game) -> None:
-        super().__init__(game, memory.SEARCH)
-        self._arena = Arena(
-            nodes=np.zeros(0, memory.NODE),
-            edges=np.zeros(0, memory.EDGE),
-            plies=np.zeros(0, memory.PLY),
-            buckets=np.zeros(0, np.int32),
-            node_pool=new_pool(),
-            page_pool=new_pool(),
-            ply_pool=new_pool(),
-            taken=np.zeros(3, np.int32),
-            arms=np.zeros(2 * game.max_legal_actions, ARM),
-            choices=np.zeros(game.max_legal_actions + 1, memory.CHOICE),
+    config_class, search_dtype, has_diagnostics = ISMCTSConfig, records.SEARCH, True
+
+    def __init__(self, game: Game, max_bytes: int = 0) -> None:
+        super().__init__(game, max_bytes)
+        self.pools = (
+            Pool(records.NODE, 1),
+            Pool(records.EDGE, PAGE_SIZE),
+            Pool(records.PLY, 1, self.states),
         )
-        self._next_row = 0
-        self._walk = Walk(np.zeros(0, STEP), np.zeros(0, np.int32))
+        self._arms = np.zeros(2 * game.max_legal_actions, ARM)
+        self._choices = np.zeros(game.max_legal_actions + 1, records.CHOICE)
+        self._arena = self._new_arena(np.zeros(0, INT))
+        self._walk = Walk(np.zeros(0, STEP), np.zeros(0, INT))
+        self._chosen = np.zeros(0, INT)
+        self._answers: dict[int, Report] = {}  # A row in a later stage has that of the last.
 
-    def gather(self, limit: int, ceiling: int = NO_CEILING) -> Wave:
-        """Run one leaf batch of each search: at most `limit` simulations of `max_depth` plies."""
-        widest = max(limit, MAX_LEAF_BATCH)
+    @property
+    def resident_bytes(self) -> int:
+        return super().resident_bytes + self._arena.buckets.nbytes
+
+    def start(self, rows: Ints, seeds: Words, configs: Records) -> Ints:
+        self._forget_answers(rows)
+        return self._start(rows, seeds, configs, same_job=False)
+
+    def report(self, rows: Ints) -> Report:
+        if not self._answers:
+            return self._report(rows)
+        reports = []
+        for place, row in enumerate(rows.tolist()):
+            if self.searches["phase"][row] == DONE:
+                reports.append(self._report(rows[place : place + 1]))
+            else:
+                reports.append(self._answers[row])
+                update_ending(self._answers[row].summaries, self.searches, row)
+        return Report.join(reports)
+
+    def plan_stage(
+        self, job: Job, options: AnalysisOptions, last: Stage | None, max_width: int
+    ) -> Stage:
+        stage = super().plan_stage(job, options, last, max_width)
+        if (last and last.planned) or not _may_be_cut_short(job, options):
+            return stage
+        size, least = stage.simulations, last.simulations + 1 if last else SMALLEST_RUN_UP
+        while size // RUN_UP_FACTOR >= least:
+            size //= RUN_UP_FACTOR
+        return stage if size == stage.simulations else Stage(size, 0, stage.waves)
+
+    def begin_stage(self, rows: Ints, job: Job, options: AnalysisOptions, stage: Stage) -> None:
+        searches = self.searches
+        for place in np.flatnonzero(searches["has_answer"][rows]).tolist():
+            self._answers[int(rows[place])] = self._report(rows[place : place + 1])
+        if stage.planned > stage.simulations:  # A run-up is no part of any budget.
+            searches["earlier_simulations"][rows] += searches["simulations"][rows]
+        assert isinstance(job.config, ISMCTSConfig)
+        self._restart(rows, job.config.resized(stage.simulations, stage.waves.width))
+
+    def is_exhausted(self, row: int) -> bool:
+        return bool(2 * self.searches["simulations"][row] > MAX_SIMULATIONS)
+
+    def recover(self, row: int) -> LeafpoolError | None:
+        """Search again by visits if Gumbel halving has failed, and the settings allow that."""
+        search, config = self.searches[row], self.owners[row].config
+        if not (failure := int(search["failure"])):
+            return super().recover(row)
+        if not config.fallback:
+            return GameError(
+                f"Gumbel halving failed with {REASON_NAMES[failure]}: "
+                f"{FALLBACK_REASONS[str(REASON_NAMES[failure])]}; "
+                "set gumbel_fallback_policy to marked_fallback to search by visits instead"
+            )
+        stage = search["config"]
+        config = config.resized(int(stage["budget"]), int(stage["width"]))
+        self._restart(np.array([row], INT), config.fallback)
+        search["fallback"] = failure
+        return None
+
+    def _gather(self, quotas: Quotas, limit: int, ceiling: int) -> Wave | None:
+        """Run one leaf batch of each search that is chosen."""
+        searches, widest = self.searches, max(limit, MAX_LEAF_BATCH)
         if len(self._walk.plies) < widest:
-            self._walk = Walk(np.zeros(widest, STEP), np.zeros(widest, np.int32))
-        self._reserve(plies=2 * widest)  # a simulation may also start a world to be reused
-        count, left_out = waves.launch(
-            self._arena, self._searches, self._next_row, limit, ceiling, self._walk
+            self._walk = Walk(np.zeros(widest, STEP), np.zeros(widest, INT))
+        self._chosen = grown(self._chosen, widest)
+        self._reserve(plies=2 * widest)  # A simulation may also start a world to be reused.
+        count, chosen = waves.launch(
+            self._arena, searches, quotas, self._cursors, limit, ceiling, self._walk, self._chosen
         )
-        self._next_row = max(left_out, 0)
-
+        if count == 0:
+            return None
         waiting = _room_for_leaves(count, self.game.max_legal_actions)
         while count:
-            views = self._states.explore(self._walk.steps[:count])
+            views = self.states.explore(self._walk.steps[:count])
             last = views.rows[-1]
             options = int(last["first_option"] + last["option_count"])
             self._reserve(nodes=count, pages=count + options // PAGE_SIZE, plies=count)
-            count = waves.advance(self._arena, self._searches, self._walk, views, waiting)
-        waves.end_batches(self._arena, self._searches)
+            count = waves.advance(self._arena, searches, self._walk, views, waiting)
+        self.some_done |= waves.end_batches(self._arena, searches, self._chosen[:chosen])
 
-        [count] = waiting.found
+        if not (count := int(waiting.found[0])):
+            return None
         offsets = waiting.offsets[: count + 1]
-        inputs = self._states.encode(waiting.slots[:count])
+        inputs = self.states.encode(waiting.slots[:count])
         leaves = Leaves(self.game.layout, inputs, offsets, waiting.actions[: offsets[-1]].copy())
-        self._cancel_failures()
-        return Wave(
-            leaves, waiting.rows[:count], waiting.edges[: offsets[-1]].copy(), left_out >= 0
-        )
-
-    def harvest(self) -> list[Job]:
-        for row in np.flatnonzero(self._searches["failure"]).tolist():
-            if self._searches["phase"][row] == DONE and self._jobs[row].result is None:
-                self._fall_back(row)
-        return super().harvest()
-
-    def _fall_back(self, row: int) -> None:
-        """Fail a search whose Gumbel halving has failed, or start it afresh as a visit search."""
-        job, before = self._jobs[row], self._searches[row].copy()
-        if config := cast("ISMCTSConfig", job.config).fallback:
-            rows = np.array([row], np.int32)
-            self._uproot(rows)
-            self._start(rows, np.array([job.seed], np.uint64), [job], [config])
-            self._searches["fallback"][row] = before["failure"]
-            self._searches[_NETWORK_COUNTS][row] = before[_NETWORK_COUNTS]
-        else:
-            reason = REASONS[before["failure"]]
-            job.result = GameError(
-                f"Gumbel halving failed with {reason}: {FALLBACK_REASONS[reason]}; "
-                "set gumbel_fallback_policy to marked_fallback to search by visits instead"
-            )
-
-    def _plant(self, rows: Ints, seeds: Words, jobs: Sequence[Job]) -> None:
-        self._start(rows, seeds, jobs, [job.config for job in jobs])
-
-    def _start(
-        self, rows: Ints, seeds: Words, jobs: Sequence[Job], configs: Sequence[SearchConfig]
-    ) -> None:
-        packed = np.frombuffer(b"".join([config.packed for config in configs]), memory.CONFIG)
-        self._reserve(plies=len(rows))
-        opaque(self._searches)[rows] = _BLANK_SEARCH
-        waves.plant(self._arena, self._searches, rows, seeds, packed, self.game.hidden_information)
-        self._states.load(self._searches["root"][rows], [job.position for job in jobs])
+        return Wave(leaves, waiting.rows[:count], waiting.edges[: offsets[-1]].copy())
 
     def _back_up(self, wave: Wave, answers: Answers, auxiliary: Floats | None) -> None:
         if auxiliary is None:
@@ -119,42 +147,67 @@ class IsmctsForest(Forest):
         elif auxiliary.shape != wave.rows.shape:
             raise EvaluationError("the evaluator must give an auxiliary value per leaf, or none")
         auxiliary = np.ascontiguousarray(auxiliary, np.float32)
-        waves.absorb(self._arena, self._searches, wave.rows, wave.nodes, answers, auxiliary)
-        waves.end_batches(self._arena, self._searches)
+        waves.absorb(self._arena, self.searches, wave.rows, wave.places, answers, auxiliary)
+        self.some_done |= waves.end_batches(self._arena, self.searches, wave.rows)
 
-    def _report(self, rows: Ints) -> list[SearchResult]:
-        moves = self._searches["tally"]["root_legal"][rows].sum() + len(rows)
-        report = Report.empty(len(rows), moves)
-        write_report(self._arena, self._searches, rows, report)
-        names = self._states.action_names(report.slots, report.actions)
-        searches = opaque(self._searches)[rows].view(memory.SEARCH)
-        return report.results(names, diagnostics(searches))
+    def _free_trees(self, rows: Ints) -> Ints:
+        self._forget_answers(rows)
+        starts.free_trees(self._arena, self.searches, rows)
+        origins: Ints = self.searches["origin"][rows]
+        return origins
 
-    def _uproot(self, rows: Ints) -> None:
-        waves.uproot(self._arena, self._searches, rows)
-        self._states.release(self._searches["root"][rows].tolist())
+    def _simulation_bytes(self) -> int:
+        return int(self.pools[0].unit_bytes + self.game.typical_actions * records.EDGE.itemsize)
+
+    def _start(self, rows: Ints, seeds: Words, configs: Records, same_job: bool) -> Ints:
+        self._reserve(plies=len(rows))
+        hidden, roots = self.game.hidden_information, np.empty(len(rows), INT)
+        starts.start(self._arena, self.searches, rows, seeds, configs, hidden, same_job, roots)
+        return roots
+
+    def _restart(self, rows: Ints, config: ISMCTSConfig) -> None:
+        configs = np.frombuffer(bytearray(config.packed) * len(rows), records.CONFIG)
+        self._start(rows, self.searches["seed"][rows], configs, same_job=True)
+
+    def _report(self, rows: Ints) -> Report:
+        actions = self.searches["tally"]["root_legal"][rows]
+        lines = np.minimum(self.searches["limits"]["lines"][rows], actions).sum()
+        report = Report(
+            np.empty(len(rows), SUMMARY),
+            np.empty(actions.sum() + lines + len(rows), MOVE),
+            np.empty(lines, LINE),
+            np.empty(len(rows), DIAGNOSTICS),
+        )
+        moves, lines = write_report(self._arena, self.searches, rows, report)
+        return report._replace(moves=report.moves[:moves], lines=report.lines[:lines])
+
+    def _forget_answers(self, rows: Ints) -> None:
+        for row in rows.tolist() if self._answers else ():
+            self._answers.pop(row, None)
 
     def _reserve(self, nodes: int = 0, pages: int = 0, plies: int = 0) -> None:
-        """Make that many more free."""
-        arena = self._arena
-        nodes_taken, pages_taken, plies_taken = arena.taken.tolist()
-        node_pool = enlarged(arena.node_pool, nodes_taken + nodes)
-        page_pool = enlarged(arena.page_pool, pages_taken + pages)
-        ply_pool = enlarged(arena.ply_pool, plies_taken + plies)
-        if (len(node_pool), len(page_pool) * PAGE_SIZE, len(ply_pool)) != tuple(
-            map(len, arena[:3])
-        ):
-            node_records = grown(arena.nodes, len(node_pool))
-            self._arena = arena._replace(
-                nodes=node_records,
-                buckets=enlarged_table(arena.buckets, node_records),
-                edges=grown(arena.edges, len(page_pool) * PAGE_SIZE),
-                plies=grown(arena.plies, len(ply_pool)),
-                node_pool=node_pool,
-                page_pool=page_pool,
-                ply_pool=ply_pool,
-            )
-            self._states.reserve(len(ply_pool))
+        node_pool, page_pool, ply_pool = self.pools
+        changed = node_pool.reserve(nodes, self.max_bytes)
+        changed |= page_pool.reserve(pages, self.max_bytes)
+        changed |= ply_pool.reserve(plies, self.max_bytes)
+        count = FIRST_UNIT + node_pool.taken + nodes
+        buckets = enlarged_table(self._arena.buckets, node_pool.records, count)
+        if changed or buckets is not self._arena.buckets:
+            self._arena = self._new_arena(buckets)
+
+    def _new_arena(self, buckets: Ints) -> Arena:
+        nodes, edges, plies = (pool.records for pool in self.pools)
+        node_pool, page_pool, ply_pool = (pool.links for pool in self.pools)
+        return Arena(
+            nodes, edges, plies, buckets, node_pool, page_pool, ply_pool, self._arms, self._choices
+        )
+
+
+def _may_be_cut_short(job: Job, options: AnalysisOptions) -> bool:
+    limits = options.limits
+    too_large = job.config.tree_bytes(job.position.game) > limits.memory_bytes
+    timed = limits.seconds is not None or job.on_progress is not None
+    return bool(options.open_ended or limits.depth or timed or too_large)
 
 
 def _room_for_leaves(count: int, max_actions: int) -> Waiting:

@@ -3,7 +3,7 @@
 import math
 
 from leafpool_search.compiled import Record, Records, kernel
-from leafpool_search.improvement import improve_policy
+from leafpool_search.core.improvement import improve_policy
 
 
 @kernel
@@ -25,23 +25,23 @@ def keep_best(choices: Records, count: int, cap: int) -> int:
     The best of each category comes before the second best of any. `choices[count]` is scratch.
     """
     for choice in choices[:count]:
-        choice.rival = False  # whether a choice of its category has been kept
+        choice.category_kept = False  # whether a choice of its category has been kept
     kept = min(cap, count)
     for place in range(kept):
         best = place
         for i in range(place + 1, count):
             this, that = choices[i], choices[best]
-            if this.rival == that.rival:
+            if this.category_kept == that.category_kept:
                 if this.score > that.score:
                     best = i
-            elif that.rival:
+            elif that.category_kept:
                 best = i
         choices[count] = choices[best]
         for i in range(best, place, -1):  # shifting keeps the order of equal scores
             choices[i] = choices[i - 1]
         choices[place] = choices[count]
         for choice in choices[place + 1 : count]:
-            choice.rival |= choice.category == choices[place].category
+            choice.category_kept |= choice.category == choices[place].category
     return kept
 
 

@@ -9,18 +9,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from leafpool_search import searcher  # as a module, since it imports this package
 from leafpool_search.compiled import Records
+from leafpool_search.core.config import MAX_LEAF_BATCH
+from leafpool_search.core.drive import run_jobs
+from leafpool_search.core.game import Position
+from leafpool_search.core.improvement import ARM
+from leafpool_search.core.job import checked_jobs
+from leafpool_search.core.result import SearchResult
+from leafpool_search.core.runner import Runner
 from leafpool_search.errors import InvalidInputError
-from leafpool_search.game import Position
-from leafpool_search.improvement import ARM
+from leafpool_search.evaluation.leaves import Evaluator
 from leafpool_search.ismcts import formulas
 from leafpool_search.ismcts.config import ISMCTSConfig
-from leafpool_search.ismcts.memory import CHOICE, CONFIG
+from leafpool_search.ismcts.forest import IsmctsForest
+from leafpool_search.ismcts.records import CHOICE, CONFIG
 from leafpool_search.ismcts.search_api import SearchApi, SearchApiRules
-from leafpool_search.leaves import Evaluator
 from leafpool_search.plugin import Key, PluginGame
-from leafpool_search.result import SearchResult
 
 _DEFAULT = ISMCTSConfig()
 
@@ -72,8 +76,8 @@ def _decide(
     beliefs: dict[str, Any],
 ) -> SearchResult:
     def search(position: Position) -> SearchResult:
-        seeds = None if seed is None else [seed]
-        return searcher.Searcher(position.game, policy_fn).search([position], config, seeds)[0]
+        jobs = checked_jobs(position.game, [position], config, None if seed is None else [seed])
+        return run_jobs(Runner(IsmctsForest(position.game)), jobs, policy_fn, MAX_LEAF_BATCH)[0]
 
     if search_api is None:
         if beliefs or not isinstance(observation, Position):
@@ -108,11 +112,11 @@ def candidate_action_indices(
         if len(given) != len(scores):
             raise InvalidInputError(f"{field}: give one for each of the {len(scores)} priors")
     first_with: dict[Key, int] = {}
-    twins = [first_with.setdefault(key, i) for i, key in enumerate(keys)]
+    firsts = [first_with.setdefault(key, i) for i, key in enumerate(keys)]
     distinct = list(first_with.values())
     choices = np.zeros(len(distinct) + 1, CHOICE)
     choices["action"][:-1] = distinct
-    choices["score"][:-1] = np.bincount(twins, scores)[distinct]
+    choices["score"][:-1] = np.bincount(firsts, scores)[distinct]
     choices["category"][:-1] = np.asarray(categories)[distinct]
     kept: list[int] = choices["action"][: formulas.keep_best(choices, len(distinct), cap)].tolist()
     return kept

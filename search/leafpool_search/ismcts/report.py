@@ -2,59 +2,79 @@
 
 import math
 
-from leafpool_search.compiled import Ints, Record, Records, kernel
-from leafpool_search.game import StopReason
-from leafpool_search.improvement import improve_policy
+from leafpool_search.compiled import Ints, Record, Records, entry_point, kernel
+from leafpool_search.core.diagnostics import MAX_ROUNDS
+from leafpool_search.core.improvement import improve_policy
+from leafpool_search.core.pool import NONE
+from leafpool_search.core.report import Report, append_move, write_ending, write_root
 from leafpool_search.ismcts import modes
 from leafpool_search.ismcts.formulas import q_policy, spread, visit_policy
-from leafpool_search.ismcts.memory import Arena
+from leafpool_search.ismcts.records import Arena
 from leafpool_search.ismcts.root import score_root
-from leafpool_search.ismcts.runtime_stats import (
-    FALLBACK_REASONS,
-    ISMCTSRuntimeStats,
-    Round,
-    StopCounts,
-)
-from leafpool_search.pool import NONE
-from leafpool_search.report import Report, append_move, write_root
-
-BUDGET_SPENT = StopReason.BUDGET_SPENT.value
-REASONS = (None, *FALLBACK_REASONS)  # by a search's `failure`
 
 
-def diagnostics(searches: Records) -> list[ISMCTSRuntimeStats]:
-    """Of finished searches, after `write_report`."""
-    rounds = searches["round"] * (searches["config"]["selection"] == modes.BY_HALVING)
-    traces = searches["trace"][:, : rounds.max(initial=0)]
-    columns = searches["stops"], traces, rounds, searches["fallback"], searches["tally"]
-    return [
-        ISMCTSRuntimeStats(
-            StopCounts._make(stops), tuple(map(Round._make, trace[:count])), REASONS[reason], *tally
-        )
-        for stops, trace, count, reason, tally in zip(*(c.tolist() for c in columns), strict=True)
-    ]
-
-
-@kernel
-def write_report(arena: Arena, searches: Records, rows: Ints, report: Report) -> None:
-    """A principal variation is only the chosen action."""
-    end = 0
+@entry_point
+def write_report(arena: Arena, searches: Records, rows: Ints, report: Report) -> tuple[int, int]:
+    """Fill `report`, and return its numbers of moves and lines. A variation is one action."""
+    end = line_count = 0
     for i, row in enumerate(rows):
-        search, summary = searches[row], report.summaries[i]
+        search, summary, moves = searches[row], report.summaries[i], report.moves
         arms = arena.arms[: score_root(arena, search)]
         chosen = _final_choice(arena.edges, search, arms)
         _set_target(arena.edges, search, arms)
         listed = arena.arms[len(arms) : len(arms) + search.tally.root_legal]
         _list_every_action(arena, search, arms, listed)
-        write_root(report, summary, search, listed, end)
+        write_root(moves, summary, search, listed, end)
         summary.root_v_hat = arena.nodes[search.root_node].value
-        summary.stop_reason = BUDGET_SPENT
         for arm in listed:
-            append_move(report, summary, search.root, arena.edges[arm.source].action)
-        append_move(report, summary, search.root, arena.edges[chosen].action)
-        end = summary.end
+            append_move(moves, summary, search.root, arena.edges[arm.source].action)
+        if search.limits.lines:
+            _write_lines(arena, search, listed, chosen, summary, moves, report.lines[line_count:])
+        else:
+            append_move(moves, summary, search.root, arena.edges[chosen].action)
+        end, line_count = summary.end, line_count + summary.line_count
         if arena.edges[chosen].visits > 0:
             _measure_spread(search, arms)
+        diagnostics = report.diagnostics[i]
+        diagnostics.stops, diagnostics.tally = search.stops, search.tally
+        diagnostics.rounds = search.round if search.config.selection == modes.BY_HALVING else 0
+        diagnostics.fallback = search.fallback
+        for number in range(MAX_ROUNDS):
+            for field in range(search.trace.shape[1]):
+                diagnostics.trace[number, field] = search.trace[number, field]
+    return end, line_count
+
+
+@entry_point
+def update_ending(summaries: Records, searches: Records, row: int) -> None:
+    """Make the report of a search's last whole stage say how the search itself has ended."""
+    write_ending(summaries[0], searches[row])
+
+
+@kernel
+def _write_lines(
+    arena: Arena,
+    search: Record,
+    listed: Records,
+    chosen: int,
+    summary: Record,
+    moves: Records,
+    lines: Records,
+) -> None:
+    """Write the chosen action, and then the visited ones by visits and Q. This spoils `listed`."""
+    while summary.line_count < search.limits.lines:
+        best, best_rank = -1, (False, 0, math.inf)
+        for i, arm in enumerate(listed):
+            rank = (arm.source == chosen and arm.visits >= 0, arm.visits + 0, arm.q)
+            if rank > best_rank:
+                best, best_rank = i, rank
+        if best < 0:
+            return
+        arm, line = listed[best], lines[summary.line_count]
+        line.start, line.end = summary.end, summary.end + 1
+        line.value, line.visits, line.mate_in = arm.q, arm.visits, 0
+        append_move(moves, summary, search.root, arena.edges[arm.source].action)
+        arm.visits, summary.line_count = -1, summary.line_count + 1
 
 
 @kernel
@@ -68,7 +88,7 @@ def _final_choice(edges: Records, search: Record, arms: Records) -> int:
             rank = (min(visits, 1.0), arm.q, edge.rank)
         else:
             rank = (edge.rank + arm.bonus, arm.q, visits)
-        if edge.standing == search.round and rank > best_rank:
+        if edge.last_round == search.round and rank > best_rank:
             best, best_rank = arm.source, rank
     return best
 
@@ -83,9 +103,9 @@ def _set_target(edges: Records, search: Record, arms: Records) -> None:
     elif target == modes.VISIT:
         visit_policy(arms)
     else:
-        standing = search.round if target == modes.GUMBEL_Q else 1
+        first_round = search.round if target == modes.GUMBEL_Q else 1
         for arm in arms:
-            arm.logit = 0.0 if edges[arm.source].standing >= standing else -math.inf
+            arm.logit = 0.0 if edges[arm.source].last_round >= first_round else -math.inf
         q_policy(arms, search.config.q_temperature, target == modes.COMPLETED_Q)
 
 
@@ -96,10 +116,10 @@ def _list_every_action(arena: Arena, search: Record, arms: Records, listed: Reco
         arena.edges[arm.source].mark = place
     number = arena.nodes[search.root_node].first_edge
     for arm in listed:
-        twin = arena.edges[arena.edges[number].twin]
-        merged = arms[twin.mark]
+        first = arena.edges[arena.edges[number].merged_into]
+        merged = arms[first.mark]
         arm.source, arm.q = number, merged.q
-        arm.prior, arm.policy = merged.prior / twin.copies, merged.policy / twin.copies
+        arm.prior, arm.policy = merged.prior / first.copies, merged.policy / first.copies
         arm.visits, number = arena.edges[number].visits, arena.edges[number].next
 
 

@@ -3,20 +3,20 @@
 import math
 
 from leafpool_search.compiled import Record, Records, kernel
-from leafpool_search.halving import next_round, survivors_after
-from leafpool_search.improvement import complete_q, transform_q
+from leafpool_search.core.halving import next_round, survivors_after
+from leafpool_search.core.improvement import complete_q, transform_q
+from leafpool_search.core.pool import NONE
 from leafpool_search.ismcts.formulas import keep_best, leaf_value
-from leafpool_search.ismcts.memory import (
+from leafpool_search.ismcts.modes import BY_HALVING
+from leafpool_search.ismcts.records import (
     ROUND_CANDIDATES,
     ROUND_SIMULATIONS,
     ROUND_SURVIVORS,
     Arena,
 )
-from leafpool_search.ismcts.modes import BY_HALVING
 from leafpool_search.ismcts.streams import DIRICHLET, ROOT_GUMBEL
 from leafpool_search.ismcts.tree import log_add, set_rank
 from leafpool_search.noise import draw, gumbel_noise, log_gamma_noise
-from leafpool_search.pool import NONE
 
 TIE_BREAK = 1e-9  # a scale of noise that only decides between equal priors
 
@@ -28,7 +28,7 @@ def score_root(arena: Arena, search: Record) -> int:
     count, number = 0, root.first_edge
     while number != NONE:
         edge, arm = arena.edges[number], arena.arms[count]
-        if edge.twin == number:
+        if edge.merged_into == number:
             arm.source, arm.logit, arm.prior = number, edge.logit, math.exp(edge.logit)
             arm.visits, arm.q = edge.visits, edge.value_sum / max(edge.visits, 1)
             count += 1
@@ -75,7 +75,7 @@ def halve(arena: Arena, search: Record) -> None:
     count = 0
     for arm in arena.arms[: score_root(arena, search)]:
         edge, choice = arena.edges[arm.source], arena.choices[count]
-        if edge.standing == search.round:  # its score is gumbel + logit + sigma(completed Q)
+        if edge.last_round == search.round:  # its score is gumbel + logit + sigma(completed Q)
             choice.edge, choice.score, choice.category = arm.source, edge.rank + arm.bonus, 0
             count += 1
     # The next round takes up the pool of worlds where this one stopped.
@@ -102,6 +102,6 @@ def _start_round(arena: Arena, search: Record, choices: int, survivors: int) -> 
     keep_best(arena.choices, choices, survivors)
     for place in range(survivors):
         edge = arena.edges[arena.choices[place].edge]
-        edge.standing = search.round
+        edge.last_round = search.round
         edge.next_candidate = arena.choices[(place + 1) % survivors].edge
     search.next_candidate = arena.choices[0].edge

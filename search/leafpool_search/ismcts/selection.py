@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from leafpool_search.compiled import Record, Records, inlined
-from leafpool_search.improvement import mixed_value
+from leafpool_search.core.improvement import mixed_value
+from leafpool_search.core.pool import NONE
 from leafpool_search.ismcts.formulas import leaf_value
-from leafpool_search.ismcts.memory import Arena
+from leafpool_search.ismcts.records import Arena
 from leafpool_search.ismcts.tree import find_edge, first_sight
-from leafpool_search.pool import NONE
 
 
 @inlined
@@ -24,7 +24,7 @@ def list_choices(
         if number == NONE:
             all_known = False
             continue
-        guess, number = edges[number].next, edges[number].twin
+        guess, number = edges[number].next, edges[number].merged_into
         if first_sight(search, edges[number]):
             choice = choices[count]
             choice.edge, choice.score = number, edges[number].rank
@@ -39,7 +39,7 @@ def keep_root_candidates(edges: Records, choices: Records, count: int, wanted: i
     kept = 0
     for i in range(count):
         number = choices[i].edge
-        if number == wanted or (wanted == NONE and edges[number].standing > 0):
+        if number == wanted or (wanted == NONE and edges[number].last_round > 0):
             choices[kept] = choices[i]
             kept += 1
     return kept

@@ -3,20 +3,20 @@
 import math
 
 from leafpool_search.compiled import Record, Records, inlined, kernel
+from leafpool_search.core.pool import NONE
+from leafpool_search.core.views import BY_PATH
 from leafpool_search.ismcts import tree
 from leafpool_search.ismcts.formulas import keep_best, leaf_value
-from leafpool_search.ismcts.memory import (
+from leafpool_search.ismcts.modes import BY_HALVING
+from leafpool_search.ismcts.records import (
     ROOT_ACTION_MISSING,
     ROOT_STEP_REFUSED,
     ROUND_DEPTH,
     Arena,
     Waiting,
 )
-from leafpool_search.ismcts.modes import BY_HALVING
 from leafpool_search.ismcts.selection import keep_root_candidates, list_choices, select_puct
 from leafpool_search.noise import draw
-from leafpool_search.pool import NONE
-from leafpool_search.views import BY_PATH
 
 NEEDS_EVALUATION = -1  # in place of a number of choices
 NEXT_PLY, NEXT_STEP = range(2)  # the streams of a ply's seed
@@ -39,12 +39,12 @@ def make_root(arena: Arena, search: Record, ply: Record, options: Records) -> No
     search.root_mover, search.tally.root_legal = ply.mover, len(options)
     node = arena.nodes[ply.node]
     for option in options:
-        twin = tree.find_edge(arena.edges, node, option.key, node.first_edge)
+        first = tree.find_edge(arena.edges, node, option.key, node.first_edge)
         edge = arena.edges[tree.new_edge(arena, search, ply.node, option.key)]
         edge.action, edge.category = option.action, option.category
-        if twin != NONE:
-            edge.twin = twin
-        arena.edges[edge.twin].copies += 1
+        if first != NONE:
+            edge.merged_into = first
+        arena.edges[edge.merged_into].copies += 1
 
 
 @inlined
@@ -58,7 +58,7 @@ def request_evaluation(
         number = tree.find_edge(arena.edges, node, option.key, guess)
         if number == NONE:
             number = tree.new_edge(arena, search, ply.node, option.key)
-        waiting.actions[end], waiting.edges[end] = option.action, arena.edges[number].twin
+        waiting.actions[end], waiting.edges[end] = option.action, arena.edges[number].merged_into
         end, guess = end + 1, arena.edges[number].next
     waiting.rows[leaf], waiting.slots[leaf], waiting.offsets[leaf + 1] = ply.row, ply.slot, end
     waiting.found[0] += 1
@@ -155,7 +155,7 @@ def go_on(arena: Arena, search: Record, number: int, count: int, step: Record) -
 def note_depth(search: Record, ply: Record) -> None:
     """Count a simulation that goes no deeper than `ply`."""
     search.tally.depth_sum += ply.depth
-    search.max_depth = search.tally.max_depth = max(search.max_depth, ply.depth)
+    search.tally.max_depth = max(search.tally.max_depth, ply.depth)
     deepest = search.trace[search.round - 1, ROUND_DEPTH]
     search.trace[search.round - 1, ROUND_DEPTH] = max(deepest, ply.depth)
 

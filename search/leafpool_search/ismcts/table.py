@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from leafpool_search.compiled import Ints, Records, inlined, kernel
-from leafpool_search.pool import NONE
+from leafpool_search.arrays import zeros
+from leafpool_search.compiled import INT, Ints, Records, inlined, kernel
+from leafpool_search.core.pool import NONE
 
 BUCKETS_PER_NODE = 2
 
@@ -43,11 +44,11 @@ def remove(buckets: Ints, nodes: Records, number: int) -> None:
     nodes[before].next_in_bucket = node.next_in_bucket
 
 
-def enlarged_table(buckets: Ints, nodes: Records) -> Ints:
-    """The table, with enough buckets for all of `nodes`. Their number is a power of two."""
-    if len(buckets) >= BUCKETS_PER_NODE * len(nodes):
+def enlarged_table(buckets: Ints, nodes: Records, count: int) -> Ints:
+    """Return the table with enough buckets for `count` nodes. Their number is a power of two."""
+    if len(buckets) >= BUCKETS_PER_NODE * count:
         return buckets
-    larger = np.zeros(1 << (BUCKETS_PER_NODE * len(nodes) - 1).bit_length(), np.int32)
+    larger = zeros(1 << (BUCKETS_PER_NODE * count - 1).bit_length(), INT)
     _move(buckets, nodes, larger)
     return larger
 

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from leafpool_search.compiled import Floats, Ints, Record, Records, inlined, kernel
+from leafpool_search.core.pool import NONE, take
 from leafpool_search.ismcts import table
-from leafpool_search.ismcts.memory import NODES, PAGE_SIZE, PAGES, PLIES, Arena
+from leafpool_search.ismcts.records import NODES, PAGE_SIZE, PAGES, PLIES, Arena
 from leafpool_search.ismcts.streams import TREE_GUMBEL
 from leafpool_search.noise import draw, gumbel_noise
-from leafpool_search.pool import NONE, take
 
 MAX_EXPONENT = 300.0  # priors stay positive and finite, and so do their sums
 
@@ -20,7 +20,7 @@ def node_of(arena: Arena, search: Record, ply: Record) -> int:
     number = table.find(arena.buckets, arena.nodes, ply.row, ply.key)
     if number == NONE:
         search.node_chain = number = take(arena.node_pool, search.node_chain)
-        arena.taken[NODES] += 1
+        search.units[NODES] += 1
         search.tally.nodes += 1
         node = arena.nodes[number]
         node.key, node.row = ply.key, ply.row
@@ -34,13 +34,13 @@ def new_edge(arena: Arena, search: Record, node_number: int, key: np.uint64) -> 
     if search.next_edge % PAGE_SIZE == 0:
         search.page_chain = take(arena.page_pool, search.page_chain)
         search.next_edge = search.page_chain * PAGE_SIZE
-        arena.taken[PAGES] += 1
+        search.units[PAGES] += 1
     number: int = search.next_edge
     search.next_edge += 1
     node, edge = arena.nodes[node_number], arena.edges[number]
-    edge.key, edge.node, edge.next, edge.twin = key, node_number, NONE, number
+    edge.key, edge.node, edge.next, edge.merged_into = key, node_number, NONE, number
     edge.logit, edge.value_sum = math.nan, 0.0
-    edge.visits = edge.in_flight = edge.offers = edge.mark = edge.standing = edge.copies = 0
+    edge.visits = edge.in_flight = edge.offers = edge.mark = edge.last_round = edge.copies = 0
     if node.first_edge == NONE:
         node.first_edge = number
     else:
@@ -63,11 +63,19 @@ def find_edge(edges: Records, node: Record, key: np.uint64, guess: int) -> int:
 @inlined
 def new_ply(arena: Arena, search: Record, row: int) -> int:
     search.batch_chain = number = take(arena.ply_pool, search.batch_chain)
-    arena.taken[PLIES] += 1
+    search.units[PLIES] += 1
     ply = arena.plies[number]
     ply.row, ply.slot, ply.waiting = row, number, False
     ply.above = ply.edge = NONE
     ply.depth = 0
+    return number
+
+
+@kernel
+def keep_slot(arena: Arena, search: Record) -> int:
+    """Take a slot that outlasts the batch, for the root or for a world that is reused."""
+    search.kept_chain = number = take(arena.ply_pool, search.kept_chain)
+    search.units[PLIES] += 1
     return number
 
 

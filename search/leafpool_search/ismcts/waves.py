@@ -7,89 +7,62 @@ from leafpool_search.compiled import (
     Ints,
     Record,
     Records,
-    Words,
     entry_point,
     inlined,
     kernel,
 )
-from leafpool_search.forest import FREE, READY, WAITING, Answers, begin, count_and_check, resume
+from leafpool_search.core.life_cycle import (
+    DONE,
+    NOBODY,
+    WAITING,
+    Answers,
+    count_and_check,
+    is_spent,
+    resume,
+)
+from leafpool_search.core.pool import NONE, give_back
+from leafpool_search.core.shares import Quotas, choose
+from leafpool_search.core.views import STAY, Views
 from leafpool_search.ismcts import simulation, table, tree
-from leafpool_search.ismcts.memory import NO_FAILURE, NODES, PAGES, PLIES, Arena, Waiting, Walk
 from leafpool_search.ismcts.modes import BY_HALVING
 from leafpool_search.ismcts.prefetch import prefetch
+from leafpool_search.ismcts.records import NO_FAILURE, PLIES, Arena, Waiting, Walk
 from leafpool_search.ismcts.root import halve, open_root
 from leafpool_search.ismcts.simulation import NEEDS_EVALUATION
 from leafpool_search.ismcts.streams import CHANCE_EVENTS, WORLDS
 from leafpool_search.noise import draw
-from leafpool_search.pool import NONE, give_back, take
-from leafpool_search.views import DEAL, REVEAL, STAY, Views
 
 LOOK_AHEAD = 3  # plies between the stages of prefetching
 
 
 @entry_point
-def plant(
-    arena: Arena, searches: Records, rows: Ints, seeds: Words, configs: Records, hidden: bool
-) -> None:
-    """Start the records `rows`, which are zero, and give each a slot for its root."""
-    for i, row in enumerate(rows):
-        search = searches[row]
-        begin(search, seeds[i])
-        search.config = configs[i]
-        search.opening = (REVEAL if search.config.fixed_hidden else DEAL) if hidden else STAY
-        search.root = _keep_slot(arena, search)
-
-
-@kernel
-def _keep_slot(arena: Arena, search: Record) -> int:
-    search.kept_chain = number = take(arena.ply_pool, search.kept_chain)
-    arena.taken[PLIES] += 1
-    return number
-
-
-@entry_point
-def uproot(arena: Arena, searches: Records, rows: Ints) -> None:
-    for row in rows:
-        search = searches[row]
-        number = search.node_chain
-        while number != NONE:
-            table.remove(arena.buckets, arena.nodes, number)
-            number = arena.node_pool[number]
-        arena.taken[NODES] -= give_back(arena.node_pool, search.node_chain)
-        arena.taken[PAGES] -= give_back(arena.page_pool, search.page_chain)
-        arena.taken[PLIES] -= give_back(arena.ply_pool, search.batch_chain)
-        arena.taken[PLIES] -= give_back(arena.ply_pool, search.kept_chain)
-        search.phase, search.failure = FREE, NO_FAILURE
-
-
-@entry_point
 def launch(
-    arena: Arena, searches: Records, first_row: int, limit: int, ceiling: int, walk: Walk
+    arena: Arena,
+    searches: Records,
+    quotas: Quotas,
+    cursors: Ints,
+    limit: int,
+    ceiling: int,
+    walk: Walk,
+    rows: Ints,
 ) -> tuple[int, int]:
-    """Start a batch of simulations in each ready search, from `first_row` on and round.
+    """Start a batch of simulations in each search that is chosen, and list those in `rows`.
 
-    Returns the number of steps, and the row of the search that did not fit, or -1.
+    Returns the number of steps, and of searches.
     """
-    count = 0
-    for turn in range(len(searches)):
-        row = (first_row + turn) % len(searches)
+    count, chosen = 0, choose(searches, quotas, cursors, limit, ceiling, rows)
+    for row in rows[:chosen]:
         search = searches[row]
-        if search.phase != READY:
-            continue
-        at_root = search.root_node == NONE
-        width = 1 if at_root else min(search.config.width, search.round_end - search.simulations)
-        if count + width > (limit if count else ceiling):
-            return count, row
         search.phase = WAITING
-        for _ in range(width):
-            walk.plies[count] = number = tree.new_ply(arena, search, row)
+        for _ in range(search.width):
+            walk.plies[count] = number = tree.new_ply(arena, search, row + 0)
             ply, step = arena.plies[number], walk.steps[count]
             step.parent, step.action, step.child = search.root, STAY, search.root
-            if not at_root:
+            if search.root_node != NONE:
                 _start_simulation(arena, search, ply, step)
             ply.slot = step.child
             count += 1
-    return count, -1
+    return count, chosen
 
 
 @inlined
@@ -113,7 +86,7 @@ def _start_simulation(arena: Arena, search: Record, ply: Record, step: Record) -
         if slot != search.root:
             step.parent = step.child = slot
             return
-        slot = _keep_slot(arena, search)
+        slot = tree.keep_slot(arena, search)
         arena.plies[slot].world = world
     step.seed, step.action, step.child = (
         draw(draw(search.seed, WORLDS), world),
@@ -180,6 +153,8 @@ def absorb(
     count_and_check(searches, rows, answers)
     offsets, logits, values, _ = answers
     for i, row in enumerate(rows):
+        if row == NOBODY:
+            continue
         search, start, end = searches[row], offsets[i], offsets[i + 1]
         search.pending -= 1
         node = arena.nodes[arena.edges[edges[start]].node]
@@ -194,20 +169,30 @@ def absorb(
 
 
 @entry_point
-def end_batches(arena: Arena, searches: Records) -> None:
-    """Move on each search whose batch has no evaluation to wait for."""
-    for search in searches:
-        if search.phase == WAITING and search.pending == 0:
-            search.failed |= search.failure != NO_FAILURE
-            if not search.failed:
-                _back_up_batch(arena, search)
-                if search.round == 0:
-                    open_root(arena, search)
-                elif search.simulations == search.round_end < search.config.budget:
-                    halve(arena, search)
-            arena.taken[PLIES] -= give_back(arena.ply_pool, search.batch_chain)
-            search.batch_chain = NONE
-            resume(search, search.simulations == search.config.budget)
+def end_batches(arena: Arena, searches: Records, rows: Ints) -> bool:
+    """Move on those of these searches that wait for nothing. Returns whether one is done."""
+    some_done = False
+    for row in rows:
+        if row == NOBODY or searches[row].phase != WAITING or searches[row].pending:
+            continue
+        search = searches[row]
+        search.failed |= search.failure != NO_FAILURE
+        if not search.failed:
+            _back_up_batch(arena, search)
+            if search.round == 0:
+                open_root(arena, search)
+            elif is_spent(search):
+                search.has_answer = True
+                search.collisions += search.stops.collision
+                search.max_depth = max(search.max_depth, search.tally.max_depth)
+            elif search.simulations == search.round_end:
+                halve(arena, search)
+        search.units[PLIES] -= give_back(arena.ply_pool, search.batch_chain, NONE)
+        search.batch_chain = NONE
+        search.width = min(search.config.width, search.round_end - search.simulations)
+        resume(search)
+        some_done |= search.phase == DONE
+    return some_done
 
 
 @kernel
@@ -220,4 +205,4 @@ def _back_up_batch(arena: Arena, search: Record) -> None:
         number = arena.ply_pool[number]
     search.tally.leaf_batches += had_leaves
     search.tally.leaf_unique = search.stops.new_node + search.stops.new_action
-    search.tally.leaf_collisions = search.collisions = search.stops.collision
+    search.tally.leaf_collisions = search.stops.collision

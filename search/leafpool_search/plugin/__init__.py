@@ -1,6 +1,6 @@
 """Games written in plain Python. Implement `Rules`; `WorkerGame` or `PluginGame` runs them."""
 
-from leafpool_search.game import CHANCE
+from leafpool_search.core.game import CHANCE
 from leafpool_search.plugin.game import PluginGame
 from leafpool_search.plugin.process import Recipe, WorkerLimits
 from leafpool_search.plugin.rules import Action, Key, Rules, StepRefusedError

@@ -5,8 +5,8 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+from leafpool_search.core.game import CHANCE
 from leafpool_search.errors import GameError, LeafpoolError
-from leafpool_search.game import CHANCE
 from leafpool_search.plugin.rules import Action, Rules
 
 

@@ -4,8 +4,8 @@ import abc
 from collections.abc import Sequence
 from typing import Any
 
-from leafpool_search.game import CHANCE, Game, Position, States
-from leafpool_search.layout import InputLayout, InputTensor, Packing
+from leafpool_search.core.game import CHANCE, Game, Position, States
+from leafpool_search.evaluation.layout import InputLayout, InputTensor, Packing
 from leafpool_search.plugin.replay import Script
 from leafpool_search.plugin.rules import Rules
 from leafpool_search.plugin.states import PluginStates

@@ -16,6 +16,7 @@ from typing import Any
 from leafpool_search.compiled import Bytes, Ints, Records
 from leafpool_search.errors import GameError, InvalidInputError, LeafpoolError
 from leafpool_search.plugin.game import PluginGame
+from leafpool_search.plugin.meter import StateMeter, data_bytes
 from leafpool_search.plugin.process import OUT_OF_MEMORY, Recipe, WorkerLimits, open_mark
 from leafpool_search.plugin.replay import RecentStates, Script, replay
 from leafpool_search.plugin.rules import Rules
@@ -39,6 +40,9 @@ class Store:
 
     def release(self, roots: Sequence[int]) -> None:
         self.states.release(roots)
+
+    def compact(self, dropped: Ints, sources: Ints, targets: Ints, parents: Ints) -> None:
+        self.states.compact(dropped, sources, targets, parents)
 
     def step(self, steps: Records) -> tuple[Records, Ints]:
         rows, actions = self.states.step(steps)
@@ -87,17 +91,21 @@ class Host:
             cause = f"{type(error).__name__}: {error}"
             raise GameError(f"cannot load {recipe.target}: {cause}") from error
         self._replay = RecentStates() if type(rules).release is Rules.release else replay
+        self._meter = StateMeter()
         gc.freeze()
         gc.set_threshold(OBJECTS_PER_COLLECTION)
 
-    def traits(self) -> Traits:
-        return traits_of(self._game.rules)
+    def traits(self) -> tuple[Traits, int]:
+        """Return the game's traits, and the memory that its rules take with no state."""
+        return traits_of(self._game.rules), data_bytes()
 
     def summarize(self, script: Script) -> Summary:
         return summarize(self._game.rules, script, self._replay)
 
-    def use_store(self, number: int, method: str, *arguments: Any) -> tuple[Any, dict[int, Any]]:
-        """The answer, and the failures that are new."""
+    def use_store(
+        self, number: int, method: str, *arguments: Any
+    ) -> tuple[Any, dict[int, Any], int]:
+        """Return the answer, the failures that are new, and the bytes that a state takes."""
         if number not in self._stores:
             states = PluginStates(self._game, self._game.rules, self._attend, self._replay)
             self._stores[number] = Store(states)
@@ -109,7 +117,8 @@ class Host:
             if root not in known:
                 self._attend(root)
                 failures[root] = _portable(error)
-        return answer, failures
+        count = sum(each.states.state_count for each in self._stores.values())
+        return answer, failures, self._meter.state_bytes(count)
 
     def drop_store(self, number: int) -> None:
         if store := self._stores.pop(number, None):

@@ -55,7 +55,7 @@ class Worker:
 
     def __init__(self, recipe: Recipe, limits: WorkerLimits) -> None:
         self.lock = threading.RLock()
-        self.life = 1  # goes up when the process ends, and all that it held is gone
+        self.generation = 1  # goes up when the process ends, and all that it held is gone
         self._recipe, self._limits = recipe, limits
         self._process: _Process | None = _Process()
         self._has_rules = self._closed = False
@@ -86,7 +86,7 @@ class Worker:
             if self._process is not None:
                 self._process.end()
             self._process, self._has_rules = None, False
-            self.life += 1
+            self.generation += 1
 
     def _exchange(self, *request: Any) -> Any:
         if self._closed:

@@ -16,14 +16,15 @@ from typing import Any
 import numpy as np
 
 from leafpool_search.compiled import Bytes, Ints, Records
-from leafpool_search.game import CHANCE, MAX_MOVES, Game, Position, States
+from leafpool_search.core.game import CHANCE, MAX_MOVES, Game, Position, States
+from leafpool_search.core.views import DEAL, OPTION, REVEAL, STAY, VIEW, Views
 from leafpool_search.plugin import checks
 from leafpool_search.plugin.replay import Replay, Script, replay
 from leafpool_search.plugin.rules import Action, Key, Rules, StepRefusedError
-from leafpool_search.views import DEAL, OPTION, REVEAL, STAY, VIEW, Views
 
 _log = logging.getLogger(__name__)
 _NO_STATE = object()
+TYPICAL_STATE_BYTES = 1024  # Only a worker process can measure them.
 
 
 @dataclass(slots=True)
@@ -44,6 +45,8 @@ class PluginStates(States):
     `attend` is told each root before the rules work on one of its states.
     """
 
+    slot_bytes = TYPICAL_STATE_BYTES
+
     def __init__(
         self,
         game: Game,
@@ -56,6 +59,10 @@ class PluginStates(States):
         self._slots: dict[int, _Slot] = {}
         self._families: dict[int, set[int]] = {}  # the slots of each root, its own included
         self._rng = random.Random()
+
+    @property
+    def state_count(self) -> int:
+        return len(self._slots)
 
     @property
     def roots(self) -> list[int]:
@@ -82,6 +89,14 @@ class PluginStates(States):
             for number in self._families.pop(root):
                 self._drop(self._slots.pop(number))
             self.failures.pop(root, None)
+
+    def compact(self, dropped: Ints, sources: Ints, targets: Ints, parents: Ints) -> None:
+        for number in dropped.tolist():
+            self._vacate(number)
+        for source, target in zip(sources.tolist(), targets.tolist(), strict=True):
+            self._vacate(target)
+            self._slots[target] = slot = self._slots.pop(source)
+            self._families[slot.root] ^= {source, target}
 
     def _step(self, steps: Records, observations: Records, actions: Ints) -> None:
         rows = []
@@ -192,13 +207,16 @@ class PluginStates(States):
         return arrays
 
     def _claim(self, number: int, root: int) -> _Slot:
-        if old := self._slots.get(number):
-            self._families[old.root].discard(number)
-            self._drop(old)
+        self._vacate(number)
         self._families[root].add(number)
         self._slots[number] = slot = _Slot(root)
         self._attend(root)
         return slot
+
+    def _vacate(self, number: int) -> None:
+        if old := self._slots.pop(number, None):
+            self._families[old.root].discard(number)
+            self._drop(old)
 
     def _drop(self, slot: _Slot) -> None:
         if slot.owned and slot.state is not _NO_STATE:

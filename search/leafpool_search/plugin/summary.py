@@ -3,7 +3,7 @@
 import operator
 from typing import Any, NamedTuple
 
-from leafpool_search.game import CHANCE, Outcome
+from leafpool_search.core.game import CHANCE, Outcome
 from leafpool_search.plugin import checks
 from leafpool_search.plugin.replay import Replay, Script, replay
 from leafpool_search.plugin.rules import Rules

@@ -1,7 +1,7 @@
 """A plug-in that runs in processes of its own, where it can harm nothing else."""
 
+from leafpool_search.core.game import States
 from leafpool_search.errors import GameError, InvalidInputError
-from leafpool_search.game import States
 from leafpool_search.plugin.game import ScriptedGame
 from leafpool_search.plugin.process import Recipe, Worker, WorkerLimits, WorkerLostError
 from leafpool_search.plugin.replay import Script
@@ -9,6 +9,7 @@ from leafpool_search.plugin.summary import Summary
 from leafpool_search.plugin.worker_states import Stepper, WorkerStates
 
 DEFAULT_LIMITS = WorkerLimits()
+TREES_SHARE = 0.7  # Trees may fill this share of what a worker has left. Its calls need the rest.
 
 
 class WorkerGame(ScriptedGame):
@@ -20,12 +21,14 @@ class WorkerGame(ScriptedGame):
     def __init__(self, recipe: Recipe, limits: WorkerLimits = DEFAULT_LIMITS) -> None:
         self._reader = Worker(recipe, limits)
         try:
-            super().__init__(self._reader.call("traits"))
+            traits, idle_bytes = self._reader.call("traits")
+            super().__init__(traits)
         except WorkerLostError as lost:
             raise GameError(f"cannot load {recipe.target}: it {lost}") from None
         except BaseException:
             self._reader.close()
             raise
+        self.max_bytes = int(TREES_SHARE * max((limits.memory_mb << 20) - idle_bytes, 2**21))
         self._stepper = Stepper(recipe, limits)
 
     def new_states(self) -> States:

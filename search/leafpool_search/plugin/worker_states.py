@@ -15,21 +15,23 @@ from typing import Any
 
 import numpy as np
 
-from leafpool_search.compiled import Bools, Bytes, Ints, Records, grown, record
+from leafpool_search.arrays import grown, move_records
+from leafpool_search.compiled import Bools, Bytes, Ints, Records, record
+from leafpool_search.core.game import Game, Position, States
+from leafpool_search.core.views import STAY, STEP, Views
 from leafpool_search.errors import GameError, LeafpoolError
-from leafpool_search.game import Game, Position, States
 from leafpool_search.plugin.process import NO_ROOT, Recipe, Worker, WorkerLimits, WorkerLostError
 from leafpool_search.plugin.replay import Script
-from leafpool_search.views import STAY, STEP, Views
+from leafpool_search.plugin.states import TYPICAL_STATE_BYTES
 
 ORIGIN = record(
     step=STEP,  # that made the slot's state; a root's is STAY
     key=np.uint64,  # of its view
     root=np.int32,
-    life=np.int32,  # the worker has the state if this is its own `life`
+    generation=np.int32,  # the worker has the state if this is its own `generation`
     lost=np.bool_,  # the step came out otherwise when it was played again
 )
-NEVER = 0  # no worker's life
+NEVER = 0  # no worker has this generation
 
 _log = logging.getLogger(__name__)
 
@@ -39,6 +41,7 @@ class Stepper(Worker):
 
     def __init__(self, recipe: Recipe, limits: WorkerLimits) -> None:
         super().__init__(recipe, limits)
+        self.state_bytes = TYPICAL_STATE_BYTES  # The worker measures this as it runs.
         self._numbers = itertools.count()
         self._unowned: collections.deque[int] = collections.deque()
 
@@ -61,6 +64,11 @@ class WorkerStates(States):
         self._worker, self._store = stepper, stepper.new_store(self)
         self._origins = np.zeros(0, ORIGIN)
         self._scripts: dict[int, Script] = {}  # by root
+        self.slot_bytes = ORIGIN.itemsize + stepper.state_bytes
+
+    @property
+    def slot_arrays(self) -> Sequence[Records]:
+        return (self._origins,)
 
     def reserve(self, slots: int) -> None:
         self._origins = grown(self._origins, slots)
@@ -73,11 +81,25 @@ class WorkerStates(States):
 
     def release(self, roots: Sequence[int]) -> None:
         with self._worker.lock, contextlib.suppress(GameError):
-            if held := [root for root in roots if self._origins["life"][root] == self._worker.life]:
+            if held := [
+                root
+                for root in roots
+                if self._origins["generation"][root] == self._worker.generation
+            ]:
                 self._call("release", held)
         for root in roots:
             del self._scripts[root]
             self.failures.pop(root, None)
+
+    def compact(self, dropped: Ints, sources: Ints, targets: Ints, parents: Ints) -> None:
+        origins = self._origins
+        with self._worker.lock, contextlib.suppress(GameError):  # A dead worker holds nothing.
+            held = origins["generation"][sources] == self._worker.generation
+            dropped = dropped[origins["generation"][dropped] == self._worker.generation]
+            if len(dropped) or held.any():
+                self._call("compact", dropped, sources[held], targets[held], parents[held])
+        move_records(origins, sources, targets)
+        origins["step"]["parent"][targets], origins["step"]["child"][targets] = parents, targets
 
     def _step(self, steps: Records, observations: Records, actions: Ints) -> None:
         self._take("step", steps, observations, actions)
@@ -133,7 +155,7 @@ class WorkerStates(States):
             while True:
                 try:
                     if written is not None:  # a step may stay at the child of one before it
-                        self._origins["life"][written] = worker.life
+                        self._origins["generation"][written] = worker.generation
                         self._origins["lost"][written] = False
                     self._restore(slots)
                     usable = self._usable(slots)
@@ -153,20 +175,20 @@ class WorkerStates(States):
 
     def _restore(self, slots: Ints) -> None:
         """Give the worker those of `slots` that it lacks, after their ancestors."""
-        generations = []
+        levels = []
         while len(slots := self._missing(slots)):
-            generations.append(slots)
+            levels.append(slots)
             steps = self._origins["step"][slots]
             slots = steps["parent"][steps["action"] != STAY]
-        for generation in map(self._missing, reversed(generations)):
-            steps = self._origins["step"][generation]
-            if len(roots := generation[steps["action"] == STAY]):
+        for level in map(self._missing, reversed(levels)):
+            steps = self._origins["step"][level]
+            if len(roots := level[steps["action"] == STAY]):
                 self._call("load", roots, [self._scripts[root] for root in roots.tolist()])
             self._play_again(steps[steps["action"] != STAY])
-            self._origins["life"][generation] = self._worker.life
+            self._origins["generation"][level] = self._worker.generation
 
     def _missing(self, slots: Ints) -> Ints:
-        missing: Ints = slots[self._origins["life"][slots] != self._worker.life]
+        missing: Ints = slots[self._origins["generation"][slots] != self._worker.generation]
         if len(missing) == 0:
             return missing
         return np.unique(missing[~np.isin(self._origins["root"][missing], list(self.failures))])
@@ -179,7 +201,11 @@ class WorkerStates(States):
             self._origins["lost"][steps["child"]] = changed & self.game.chance
 
     def _call(self, method: str, *arguments: Any) -> Any:
-        answer, failures = self._worker.call("use_store", self._store, method, *arguments)
+        worker = self._worker
+        answer, failures, worker.state_bytes = worker.call(
+            "use_store", self._store, method, *arguments
+        )
+        self.slot_bytes = ORIGIN.itemsize + worker.state_bytes
         self.failures.update(failures)
         return answer
 

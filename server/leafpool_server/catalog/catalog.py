@@ -11,19 +11,16 @@ from typing import Any
 from leafpool_search import Game, LeafpoolError, UnknownNameError
 from leafpool_search.errors import quoted
 from leafpool_search.games import BUILT_IN, openspiel
-from leafpool_server.capacity import Capacity
+from leafpool_server.catalog import defaults
 from leafpool_server.catalog.games import Games
 from leafpool_server.catalog.on_demand import OnDemand
 from leafpool_server.catalog.reclaimer import Reclaimer
-from leafpool_server.catalog.served_model import ServedModel
 from leafpool_server.catalog.warm_up import warm_up
 from leafpool_server.catalog.watcher import Watcher
-from leafpool_server.engine import Engine
+from leafpool_server.engine import Engine, Memory
 from leafpool_server.metrics import EngineMetrics, Metrics
 from leafpool_server.models import Model, ModelError, load_model
-from leafpool_server.models.hardware import usable_cores
 from leafpool_server.models.loading import UNIFORM
-from leafpool_server.models.shared import SharedModel
 from leafpool_server.settings import MEGABYTE, Settings, StartupError
 
 logger = logging.getLogger(__name__)
@@ -35,15 +32,14 @@ ON_DEMAND_LABEL = "openspiel"  # in the metrics, for all the games that clients 
 class Catalog:
     """Any thread may look things up. All else belongs to the event loop."""
 
-    def __init__(self, settings: Settings, capacity: Capacity, metrics: Metrics) -> None:
-        self._settings, self._capacity, self._metrics = settings, capacity, metrics
-        self.max_tree_bytes = capacity.max_bytes
+    def __init__(self, settings: Settings, memory: Memory, metrics: Metrics) -> None:
+        self._settings, self.memory, self._metrics = settings, memory, metrics
         self.failed = asyncio.Event()  # an engine has crashed
         self._games = Games(settings)
         self._on_demand = OnDemand(settings.max_openspiel_games, self._add, self._remove)
-        self._models: dict[tuple[str, str], ServedModel] = {}  # by game and name
+        self._served: dict[tuple[str, str], Engine] = {}  # by game and name
         self._default_names: dict[str, str] = {}  # by game
-        self._engines: set[Engine] = set()  # those that finish an old version's work too
+        self._engines: set[Engine] = set()  # those that are stopping too
         self._tasks: set[asyncio.Task[None]] = set()
         self._reclaimer = Reclaimer()
 
@@ -57,7 +53,7 @@ class Catalog:
             if settings.model_folder is not None:
                 await self._watch(settings.model_folder, [game.name for game in games])
             for game in games:
-                if (game.name, name := self._default_name(game)) not in self._models:
+                if (game.name, name := self._default_name(game)) not in self._served:
                     bundled = None if game.name in BUILT_IN else UNIFORM
                     await self._install(game.name, name, paths.get(game.name, bundled))
                 await asyncio.to_thread(warm_up, game)
@@ -93,17 +89,17 @@ class Catalog:
     def is_name_of(self, game: Game, name: str) -> bool:
         return name in self._games and self._games[name] is game
 
-    def model(self, game: Game, name: str) -> ServedModel:
-        """With no name, the game's default."""
-        served = self._models.get((game.name, name or self._default_name(game)))
+    def engine(self, game: Game, name: str) -> Engine:
+        """Return the engine of the model with that name, or with no name of the game's default."""
+        served = self._served.get((game.name, name or self._default_name(game)))
         if served is None:
-            names = ", ".join(each.name for each in self.models if each.game is game)
+            names = ", ".join(each.name for each in self.engines if each.game is game)
             raise UnknownNameError(f"no model {quoted(name)} for {game.name}; there are {names}")
         return served
 
     @property
-    def models(self) -> list[ServedModel]:
-        return list(self._models.values())
+    def engines(self) -> list[Engine]:
+        return list(self._served.values())
 
     def _default_name(self, game: Game) -> str:
         return self._default_names.get(game.name, DEFAULT_MODEL)
@@ -119,14 +115,12 @@ class Catalog:
         """Serve a game that a client has named. Its model is `uniform`, which needs no cache."""
         game = await self._games.add_openspiel(name)
         model = load_model(game, UNIFORM, max_batch=self._settings.max_batch)
-        engine = self._new_engine(
-            game, model, self._metrics.for_engine(ON_DEMAND_LABEL, DEFAULT_MODEL)
-        )
-        self._models[name, DEFAULT_MODEL] = ServedModel(game, DEFAULT_MODEL, [engine])
+        metrics = self._metrics.for_engine(ON_DEMAND_LABEL, DEFAULT_MODEL)
+        self._served[name, DEFAULT_MODEL] = self._new_engine(game, DEFAULT_MODEL, [model], metrics)
 
     def _remove(self, name: str) -> None:
         self._games.remove(name)
-        self._start(self._models.pop((name, DEFAULT_MODEL)).engines[0].stop())
+        self._start(self._served.pop((name, DEFAULT_MODEL)).stop())
 
     async def _install(self, game_name: str, name: str, path: str | None) -> None:
         """Serve a version under `name`. The one before it finishes the jobs that it has."""
@@ -136,15 +130,13 @@ class Catalog:
         except ModelError:
             self._metrics.load_failed(game_name)
             raise
-        engines = [engine for model in models for engine in self._engines_for(game, name, model)]
-        served = self._models.setdefault((game_name, name), ServedModel(game, name, ()))
-        retiring, served.engines = served.engines, engines
-        for engine in retiring:
-            engine.resize_cache(0)
-            self._start(engine.retire())
-            engine.ended.add_done_callback(lambda _: self._reclaimer.model_ended())
+        if engine := self._served.get((game_name, name)):
+            engine.use(models)
+        else:
+            engine = self._new_engine(game, name, models, self._metrics.for_engine(game_name, name))
+            self._served[game_name, name] = engine
         self._share_cache()
-        self._metrics.serving(game_name, name, served.version, len(models), len(engines))
+        self._metrics.serving(game_name, name, engine.version, len(models), len(engine.threads))
         logger.info("%s, model %s: %s", game_name, name, models[0].description)
 
     def _load(self, game: Game, path: str | None) -> list[Model]:
@@ -168,13 +160,13 @@ class Catalog:
             on_failure.pop_all()
         return models
 
-    def _engines_for(self, game: Game, name: str, model: Model) -> list[Engine]:
-        count = self._settings.search_threads or _default_search_threads(model)
-        shared, metrics = SharedModel(model, count), self._metrics.for_engine(game.name, name)
-        return [self._new_engine(game, shared, metrics) for _ in range(count)]
-
-    def _new_engine(self, game: Game, model: Model, metrics: EngineMetrics) -> Engine:
-        engine = Engine(game, model, self._capacity, metrics)
+    def _new_engine(
+        self, game: Game, name: str, models: list[Model], metrics: EngineMetrics
+    ) -> Engine:
+        threads = self._settings.search_threads or defaults.search_threads(game, models)
+        engine = Engine(
+            game, name, models, threads, self.memory, metrics, self._reclaimer.model_ended
+        )
         self._engines.add(engine)
 
         def forget(ended: asyncio.Future[Exception | None]) -> None:
@@ -188,18 +180,12 @@ class Catalog:
     def _share_cache(self) -> None:
         """Evenly, but for the games that are on `uniform` only for want of a model."""
         chosen = self._default_names
-        cached = (
-            each for each in self.models if each.version != UNIFORM or each.game.name in chosen
-        )
-        engines = [engine for served in cached for engine in served.engines]
+        engines = [
+            each for each in self.engines if each.version != UNIFORM or each.game.name in chosen
+        ]
         for engine in engines:
             engine.resize_cache(self._settings.cache_mb * MEGABYTE // len(engines))
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
-
-
-def _default_search_threads(model: Model) -> int:
-    """One thread cannot keep a GPU busy, but more than two contend for the GIL."""
-    return 2 if model.on_gpu and usable_cores() >= 4 else 1

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
+from leafpool_search.errors import OverloadedError
 from leafpool_search.games import openspiel
-from leafpool_server.errors import OverloadedError
 
 
 class _Place(NamedTuple):

@@ -1,31 +1,37 @@
 """Compiles a game's kernels, or loads them from disk, before any request has to wait for that."""
 
-from leafpool_search import (
-    Analyst,
-    Evaluations,
-    Game,
-    ISMCTSConfig,
-    Leaves,
-    Limits,
-    Position,
-    Searcher,
-    load_game,
-    uniform,
-)
-from leafpool_search.cache import EvaluationCache
-from leafpool_search.game import CHANCE
-from leafpool_search.games import BUILT_IN
-from leafpool_search.priors import finite_rows, priors
+import collections
+import functools
 
-CACHE_BYTES = 2**16
+import numpy as np
+
+from leafpool_search import Analyst, Evaluations, Game, Leaves, Limits, Position, load_game, uniform
+from leafpool_search.algorithms import ALGORITHMS
+from leafpool_search.core.drive import drive, run_jobs
+from leafpool_search.core.forest import Forest, Wave
+from leafpool_search.core.game import CHANCE
+from leafpool_search.core.job import AnalysisOptions, Job
+from leafpool_search.core.referee import Opening
+from leafpool_search.core.runner import Runner
+from leafpool_search.core.shares import LOAD
+from leafpool_search.evaluation.cache import EvaluationCache
+from leafpool_search.evaluation.priors import finite_rows, priors
+from leafpool_search.games import BUILT_IN
+from leafpool_search.selfplay import SelfPlay, SelfPlayJob
+
+CACHE_BYTES, BATCH = 2**16, 64
 # Any other game needs only the kernels of the searches, and may be slow or have no first position.
 STAND_INS = {"gumbel": "connect_four", "ismcts": "leduc_poker"}
 
 
 def warm_up(game: Game) -> None:
-    if game.name not in BUILT_IN:
-        game = load_game(STAND_INS[game.default_search])
-    cache = EvaluationCache(game, CACHE_BYTES)
+    _warm_up(game.name if game.name in BUILT_IN else STAND_INS[game.default_search])
+
+
+@functools.cache
+def _warm_up(name: str) -> None:
+    game = load_game(name)
+    cache = EvaluationCache(game.layout, game.logit_count, CACHE_BYTES)
 
     def evaluate(leaves: Leaves) -> Evaluations:
         lookup = cache.look_up(leaves)
@@ -37,12 +43,37 @@ def warm_up(game: Game) -> None:
     leaves = game.leaves([position])
     finite_rows(leaves, evaluations := uniform(leaves))
     priors(leaves, evaluations.logits)
-    Searcher(game, evaluate).search([position, position], ISMCTSConfig())
+    for algorithm in dict.fromkeys([game.default_search, "ismcts"]):
+        forest = ALGORITHMS[algorithm](game)
+        config, cut_short = (
+            forest.config_class(),
+            AnalysisOptions(limits=Limits(depth=1), open_ended=True),
+        )
+        run_jobs(
+            Runner(forest),
+            [Job(position, config), Job(position, config, 0, cut_short)],
+            evaluate,
+            BATCH,
+        )
+        _play_games(forest)
+        forest.trim()
     if game.default_search == "gumbel":
-        Searcher(game, evaluate).search([position, position])
         analyst = Analyst(game, evaluate)
-        analyst.analyze(limits=Limits(depth=2))  # which ends in the middle of a stage
-        analyst.analyze(limits=Limits(nodes=64))  # which goes on from that tree
+        move = analyst.analyze(limits=Limits(nodes=64)).action
+        analyst.analyze(moves=[move], limits=Limits(nodes=64))  # This compacts the kept tree.
+
+
+def _play_games(forest: Forest) -> None:
+    self_play, opening = SelfPlay(forest, "uniform"), Opening("", (), forest.game.position())
+    seeds = collections.deque([0])
+    self_play.admit(SelfPlayJob(opening, forest.config_class(), 3, 1, seeds, lambda *_: None), 0)
+    forest.survey(loads := np.zeros(1, LOAD))
+    forest.start_queued(loads, np.ones(1, np.int64))
+
+    def evaluate(wave: Wave) -> None:
+        forest.deliver(wave, uniform(wave.leaves))
+
+    drive(lambda: not self_play.take_finished(), lambda: forest.gather(BATCH), evaluate)
 
 
 def _first_decision(game: Game) -> Position:

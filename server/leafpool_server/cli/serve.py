@@ -101,10 +101,11 @@ def serve(
     ] = Settings.threads,
     search_threads: Annotated[
         int | None,
-        Option(min=1, max=64, help="Threads that search for each model. Default: 1, 2 on a GPU."),
+        Option(min=1, max=64, help="Threads that search for each model. Default: by the cores."),
     ] = Settings.search_threads,
     tree_memory_mb: Annotated[
-        int, Option(min=1, help="The memory budget for search trees.")
+        int | None,
+        Option(min=1, help="The memory budget for search trees. Default: by the machine."),
     ] = Settings.tree_memory_mb,
     max_queue: Annotated[
         int, Option(min=1, help="Searches and evaluations in hand before more are refused.")

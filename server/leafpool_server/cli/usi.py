@@ -63,7 +63,7 @@ def _start_server(chosen: Options) -> Iterator[Client]:
         settings,
         models={**settings.models, MATE_GAME: "uniform"},
         threads=chosen.threads or None,
-        search_threads=1,  # one tree needs no more, and a second would take half of the cache
+        search_threads=1,  # One tree needs no more.
         tree_memory_mb=UNLIMITED_MB,
     )
     try:

@@ -1,7 +1,7 @@
-"""The thread that runs all the work of one model, in shared batches."""
+"""The threads that run all the work of one model, in shared batches."""
 
 from leafpool_server.engine.engine import Engine
-from leafpool_server.engine.evaluation_queue import PositionJob, TensorJob
-from leafpool_server.engine.lanes import AnyJob, Share
+from leafpool_server.engine.evaluations import PositionJob, TensorJob
+from leafpool_server.engine.memory import Memory
 
-__all__ = ["AnyJob", "Engine", "PositionJob", "Share", "TensorJob"]
+__all__ = ["Engine", "Memory", "PositionJob", "TensorJob"]

@@ -1,23 +1,25 @@
 """The metrics of the queue, the cache, the model and the searches, by game and model."""
 
-import operator
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterable, Sequence
 
+import numpy as np
 from prometheus_client import CollectorRegistry
+from prometheus_client.core import Metric
+from prometheus_client.registry import Collector
 
-from leafpool_search import SearchResult
-from leafpool_search.game import StopReason
+from leafpool_search.core.diagnostics import DIAGNOSTICS
+from leafpool_search.core.game import StopReason
+from leafpool_search.core.report import SUMMARY, Report
 from leafpool_server.metrics.histogram import SECONDS, Histogram, powers_of_two
 from leafpool_server.metrics.ismcts import IsmctsFamilies, IsmctsMetrics
 from leafpool_server.metrics.numbers import Numbers
 
 LABELS = ("game", "model")
-_TALLIED = operator.attrgetter(
-    "stats.simulations", "stats.network_calls", "stats.collisions", "stats.max_depth", "stop_reason"
-)
+MAX_UNCOUNTED_BYTES = 2**19  # Results are counted together, at a scrape or once they fill this.
 
 
-class EngineFamilies:
+class EngineFamilies(Collector):
     def __init__(self, registry: CollectorRegistry) -> None:
         def numbers(name: str, documentation: str, *labels: str) -> Numbers:
             return Numbers(f"leafpool_{name}", documentation, (*LABELS, *labels), registry)
@@ -25,6 +27,8 @@ class EngineFamilies:
         def histogram(name: str, documentation: str, bounds: Sequence[float]) -> Histogram:
             return Histogram(f"leafpool_{name}", documentation, LABELS, bounds, registry)
 
+        self._engines: dict[tuple[str, str], EngineMetrics] = {}
+        registry.register(self)  # It comes first, so that a scrape finds every result counted.
         self.queue_jobs = numbers("queue_jobs", "Searches and Evaluate calls that are under way.")
         self.queue_wait = histogram(
             "queue_wait_seconds", "From a call's arrival until the engine takes it up.", SECONDS
@@ -52,9 +56,19 @@ class EngineFamilies:
         )
         self.ismcts = IsmctsFamilies(registry, LABELS)
 
+    def labels(self, game: str, model: str) -> "EngineMetrics":
+        if (game, model) not in self._engines:
+            self._engines[game, model] = EngineMetrics(self, game, model)
+        return self._engines[game, model]
+
+    def collect(self) -> Iterable[Metric]:
+        for engine in list(self._engines.values()):
+            engine.count_results()
+        return ()
+
 
 class EngineMetrics:
-    """What the engines of one model on one device record."""
+    """The series of one game and model. Any thread may record, since each method takes a lock."""
 
     def __init__(self, families: EngineFamilies, game: str, model: str) -> None:
         self._queue_jobs = families.queue_jobs.labels(game, model)
@@ -76,54 +90,56 @@ class EngineMetrics:
         self._model_calls = families.model_calls.labels(game, model)
         self._depth = families.depth.labels(game, model)
         self._ismcts = IsmctsMetrics(families.ismcts, game, model)
-        self._model_free_at = 0.0
+        self._lock = threading.Lock()
+        self._summaries, self._diagnostics = bytearray(), bytearray()  # These are not counted yet.
 
-    def admitted(self, waits: Sequence[float], jobs: int) -> None:
-        self._queue_wait.observe_all(waits)
-        self._queue_jobs.value += jobs
+    def admitted(self, waits: Sequence[float]) -> None:
+        with self._lock:
+            for seconds in waits:
+                self._queue_wait.observe(seconds)
+
+    def under_way(self, change: int) -> None:
+        with self._lock:
+            self._queue_jobs.value += change
 
     def worked(self, seconds: float) -> None:
-        self._engine_time.value += seconds
+        with self._lock:
+            self._engine_time.value += seconds
 
     def gathered(self, leaves: int, cache_hits: int, left_out: bool) -> None:
-        self._steps.value += 1
-        self._full_steps.value += left_out
-        self._leaves.value += leaves
-        self._cache_hits.value += cache_hits
+        with self._lock:
+            self._steps.value += 1
+            self._full_steps.value += left_out
+            self._leaves.value += leaves
+            self._cache_hits.value += cache_hits
 
-    def model_ran(self, rows: int, submitted_at: float, answered_at: float) -> None:
-        self._batch_size.observe(rows)
-        # Engines that share the model may report its batches out of order.
-        started_at = max(self._model_free_at, submitted_at)
-        if answered_at > started_at:
-            self._model_free_at = answered_at
-            self._model_time.observe(answered_at - started_at)
-        else:
-            self._model_time.observe(0)
+    def model_ran(self, rows: int, seconds: float) -> None:
+        with self._lock:
+            self._batch_size.observe(rows)
+            self._model_time.observe(seconds)
 
     def model_failed(self) -> None:
-        self._model_errors.value += 1
+        with self._lock:
+            self._model_errors.value += 1
 
-    def ended(self, results: Sequence[object]) -> None:
-        jobs = len(results)
-        self._queue_jobs.value -= jobs
-        if searches := [result for result in results if isinstance(result, SearchResult)]:
-            self._searched(searches)
+    def searched(self, report: Report) -> None:
+        with self._lock:
+            self._summaries += report.summaries.tobytes()
+            self._diagnostics += report.diagnostics.tobytes()
+            is_full = len(self._summaries) + len(self._diagnostics) > MAX_UNCOUNTED_BYTES
+        if is_full:
+            self.count_results()
 
-    def _searched(self, searches: Sequence[SearchResult]) -> None:
-        """Working by columns keeps the loops over searches in C."""
-        simulations, model_calls, collisions, depths, reasons = zip(
-            *map(_TALLIED, searches), strict=True
-        )
-        for counter, total in (
-            (self._simulations, sum(simulations)),
-            (self._model_calls, sum(model_calls)),
-            (self._collisions, sum(collisions)),
-        ):
-            counter.value += total
-        self._depth.observe_all(depths)
-        for reason in set(reasons):
-            count = reasons.count(reason)
-            self._searches[reason].value += count
-        if diagnostics := [search.diagnostics for search in searches if search.diagnostics]:
-            self._ismcts.record(diagnostics)
+    def count_results(self) -> None:
+        with self._lock:
+            searches = np.frombuffer(self._summaries, SUMMARY)
+            self._simulations.value += int(searches["simulations"].sum())
+            self._model_calls.value += int(searches["network_calls"].sum())
+            self._collisions.value += int(searches["collisions"].sum())
+            self._depth.observe_all(searches["max_depth"])
+            for reason, count in enumerate(np.bincount(searches["stop_reason"]).tolist()):
+                if count:
+                    self._searches[StopReason(reason)].value += count
+            if self._diagnostics:
+                self._ismcts.record(np.frombuffer(self._diagnostics, DIAGNOSTICS))
+            self._summaries, self._diagnostics = bytearray(), bytearray()

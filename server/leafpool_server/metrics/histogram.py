@@ -4,7 +4,10 @@ import bisect
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from prometheus_client import CollectorRegistry
 from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
@@ -29,18 +32,10 @@ class Series:
         self.counts[bisect.bisect_left(self._bounds, value)] += 1
         self.sum += value
 
-    def observe_all(self, values: Sequence[float]) -> None:
-        """Python takes a step for each bucket that gets a value, and C for each value."""
-        if len(values) == 1:
-            self.observe(values[0])
-            return
-        ordered, total, start = sorted(values), sum(values), 0
-        self.sum += total
-        while start < len(ordered):
-            bucket = bisect.bisect_left(self._bounds, ordered[start])
-            stop = bisect.bisect_right(ordered, self._bounds[bucket], start + 1)
-            self.counts[bucket] += stop - start
-            start = stop
+    def observe_all(self, values: NDArray[Any]) -> None:
+        added = np.bincount(np.searchsorted(self._bounds, values), minlength=len(self.counts))
+        self.counts = np.add(self.counts, added).tolist()
+        self.sum += float(values.sum())
 
 
 class Histogram(Collector):

@@ -1,16 +1,15 @@
 """The diagnostics of ISMCTS, by game and model."""
 
 import collections
-import itertools
-import threading
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 from prometheus_client import CollectorRegistry
 from prometheus_client.core import CounterMetricFamily
 from prometheus_client.registry import Collector
 
-from leafpool_search import ISMCTSRuntimeStats
-from leafpool_search.ismcts.runtime_stats import FALLBACK_REASONS, Round, StopCounts
+from leafpool_search.compiled import Records
+from leafpool_search.core.diagnostics import FALLBACK_REASONS, StopCounts
 from leafpool_server.metrics.histogram import Histogram, powers_of_two
 
 ROUNDS = ("1", "2", "3", "4", "5", "6+")
@@ -74,7 +73,6 @@ class IsmctsFamilies(Collector):
 
     def __init__(self, registry: CollectorRegistry, labels: Sequence[str]) -> None:
         self._labels = labels
-        self.lock = threading.Lock()  # engines can have the same labels
         self._totals: dict[tuple[str, ...], _Totals] = {}
         self.histograms = {
             field: Histogram(f"leafpool_ismcts_{name}", documentation, labels, bounds, registry)
@@ -96,40 +94,33 @@ class IsmctsFamilies(Collector):
 
 
 class IsmctsMetrics:
-    """What the engines of one model on one device record."""
+    """The series of one game and model, which their `EngineMetrics` guards."""
 
     def __init__(self, families: IsmctsFamilies, game: str, model: str) -> None:
-        self._lock, self._totals = families.lock, families.totals(game, model)
+        self._totals = families.totals(game, model)
         self._histograms = {
             field: histogram.labels(game, model) for field, histogram in families.histograms.items()
         }
 
-    def record(self, searches: Sequence[ISMCTSRuntimeStats]) -> None:
-        """Add at least one search."""
-        with self._lock:
-            self._record(searches)
-
-    def _record(self, searches: Sequence[ISMCTSRuntimeStats]) -> None:
-        # Working by columns keeps the loops over searches in C.
-        totals = self._totals
-        columns = dict(zip(ISMCTSRuntimeStats._fields, zip(*searches, strict=True), strict=True))
+    def record(self, searches: Records) -> None:
+        """Add the `DIAGNOSTICS` of some searches."""
+        totals, tally = self._totals, searches["tally"]
         totals["searches",] += len(searches)
         totals["selections", "root"] += len(searches)
         for counter, field in _SUMS.items():
-            totals[counter] += sum(columns[field])
-        stops = zip(*columns["stops"], strict=True)
-        for reason, counts in zip(StopCounts._fields, stops, strict=True):
-            totals["stops", reason] += sum(counts)
-        for reason in filter(None, columns["fallback_reason"]):
-            totals["fallbacks", reason] += 1
-        for delta in filter(None, columns["progress_delta_sum"]):
-            totals["progress", "gain" if delta > 0 else "loss"] += abs(delta)
-        for number, rounds in enumerate(itertools.zip_longest(*columns["rounds"])):
-            self._record_rounds(ROUNDS[min(number, len(ROUNDS) - 1)], list(filter(None, rounds)))
+            totals[counter] += float(tally[field].sum())
+        for reason in StopCounts._fields:
+            totals["stops", reason] += float(searches["stops"][reason].sum())
+        for number, reason in enumerate(FALLBACK_REASONS, 1):
+            totals["fallbacks", reason] += int(np.count_nonzero(searches["fallback"] == number))
+        progress = tally["progress_delta_sum"]
+        totals["progress", "gain"] += float(progress[progress > 0].sum())
+        totals["progress", "loss"] -= float(progress[progress < 0].sum())
+        for number in range(searches["rounds"].max()):
+            label = ROUNDS[min(number, len(ROUNDS) - 1)]
+            rounds = searches["trace"][:, number][searches["rounds"] > number]
+            totals["rounds", label] += len(rounds)
+            for name, total in zip(_ROUND_SUMS, rounds.sum(axis=0).tolist(), strict=True):
+                totals[name, label] += total
         for field, series in self._histograms.items():
-            series.observe_all(columns[field])
-
-    def _record_rounds(self, label: str, rounds: Sequence[Round]) -> None:
-        self._totals["rounds", label] += len(rounds)
-        for counter, column in zip(_ROUND_SUMS, zip(*rounds, strict=True), strict=True):
-            self._totals[counter, label] += sum(column)
+            series.observe_all(tally[field])

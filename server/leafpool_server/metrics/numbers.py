@@ -8,7 +8,7 @@ from prometheus_client.registry import Collector
 
 
 class Number:
-    """One series. `number.value += name` is safe among threads, since it calls nothing."""
+    """One series. Its writers are on one thread, or share a lock."""
 
     __slots__ = ("value",)
 

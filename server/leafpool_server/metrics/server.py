@@ -2,16 +2,25 @@
 
 import sys
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Protocol
 
 import grpc
 from prometheus_client import CollectorRegistry, Gauge, ProcessCollector
 
-from leafpool_server.capacity import Capacity
 from leafpool_server.errors import STATUS_CODES
 from leafpool_server.metrics.engine import LABELS, EngineFamilies, EngineMetrics
 from leafpool_server.metrics.histogram import SECONDS, Histogram, Series
 from leafpool_server.metrics.numbers import Number, Numbers
+
+
+class Budget(Protocol):
+    """The server's limits, and how much of its memory is in use."""
+
+    max_jobs: int
+    max_bytes: int
+
+    @property
+    def held_bytes(self) -> int: ...
 
 
 class CallMetrics:
@@ -28,7 +37,7 @@ class CallMetrics:
 
 
 class Metrics:
-    def __init__(self, capacity: Capacity, methods: Iterable[str]) -> None:
+    def __init__(self, budget: Budget, methods: Iterable[str]) -> None:
         self.registry = registry = CollectorRegistry()
 
         def numbers(name: str, documentation: str, *labels: str) -> Numbers:
@@ -51,9 +60,9 @@ class Metrics:
         self.batch_items = {code: items.labels(code.name) for code in STATUS_CODES}
 
         ProcessCollector(namespace="leafpool", registry=registry)
-        reading("queue_limit_jobs", "The most jobs under way.", lambda: capacity.max_jobs)
-        reading("reserved_bytes", "Memory promised to jobs and kept trees.", lambda: capacity.bytes)
-        reading("reservable_bytes", "The most that can be promised.", lambda: capacity.max_bytes)
+        reading("queue_limit_jobs", "The most jobs under way.", lambda: budget.max_jobs)
+        reading("reserved_bytes", "Memory held by jobs and kept trees.", lambda: budget.held_bytes)
+        reading("reservable_bytes", "The memory budget.", lambda: budget.max_bytes)
         reading("device_memory_bytes", "What torch holds on all CUDA devices.", self._device_bytes)
 
         self._versions = numbers("model_info", "1 for the version that serves.", *LABELS, "version")
@@ -67,7 +76,7 @@ class Metrics:
         self._engines = EngineFamilies(registry)
 
     def for_engine(self, game: str, model: str) -> EngineMetrics:
-        return EngineMetrics(self._engines, game, model)
+        return self._engines.labels(game, model)
 
     def serving(self, game: str, model: str, version: str, devices: int, threads: int) -> None:
         if (game, model) in self._serving:

@@ -1,8 +1,8 @@
 """What the engine needs of a model."""
 
 import abc
-from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from collections.abc import Sequence
+from concurrent.futures import Future
 
 from leafpool_search import BatchCost, Evaluations, Leaves
 
@@ -11,26 +11,19 @@ class ModelError(Exception):
     """A model cannot be loaded or run. The message names the cause."""
 
 
-class Answers(Protocol):
-    """The part of a `concurrent.futures.Future` that the engine uses."""
-
-    def done(self) -> bool: ...
-    def result(self) -> list[Evaluations]: ...
-    def add_done_callback(self, fn: Callable[[Any], object]) -> None: ...
-
-
 class Model(abc.ABC):
     """Evaluates the leaves of one game."""
 
     version: str  # derived from the content, so it is the same in every process
     description: str  # one line for the log
     max_batch: int  # positions in one forward pass
+    concurrency = 1  # the passes that it runs at once; with 0, callers had better `evaluate`
     on_gpu = False
     cost: BatchCost | None = None  # of a forward pass, where that has been measured
     warnings: Sequence[str] = ()  # why it runs slower than the machine allows
 
     @abc.abstractmethod
-    def submit(self, parts: Sequence[Leaves]) -> Answers:
+    def submit(self, parts: Sequence[Leaves]) -> Future[list[Evaluations]]:
         """Start on `parts`, which must stay unchanged until their evaluations are ready.
 
         No part is empty, and each has the game's layout or its `as_floats`. Submissions start in

@@ -1,17 +1,16 @@
 """What an operator asks of the hardware. It is checked without importing torch."""
 
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from leafpool_server.machine import usable_cores
 from leafpool_server.models.base import ModelError
 from leafpool_server.settings import INT8
 
 AUTO = "auto"
 PRECISIONS = (AUTO, "float32", "float16", "bfloat16", INT8)
 MAX_DEFAULT_THREADS = 8  # the boards are small, and more threads mostly wait for each other
-CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 @dataclass(frozen=True)
@@ -46,15 +45,3 @@ class Hardware:
         A network's threads meet after every layer, so one that loses its core stalls them all.
         """
         return self.threads or max(1, min(usable_cores() - 1, MAX_DEFAULT_THREADS))
-
-
-def usable_cores() -> int:
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
-    # A container sees all of its host's cores, whatever share of their time it may use.
-    if CPU_QUOTA.is_file():
-        quota, period = CPU_QUOTA.read_text().split()
-        if quota != "max":
-            return min(cores, int(quota) // int(period))
-    return cores

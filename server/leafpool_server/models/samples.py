@@ -52,7 +52,7 @@ def random_positions(game: Game, seed: int = 0) -> Iterator[Position]:
             if position.mover != CHANCE:
                 yield position
             moves.append(dice.choice(game.legal_actions(position)))
-            position = game.after(position, "", moves)
+            position = game.position("", moves)
 
 
 def sample_positions(game: Game, count: int, seed: int = 0) -> list[Position]:

@@ -1,10 +1,10 @@
 """The model that knows nothing."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from concurrent.futures import Future
 
 from leafpool_search import Evaluations, Leaves, uniform
-from leafpool_server.models.base import Answers, Model
+from leafpool_server.models.base import Model
 
 DEFAULT_MAX_BATCH = 4096
 
@@ -14,25 +14,15 @@ class UniformModel(Model):
 
     version = "uniform"
     description = "uniform: zero logits and zero value"
+    concurrency = 0
 
     def __init__(self, max_batch: int | None = None) -> None:
         self.max_batch = max_batch or DEFAULT_MAX_BATCH
 
-    def submit(self, parts: Sequence[Leaves]) -> Answers:
-        return _Finished(parts)
+    def submit(self, parts: Sequence[Leaves]) -> Future[list[Evaluations]]:
+        future = Future[list[Evaluations]]()
+        future.set_result(list(map(uniform, parts)))
+        return future
 
-
-class _Finished:
-    """A `Future` would take longer over its lock than a small wave takes in all."""
-
-    def __init__(self, parts: Sequence[Leaves]) -> None:
-        self._parts = parts
-
-    def done(self) -> bool:
-        return True
-
-    def result(self) -> list[Evaluations]:
-        return list(map(uniform, self._parts))
-
-    def add_done_callback(self, fn: Callable[[Any], object]) -> None:
-        fn(self)
+    def evaluate(self, leaves: Leaves) -> Evaluations:
+        return uniform(leaves)

@@ -2,7 +2,7 @@
 
 import torch
 
-from leafpool_search.layout import InputLayout, Packing
+from leafpool_search.evaluation.layout import InputLayout, Packing
 
 
 class Unpacker:

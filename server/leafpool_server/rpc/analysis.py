@@ -7,9 +7,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 
 from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_search import InvalidInputError, SearchResult
-from leafpool_search.anytime import AnytimeJob
+from leafpool_search.core.job import Job
 from leafpool_server.catalog import Catalog
-from leafpool_server.engine import Share
 from leafpool_server.rpc.offloading import offloaded
 from leafpool_server.rpc.results import response_fields
 from leafpool_server.rpc.searches import read_search, search_reply
@@ -36,24 +35,28 @@ async def analyze(
     thread = await catalog.prepare(first.start.search.position.game)
     read = functools.partial(read_search, streamed=True)
     search = await offloaded(thread, read, catalog, first.start.search)
-    job, version = search.job, search.model.version
-    assert isinstance(job, AnytimeJob)
+    job, version = search.job, search.engine.version
     first.start.search.config.seed = job.seed
 
     latest: SearchResult | None = None
     news, loop = asyncio.Event(), asyncio.get_running_loop()
 
-    def note(progress: SearchResult) -> None:  # on the engine's thread
+    def note(progress: SearchResult) -> None:  # This runs on a search thread.
         nonlocal latest
         latest = progress
         loop.call_soon_threadsafe(news.set)
 
     job.progress_seconds, job.on_progress = _progress_seconds(first.start), note
-    running = search.model.run([job], Share(search.background))
+    running = search.engine.run([job], search.background)
     running.add_done_callback(lambda _: news.set())
-    stoppers = [asyncio.create_task(_until_stop(requests)), asyncio.create_task(draining.wait())]
+    stoppers = [
+        asyncio.create_task(_until_stop(requests, job)),
+        asyncio.create_task(draining.wait()),
+    ]
     for stopper in stoppers:
-        stopper.add_done_callback(lambda _: job.stop())
+        stopper.add_done_callback(
+            lambda done: None if done.cancelled() else search.engine.hurry([job])
+        )
     try:
         while await news.wait() and not running.done():
             news.clear()
@@ -66,11 +69,14 @@ async def analyze(
             task.cancel()
 
 
-async def _until_stop(requests: AsyncIterator[pb.AnalyzeRequest]) -> None:
+async def _until_stop(requests: AsyncIterator[pb.AnalyzeRequest], job: Job) -> None:
     async for request in requests:
         if isinstance(request, InvalidInputError) or request.HasField("stop"):
             return
-    await asyncio.Future()  # a client that has nothing more to say still wants the search
+    # A client that has nothing more to say still wants the search, but can no longer stop it.
+    assert job.options is not None
+    job.ends_when_full = job.options.open_ended and not job.options.limits.will_end
+    await asyncio.Future()
 
 
 def _progress_seconds(start: pb.AnalyzeRequest.Start) -> float:

@@ -8,15 +8,18 @@ from typing import Any, NamedTuple, TypeVar
 from google.protobuf.message import Message
 
 from leafpool_client.v1 import leafpool_pb2 as pb
-from leafpool_search import GumbelConfig, InvalidInputError, ISMCTSConfig, Limits
-from leafpool_search.config import SearchConfig
+from leafpool_search import BatchCost, GumbelConfig, InvalidInputError, ISMCTSConfig, Limits
+from leafpool_search.core.config import SearchConfig
+from leafpool_search.core.job import AnalysisOptions
+from leafpool_server.engine import Engine, Memory
+from leafpool_server.engine.memory import TREE_LIMIT
 from leafpool_server.settings import MEGABYTE
 
 MAX_KEY_LENGTH = 128
 MAX_LINES = 1024
 SELF_PLAY_DIRICHLET_FRACTION = 0.25
 _BUDGET_FIELDS = {"simulations", "determinizations", "simulations_per_determinization"}
-_ANYTIME_FIELDS = {"limits", "prove", "tree_key", "lines"}
+_ANALYSIS_FIELDS = {"limits", "prove", "tree_key", "lines"}
 
 _Settings = TypeVar("_Settings")
 
@@ -58,32 +61,44 @@ class Plan(NamedTuple):
 
     config: SearchConfig
     background: bool
-    anytime: dict[str, Any] | None  # the keywords of an `AnytimeJob`, if it takes one
+    options: AnalysisOptions | None
 
 
-def read_plan(message: pb.SearchConfig, default: str, max_bytes: int, *, streamed: bool) -> Plan:
-    """Clears the message's seed. `default` names the search that suits the game."""
+class _Host(NamedTuple):
+    """What a plan depends on besides its request."""
+
+    default_search: str
+    max_bytes: int  # No request may ask for more.
+    game_bytes: int  # The game's trees have this much together.
+    max_batch: int
+    cost: BatchCost | None
+
+
+def read_plan(message: pb.SearchConfig, engine: Engine, memory: Memory, *, streamed: bool) -> Plan:
+    """Return the plan of a message, whose seed this clears."""
     message.ClearField("seed")
     message.DiscardUnknownFields()
-    return _plan(message.SerializeToString(), default, max_bytes, streamed)
+    game, model = engine.game, engine.models[0]
+    host = (game.default_search, memory.max_bytes, memory.budget(game), model.max_batch, model.cost)
+    return _plan(message.SerializeToString(), host, streamed)
 
 
 @functools.lru_cache(maxsize=256)
-def _plan(serialized: bytes, default: str, max_bytes: int, streamed: bool) -> Plan:
+def _plan(serialized: bytes, host_fields: tuple[Any, ...], streamed: bool) -> Plan:
     # Clients repeat a few configs, and checking one costs more than a small search.
-    message = pb.SearchConfig.FromString(serialized)
-    algorithm, settings = _choose_algorithm(message, default)
+    message, host = pb.SearchConfig.FromString(serialized), _Host(*host_fields)
+    algorithm, settings = _choose_algorithm(message, host.default_search)
     config = _build(_ALGORITHMS[algorithm].config, settings, algorithm)
     background = _is_background(message.priority, by_default=False)
-    anytime = None
-    if streamed or _ANYTIME_FIELDS & _set_fields(message).keys():
-        anytime = _anytime(message, bool(_BUDGET_FIELDS & settings.keys()), max_bytes, streamed)
-    return Plan(config, background, anytime)
+    options = None
+    if streamed or _ANALYSIS_FIELDS & _set_fields(message).keys():
+        options = _options(message, bool(_BUDGET_FIELDS & settings.keys()), host, streamed)
+    return Plan(config, background, options)
 
 
 def self_play_config(message: pb.SearchConfig, default: str) -> tuple[SearchConfig, bool]:
     """With the noise that self-play needs, and whether it runs in the background."""
-    for field in _set_fields(message).keys() & {"seed", *_ANYTIME_FIELDS}:
+    for field in _set_fields(message).keys() & {"seed", *_ANALYSIS_FIELDS}:
         raise InvalidInputError(f"config.{field}: self-play takes only an algorithm and a priority")
     algorithm, settings = _choose_algorithm(message, default)
     settings = _ALGORITHMS[algorithm].self_play_noise(settings) | settings
@@ -124,31 +139,32 @@ def _is_background(priority: int, *, by_default: bool) -> bool:
     return priority == pb.PRIORITY_BACKGROUND if priority else by_default
 
 
-def _anytime(
-    message: pb.SearchConfig, has_budget: bool, max_bytes: int, streamed: bool
-) -> dict[str, Any]:
+def _options(
+    message: pb.SearchConfig, has_budget: bool, host: _Host, streamed: bool
+) -> AnalysisOptions:
     given = _set_fields(message.limits)
     limits = _build(Limits, given, "limits")
-    if limits.memory_bytes > max_bytes:
-        if "memory_bytes" in given:
-            raise InvalidInputError(
-                f"config.limits.memory_bytes: {limits.memory_bytes} is over the server's limit "
-                f"of {max_bytes // MEGABYTE} MB"
-            )
-        limits = dataclasses.replace(limits, memory_bytes=max_bytes)
+    if given.get("memory_bytes", 0) > host.max_bytes:
+        raise InvalidInputError(
+            f"config.limits.memory_bytes: {limits.memory_bytes} is over the server's limit "
+            f"of {host.max_bytes // MEGABYTE} MB"
+        )
+    if limits.memory_bytes > (most := max(int(TREE_LIMIT * host.game_bytes), MEGABYTE)):
+        limits = dataclasses.replace(limits, memory_bytes=most)
     lines = message.lines if message.HasField("lines") else 1
     if not 1 <= lines <= MAX_LINES:
         raise InvalidInputError(f"config.lines: {lines} is not between 1 and {MAX_LINES}")
     if len(message.tree_key) > MAX_KEY_LENGTH:
         raise InvalidInputError(f"config.tree_key: over the limit of {MAX_KEY_LENGTH} characters")
-    open_ended = not has_budget and (streamed or bool(given.keys() - {"memory_bytes"}))
-    return {
-        "limits": limits,
-        "open_ended": open_ended,
-        "prove": message.prove if message.HasField("prove") else open_ended,
-        "line_count": lines,
-        "tree_key": message.tree_key,
-    }
+    open_ended = not has_budget and (streamed or limits.will_end)
+    return AnalysisOptions(
+        limits=limits,
+        open_ended=open_ended,
+        prove=message.prove if message.HasField("prove") else open_ended,
+        line_count=lines,
+        max_width=max(1, host.max_batch // 2),
+        cost=host.cost,
+    )
 
 
 def _build(kind: Callable[..., _Settings], fields: dict[str, Any], name: str) -> _Settings:

@@ -11,8 +11,8 @@ from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_search import Game, GameOverError, InvalidInputError, Leaves, Position
 from leafpool_search.compiled import Floats
 from leafpool_search.errors import quoted
-from leafpool_server.catalog import Catalog, ServedModel
-from leafpool_server.engine import PositionJob, TensorJob
+from leafpool_server.catalog import Catalog
+from leafpool_server.engine import Engine, PositionJob, TensorJob
 from leafpool_server.rpc.positions import read_position
 
 MAX_EVALUATE_ROWS = 16384
@@ -20,9 +20,9 @@ MAX_AXES = 8  # that are read of a shape before it is checked
 
 
 class Evaluation(NamedTuple):
-    """A job, and the model that it is for."""
+    """A job, and the engine that it is for."""
 
-    model: ServedModel
+    engine: Engine
     job: PositionJob | TensorJob
 
 
@@ -39,9 +39,9 @@ def declared_bytes(request: pb.EvaluateRequest) -> int:
 
 def read_evaluation(catalog: Catalog, request: pb.EvaluateRequest) -> Evaluation:
     game = catalog.game(evaluated_game(request))
-    model = catalog.model(game, request.model)
+    engine = catalog.engine(game, request.model)
     if request.tensors:
-        return Evaluation(model, TensorJob(_tensor_leaves(game, request.tensors)))
+        return Evaluation(engine, TensorJob(_tensor_leaves(game, request.tensors)))
     if request.game not in ("", game.name):
         raise InvalidInputError(f"game: {quoted(request.game)} is not the game of the positions")
     _require_row_count("positions", len(request.positions))
@@ -49,7 +49,7 @@ def read_evaluation(catalog: Catalog, request: pb.EvaluateRequest) -> Evaluation
         _playable_position(catalog, game, message, f"positions[{i}]")
         for i, message in enumerate(request.positions)
     ]
-    return Evaluation(model, PositionJob(positions))
+    return Evaluation(engine, PositionJob(positions))
 
 
 def evaluation_reply(job: PositionJob | TensorJob, version: str) -> pb.EvaluateResponse:

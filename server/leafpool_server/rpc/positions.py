@@ -2,7 +2,7 @@
 
 from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_search import InvalidInputError, Position
-from leafpool_search.game import MAX_MOVES
+from leafpool_search.core.game import MAX_MOVES
 from leafpool_server.catalog import Catalog
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from leafpool_search import ISMCTSRuntimeStats, SearchResult
-from leafpool_search.result import Analysis
+from leafpool_search.core.result import Analysis
 
 
 def response_fields(result: SearchResult, model_version: str) -> dict[str, Any]:

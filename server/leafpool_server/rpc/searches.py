@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_search import InvalidInputError, LeafpoolError
-from leafpool_search.anytime import AnytimeJob
-from leafpool_search.forest import Job
-from leafpool_server.catalog import Catalog, ServedModel
+from leafpool_search.core.job import Job
+from leafpool_server.catalog import Catalog
+from leafpool_server.engine import Engine
 from leafpool_server.errors import status_code, without_frames
 from leafpool_server.rpc.configs import read_plan
 from leafpool_server.rpc.offloading import offloaded
@@ -18,9 +18,9 @@ MAX_BATCH_SEARCHES = 4096
 
 
 class Search(NamedTuple):
-    """A job, and the model that it is for."""
+    """A job, and the engine that it is for."""
 
-    model: ServedModel
+    engine: Engine
     job: Job
     background: bool
 
@@ -28,15 +28,13 @@ class Search(NamedTuple):
 def read_search(catalog: Catalog, request: pb.SearchRequest, *, streamed: bool = False) -> Search:
     where, message = request.position, request.config
     position = read_position(catalog, where)
-    model = catalog.model(position.game, request.model)
+    engine = catalog.engine(position.game, request.model)
     seed = message.seed if message.HasField("seed") else None
-    config, background, anytime = read_plan(
-        message, position.game.default_search, catalog.max_tree_bytes, streamed=streamed
-    )
-    if anytime is None:
-        return Search(model, Job(position, config, seed), background)
-    job = AnytimeJob(position, config, seed, start=where.start, moves=where.moves, **anytime)
-    return Search(model, job, background)
+    config, background, options = read_plan(message, engine, catalog.memory, streamed=streamed)
+    job = Job(position, config, seed, options)
+    if options and (key := message.tree_key):
+        job.tree_key, job.history = key, (where.start, *where.moves)
+    return Search(engine, job, background)
 
 
 async def read_batch(
@@ -77,7 +75,7 @@ def search_reply(search: Search, version: str) -> pb.SearchResponse:
 
 
 def batch_reply(
-    searches: list[Search | LeafpoolError], versions: dict[ServedModel, str]
+    searches: list[Search | LeafpoolError], versions: dict[Engine, str]
 ) -> pb.SearchBatchResponse:
     reply = pb.SearchBatchResponse()
     for search in searches:
@@ -88,5 +86,5 @@ def batch_reply(
         else:
             assert isinstance(search, Search)
             assert result is not None
-            reply.results.add(response=response_fields(result, versions[search.model]))
+            reply.results.add(response=response_fields(result, versions[search.engine]))
     return reply

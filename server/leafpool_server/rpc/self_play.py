@@ -1,55 +1,60 @@
-"""One `SelfPlay` call: many games at once, each a coroutine that asks for a search per move."""
+"""One `SelfPlay` call. Its games advance inside the engine, and this only sends them."""
 
 import asyncio
-import random
-from collections.abc import Awaitable, Callable
-from concurrent.futures import Executor
+import collections
+from collections.abc import Awaitable, Callable, Iterator
 
 from leafpool_client.v1 import leafpool_pb2 as pb
-from leafpool_search import CHANCE, InvalidInputError, Position, SearchResult
-from leafpool_search.forest import Job
-from leafpool_search.game import MAX_MOVES
+from leafpool_search import CHANCE, InvalidInputError
+from leafpool_search.core.game import MAX_MOVES
+from leafpool_search.core.referee import Opening
+from leafpool_search.errors import OverloadedError
+from leafpool_search.selfplay import Games, SelfPlayJob
 from leafpool_server.catalog import Catalog
-from leafpool_server.engine import Share
-from leafpool_server.errors import OverloadedError, StoppedError
+from leafpool_server.errors import StoppedError
 from leafpool_server.rpc.configs import config_message, self_play_config
-from leafpool_server.rpc.offloading import offloaded
-from leafpool_server.rpc.positions import outcome_message, read_position
-from leafpool_server.rpc.results import response_fields
+from leafpool_server.rpc.game_replies import game_replies
+from leafpool_server.rpc.positions import read_position
 
 DEFAULT_MAX_MOVES = 512
 MAX_GAMES = 1_000_000
 MAX_PARALLEL_GAMES = 4096
 MAX_DEFAULT_PARALLEL_GAMES = 2048
+MIN_BUDGET_PER_GAME = 2**17  # A smaller memory budget than this for each game lowers their number.
 OVERLOAD_PAUSE_SECONDS = 0.05
 
 
 class SelfPlay:
-    """A checked request. Make it on the game's `thread`, if it has one."""
+    """A checked request. Make it on the game's thread, if it has one."""
 
-    def __init__(
-        self, catalog: Catalog, request: pb.SelfPlayRequest, thread: Executor | None
-    ) -> None:
-        self._request, self._thread = request, thread
-        self._opening = read_position(catalog, request.position)
-        if self._opening.mover != CHANCE:
-            self._opening.require_playable()
-        self._game = self._opening.game
-        self._model = catalog.model(self._game, request.model)
-        self._config, self._background = self_play_config(request.config, self._game.default_search)
-        self._resolved = config_message(self._config)
+    def __init__(self, catalog: Catalog, request: pb.SelfPlayRequest) -> None:
+        self._request, where = request, request.position
+        position = read_position(catalog, where)
+        game = position.game
+        self._engine = engine = catalog.engine(game, request.model)
+        self._config, self._background = self_play_config(request.config, game.default_search)
+        if position.mover != CHANCE:
+            position.require_playable()
+        self._config.require_searchable(position)
+        self._opening = Opening(where.start, where.moves[:], position)
 
         if not 1 <= len(request.seeds) <= MAX_GAMES:
             raise InvalidInputError(f"seeds: give 1 to {MAX_GAMES}, not {len(request.seeds)}")
-        room = MAX_MOVES - len(request.position.moves)
+        room = MAX_MOVES - len(where.moves)
         self._max_moves = self._count("max_moves", min(DEFAULT_MAX_MOVES, room), room)
-        # A search wants two leaves or more at a time, so this many fill two batches, even if
-        # the cache answers half.
-        busy = 2 * sum(engine.model.max_batch for engine in self._model.engines)
-        # Their trees leave half of the memory to other clients.
-        affordable = max(1, catalog.max_tree_bytes // 2 // self._config.tree_bytes(self._game))
-        default = min(busy, affordable, MAX_DEFAULT_PARALLEL_GAMES)
-        self._parallel_games = self._count("parallel_games", default, MAX_PARALLEL_GAMES)
+        # A search wants two leaves or more at a time, so this many fill two batches, even if the
+        # cache answers half.
+        busy = 2 * sum(model.max_batch for model in engine.models)
+        wanted = self._count(
+            "parallel_games", min(busy, MAX_DEFAULT_PARALLEL_GAMES), MAX_PARALLEL_GAMES
+        )
+        affordable = max(1, catalog.memory.max_bytes // MIN_BUDGET_PER_GAME)
+        self._parallel_games = min(wanted, affordable, len(request.seeds))
+
+        self._common = pb.SelfPlayResponse(  # Every reply has these fields.
+            position=where, config=config_message(self._config), max_moves=self._max_moves
+        )
+        self._common.position.game = game.name
 
     async def run(
         self,
@@ -57,64 +62,56 @@ class SelfPlay:
         write: Callable[[pb.SelfPlayResponse], Awaitable[None]],
         draining: asyncio.Event,
     ) -> None:
-        seeds, writing = iter(self._request.seeds), asyncio.Lock()
-        share = Share(self._background, client)
+        seeds, sent = collections.deque(self._request.seeds), 0
+        news: asyncio.Queue[tuple[SelfPlayJob, Games] | asyncio.Task[None]] = asyncio.Queue()
+        loop, threads = asyncio.get_running_loop(), len(self._engine.threads)
 
-        async def play_games() -> None:
-            while not draining.is_set() and (seed := next(seeds, None)) is not None:
-                try:
-                    game = await self._play(seed, share)
-                except Exception:
-                    self._request.seeds[:] = [seed]  # the log has the game that failed
-                    raise
-                async with writing:  # a table whose game is not sent yet starts no other
-                    await write(game)
+        def on_games(job: SelfPlayJob, games: Games) -> None:
+            loop.call_soon_threadsafe(news.put_nowait, (job, games))
 
+        async def play(games: int) -> None:
+            while seeds:  # When the server is full, self-play waits instead of failing.
+                job = SelfPlayJob(
+                    self._opening, self._config, self._max_moves, games, seeds, on_games
+                )
+                await self._engine.run([job], self._background, client)
+                if not isinstance(job.result, OverloadedError):
+                    if job.failed_seed is not None:
+                        self._request.seeds[:] = [job.failed_seed]  # This goes into the log.
+                    job.answer()
+                    return
+                await asyncio.sleep(OVERLOAD_PAUSE_SECONDS)
+
+        # Each search thread plays a part of the games, and takes its seeds from the common list.
+        parts = (len(range(first, self._parallel_games, threads)) for first in range(threads))
+        players = {asyncio.create_task(play(games)) for games in parts if games}
+        for player in players:
+            player.add_done_callback(news.put_nowait)
+        stopper = asyncio.create_task(draining.wait())
+        stopper.add_done_callback(lambda _: seeds.clear())
         try:
-            async with asyncio.TaskGroup() as tables:
-                for _ in range(min(self._parallel_games, len(self._request.seeds))):
-                    tables.create_task(play_games())
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
-        if next(seeds, None) is not None:
+            while players:
+                if isinstance(item := await news.get(), asyncio.Task):
+                    players.remove(item)
+                    item.result()
+                    continue
+                job, games = item
+                for reply in self._replies(games):
+                    await write(reply)
+                job.credit.release()  # Backpressure: no more games begin until these are sent.
+                sent += len(games.seeds)
+        finally:
+            for task in (stopper, *players):
+                task.cancel()
+        if sent < len(self._request.seeds):
             raise StoppedError("the server is stopping, and begins no more games")
 
-    async def _play(self, seed: int, share: Share) -> pb.SelfPlayResponse:
-        record = pb.SelfPlayResponse(
-            seed=seed,
-            position=self._request.position,
-            config=self._resolved,
-            max_moves=self._max_moves,
-        )
-        moves, position, dice = list(record.position.moves), self._opening, random.Random(seed)
-        last_ply = len(moves) + self._max_moves
-        while position.outcome is None and len(moves) < last_ply:
-            if position.mover == CHANCE:
-                odds = self._game.chance_outcomes(position)
-                moves += dice.choices(list(odds), list(odds.values()))
-            else:
-                result, version = await self._search(position, dice.getrandbits(63), share)
-                search = response_fields(result, version)
-                record.decisions.add(ply=len(moves), mover=position.mover, search=search)
-                moves.append(result.action)
-            position = await offloaded(
-                self._thread, self._game.after, position, self._request.position.start, moves
-            )
-        record.position.game, record.position.moves[:] = self._game.name, moves
-        outcome = outcome_message(position, 0)
-        record.outcome.CopyFrom(outcome or pb.Outcome(rule="move_limit"))
-        return record
+    def _replies(self, games: Games) -> Iterator[pb.SelfPlayResponse]:
+        if not self._request.columns:
+            return game_replies(games, self._common)
+        from leafpool_server.rpc.game_columns import columns_reply  # pyarrow is slow to import.
 
-    async def _search(
-        self, position: Position, seed: int, share: Share
-    ) -> tuple[SearchResult, str]:
-        while True:
-            job, version = Job(position, self._config, seed), self._model.version
-            await self._model.run([job], share)
-            if not isinstance(job.result, OverloadedError):
-                break
-            await asyncio.sleep(OVERLOAD_PAUSE_SECONDS)  # a game half played is worth a wait
-        return job.answer(), version
+        return iter([columns_reply(games, self._common)])
 
     def _count(self, field: str, default: int, highest: int) -> int:
         given = {each.name: value for each, value in self._request.ListFields()}

@@ -11,9 +11,9 @@ from google.protobuf.message import Message
 
 from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_search import LeafpoolError
-from leafpool_search.forest import Job
-from leafpool_server.catalog import Catalog, ServedModel
-from leafpool_server.engine import Share
+from leafpool_search.core.job import Job
+from leafpool_server.catalog import Catalog
+from leafpool_server.engine import Engine
 from leafpool_server.errors import AbandonedError, StoppedError, status_code
 from leafpool_server.metrics import Metrics
 from leafpool_server.rpc.analysis import analyze, first_command
@@ -119,8 +119,8 @@ class Service:
     async def Search(self, request: pb.SearchRequest, context: Context) -> pb.SearchResponse:
         thread = await self._catalog.prepare(request.position.game)
         search = await offloaded(thread, read_search, self._catalog, request)
-        request.config.seed, version = search.job.seed, search.model.version
-        await search.model.run([search.job], Share(search.background))
+        request.config.seed, version = search.job.seed, search.engine.version
+        await search.engine.run([search.job], search.background)
         return search_reply(search, version)
 
     @_handler
@@ -130,16 +130,16 @@ class Service:
         large = request.ByteSize() > MAX_INLINE_BYTES
         searches = await read_batch(self._catalog, request, large)
         client = context.peer() if len(searches) >= MIN_OWN_SHARE else None
-        jobs: dict[tuple[ServedModel, bool], list[Job]] = {}
+        jobs: dict[tuple[Engine, bool], list[Job]] = {}
         for search in searches:
             if isinstance(search, Search):
-                jobs.setdefault((search.model, search.background), []).append(search.job)
-        versions = {model: model.version for model, _ in jobs}
+                jobs.setdefault((search.engine, search.background), []).append(search.job)
+        versions = {engine: engine.version for engine, _ in jobs}
         try:
             await asyncio.gather(
                 *(
-                    model.run(alike, Share(background, client))
-                    for (model, background), alike in jobs.items()
+                    engine.run(alike, background, client)
+                    for (engine, background), alike in jobs.items()
                 )
             )
         except asyncio.CancelledError:
@@ -158,8 +158,8 @@ class Service:
         large = declared_bytes(request) > MAX_INLINE_BYTES or request.ByteSize() > MAX_INLINE_BYTES
         thread = await self._catalog.prepare(evaluated_game(request))
         evaluation = await offloaded(thread or large, read_evaluation, self._catalog, request)
-        version = evaluation.model.version
-        await evaluation.model.run([evaluation.job], Share())
+        version = evaluation.engine.version
+        await evaluation.engine.run([evaluation.job])
         return await offloaded(large, evaluation_reply, evaluation.job, version)
 
     @_handler
@@ -170,7 +170,7 @@ class Service:
     @_handler
     async def SelfPlay(self, request: pb.SelfPlayRequest, context: Context) -> None:
         thread = await self._catalog.prepare(request.position.game)
-        games = await offloaded(thread, SelfPlay, self._catalog, request, thread)
+        games = await offloaded(thread, SelfPlay, self._catalog, request)
         await games.run(context.peer(), _writer(context), self.draining)
 
     @_handler
@@ -178,14 +178,14 @@ class Service:
         self, request: pb.ListModelsRequest, context: Context
     ) -> pb.ListModelsResponse:
         reply = pb.ListModelsResponse()
-        for model in self._catalog.models:
-            warnings = (each for engine in model.engines for each in engine.model.warnings)
+        for engine in self._catalog.engines:
+            warnings = (each for model in engine.models for each in model.warnings)
             reply.models.add(
-                game=model.game.name,
-                name=model.name,
-                version=model.version,
-                is_default=model is self._catalog.model(model.game, ""),
-                description=model.engines[0].model.description,
+                game=engine.game.name,
+                name=engine.name,
+                version=engine.version,
+                is_default=engine is self._catalog.engine(engine.game, ""),
+                description=engine.models[0].description,
                 warnings=dict.fromkeys(warnings),  # Several devices may give the same one.
             )
         return reply

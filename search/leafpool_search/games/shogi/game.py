@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from leafpool_search.compiled import Ints, Records, brief
-from leafpool_search.game import Game, Position, Shortcut, States, StopReason
+from leafpool_search.core.game import Game, Position, Shortcut, States, StopReason
 from leafpool_search.games.shogi import sfen
 from leafpool_search.games.shogi.board import BOARD
 from leafpool_search.games.shogi.labels import DECLARE, LABELS, MOVE_NAMES, move_code
 from leafpool_search.games.shogi.movegen import MAX_LEGAL_MOVES, list_moves
 from leafpool_search.games.shogi.pieces import PLAYERS
 from leafpool_search.games.shogi.planes import LAYOUT
-from leafpool_search.games.shogi.replay import play_last, replay, workspace
-from leafpool_search.games.shogi.states import ShogiStates
+from leafpool_search.games.shogi.referee import RefereedStates
+from leafpool_search.games.shogi.replay import replay, workspace
 from leafpool_search.games.shogi.wins import NO_MOVE, find_mate
 
 
@@ -37,9 +37,6 @@ class Shogi(Game):
     def _parse(self, start: str, moves: Sequence[str]) -> Position:
         return Position(self, *replay(start, moves))
 
-    def after(self, before: Position, start: str, moves: Sequence[str]) -> Position:
-        return Position(self, *play_last(before.state, before.mover, moves[-1]))
-
     def legal_actions(self, position: Position) -> list[str]:
         if position.outcome is not None:
             return []
@@ -55,7 +52,7 @@ class Shogi(Game):
         return sfen.draw(_setup(position))
 
     def new_states(self) -> States:
-        return ShogiStates(self)
+        return RefereedStates(self)
 
     def shortcut(self, position: Position) -> Shortcut | None:
         if position.outcome is not None:

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from leafpool_search.compiled import Bytes, Ints, Record
+from leafpool_search.core.game import Outcome, Position, States
 from leafpool_search.errors import InvalidInputError
-from leafpool_search.game import Game, Outcome, Position, States
+from leafpool_search.evaluation.layout import InputLayout, InputTensor, Packing
 from leafpool_search.games.shogi.board import BOARD
 from leafpool_search.games.shogi.game import Shogi
 from leafpool_search.games.shogi.pieces import THEM, US
 from leafpool_search.games.shogi.repetition import SIGHTING, sighting
 from leafpool_search.games.shogi.replay import ShogiState, replay
 from leafpool_search.games.shogi.states import ShogiStates
-from leafpool_search.layout import InputLayout, InputTensor, Packing
 
 # The initial position has no check in it. This is a traditional mate in three.
 FIRST_PROBLEM = "3sks3/9/4S4/9/9/8+B/9/9/9 b S2rb4g4n4l18p 1"
@@ -40,8 +40,6 @@ class ShogiMate(Shogi):
         elif attacking and not self.legal_actions(position):
             outcome = Outcome(defender, "no_check")
         return Position(self, position.state, mover, outcome)
-
-    after = Game.after  # only `_parse` knows these rules
 
     def legal_actions(self, position: Position) -> list[str]:
         return [] if position.outcome else self.named_leaves([position])[1]

@@ -12,6 +12,7 @@ from leafpool_search.compiled import (
     inlined,
     kernel,
 )
+from leafpool_search.evaluation.layout import InputLayout, InputTensor, Packing
 from leafpool_search.games.shogi.bitboard import WORD_BITS, Bitboard, load, low_word, squares
 from leafpool_search.games.shogi.board import all_occupied, attacks
 from leafpool_search.games.shogi.geometry import NOWHERE, SIZE, SQUARES
@@ -26,7 +27,6 @@ from leafpool_search.games.shogi.pieces import (
     ROOK,
     SILVER,
 )
-from leafpool_search.layout import InputLayout, InputTensor, Packing
 
 # Each side has a plane per kind for its pieces, the same for their attacks, and then the
 # squares that it attacks at least once, twice and three times.

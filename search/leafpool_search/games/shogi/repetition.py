@@ -4,22 +4,30 @@ A history is an open-addressing hash table, so a look-up costs the same after an
 """
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
-from leafpool_search.compiled import Record, Records, grown, kernel, record
+from leafpool_search.arrays import grown
+from leafpool_search.compiled import Ints, Record, Records, brief, kernel, record
 from leafpool_search.games.shogi.pieces import THEM, US
 
 FOURFOLD = 4
+MIN_GROWTH = 64  # A history that is full gets room for this many moves beyond twice its own.
 MAX_IDLE_BYTES = 4 * 2**20  # that a pool keeps when it has no root
 
 SIGHTING = record(key=np.uint64, first_ply=np.int32, times=np.int32)  # unused while times is 0
 SPAN = record(start=np.int64, stop=np.int64)
+_Count = TypeVar("_Count", int, Ints)
 
 
 def new_history(moves: int) -> Records:
-    """An empty table for a game of so many moves. It always keeps a free entry."""
-    return np.zeros(3 * moves // 2 + 2, SIGHTING)
+    """Return an empty table for a game of so many moves."""
+    return np.zeros(_table_size(moves), SIGHTING)
+
+
+def _table_size(moves: _Count) -> _Count:
+    return 3 * moves // 2 + 2  # A table always keeps a free entry.
 
 
 @kernel
@@ -41,8 +49,8 @@ def remember(history: Records, board: Record) -> Record:
     return entry
 
 
-@kernel
-def carry_over(earlier: Records, history: Records) -> None:
+@brief
+def _carry_over(earlier: Records, history: Records) -> None:
     """Put the entries of a smaller table into an empty one."""
     for old in earlier:
         if old.times:
@@ -65,7 +73,7 @@ class HistoryPool:
     def __init__(self) -> None:
         self.sightings: Records = np.zeros(0, SIGHTING)
         self.spans: Records = np.zeros(0, SPAN)  # [slot of a root]: its part of `sightings`
-        self._live: dict[int, bytes] = {}
+        self._live: set[int] = set()
         self._memory = bytearray()  # of `sightings`
         self._used = 0  # bytes
 
@@ -74,19 +82,32 @@ class HistoryPool:
 
     def add(self, roots: Sequence[int], histories: Sequence[bytes]) -> None:
         added = dict(zip(roots, histories, strict=True))
-        self._live |= added
+        self._used = self._used if self._live else 0
         if self._used + sum(map(len, histories)) > len(self._memory):
             # Start again with the live ones only. Room for as much again keeps the copying linear.
-            added, self._used = self._live, 0
+            added, self._used = {root: self._of(root).tobytes() for root in self._live} | added, 0
             self._memory = bytearray(max(len(self._memory), 2 * sum(map(len, added.values()))))
             self.sightings = np.frombuffer(self._memory, SIGHTING)
+        self._live.update(roots)
         for root, history in added.items():
             start, self._used = self._used, self._used + len(history)
             self._memory[start : self._used] = history
             self.spans[root] = start // SIGHTING.itemsize, self._used // SIGHTING.itemsize
 
+    def make_room(self, roots: Ints, moves: Ints) -> None:
+        """Enlarge the histories of those roots that are too small for games of so many moves."""
+        full = self.spans["stop"][roots] - self.spans["start"][roots] < _table_size(moves)
+        larger = {}
+        for root, count in zip(roots[full].tolist(), moves[full].tolist(), strict=True):
+            _carry_over(self._of(root), history := new_history(2 * count + MIN_GROWTH))
+            larger[root] = history.tobytes()
+        self.add(list(larger), list(larger.values()))
+
     def release(self, roots: Sequence[int]) -> None:
-        for root in roots:
-            self._live.pop(root, None)
+        self._live.difference_update(roots)
         if not self._live and len(self._memory) > MAX_IDLE_BYTES:
             self._memory, self.sightings = bytearray(), np.zeros(0, SIGHTING)
+
+    def _of(self, root: int) -> Records:
+        start, stop = self.spans[root].item()
+        return self.sightings[start:stop]

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from leafpool_search.compiled import Record
+from leafpool_search.core.game import MAX_MOVES
 from leafpool_search.errors import InvalidInputError, quoted
-from leafpool_search.game import MAX_MOVES
 from leafpool_search.games.shogi.geometry import DEAD_RANKS, SIZE
 from leafpool_search.games.shogi.labels import RANK_NAMES, SQUARE_NAMES
 from leafpool_search.games.shogi.pieces import (

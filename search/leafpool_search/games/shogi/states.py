@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leafpool_search.compiled import Bytes, Ints, Records, entry_point, grown, kernel, put_records
-from leafpool_search.game import Game, Position, States
+from leafpool_search.arrays import grown, move_records, put_records
+from leafpool_search.compiled import Bytes, Ints, Records, entry_point, kernel
+from leafpool_search.core.game import Game, Position, States
+from leafpool_search.core.views import STAY
 from leafpool_search.games.shogi import planes
 from leafpool_search.games.shogi.board import BOARD, play
 from leafpool_search.games.shogi.labels import MOVE_NAMES, move_code
 from leafpool_search.games.shogi.movegen import list_moves
 from leafpool_search.games.shogi.repetition import FOURFOLD, HistoryPool, repetition_value, sighting
 from leafpool_search.games.shogi.wins import can_declare, keep_checks
-from leafpool_search.views import STAY
 
 _NO_PARENT = -1
 
@@ -86,6 +87,15 @@ class ShogiStates(States):
         self._boards: Records = np.zeros(1, BOARD)  # the last is the kernels' scratch
         self._parent_of: Ints = np.zeros(0, np.int32)
         self._histories = HistoryPool()
+        self.slot_bytes = sum(array.itemsize for array in self.slot_arrays)
+
+    @property
+    def root_bytes(self) -> int:
+        return int(self._histories.sightings.nbytes)
+
+    @property
+    def slot_arrays(self) -> Sequence[Records]:
+        return self._boards, self._parent_of, self._histories.spans
 
     def reserve(self, slots: int) -> None:
         self._boards = grown(self._boards, slots + 1)
@@ -100,6 +110,10 @@ class ShogiStates(States):
     def release(self, roots: Sequence[int]) -> None:
         self._histories.release(roots)
 
+    def compact(self, dropped: Ints, sources: Ints, targets: Ints, parents: Ints) -> None:
+        move_records(self._boards, sources, targets)
+        self._parent_of[targets] = parents
+
     def _step(self, steps: Records, observations: Records, actions: Ints) -> None:
         pool = self._histories
         tree = self._boards, self._parent_of, pool.spans, pool.sightings
@@ -110,8 +124,11 @@ class ShogiStates(States):
         planes.encode(self._boards, slots, rows)
         return rows
 
-    def action_names(self, slots: Ints, actions: Ints) -> list[str]:
+    def move_codes(self, slots: Ints, actions: Ints) -> Ints:
         codes = np.empty(len(slots), np.int32)
         _to_move_codes(self._boards, slots, actions, codes)
-        names: list[str] = MOVE_NAMES.take(codes).tolist()
+        return codes
+
+    def action_names(self, slots: Ints, actions: Ints) -> list[str]:
+        names: list[str] = MOVE_NAMES.take(self.move_codes(slots, actions)).tolist()
         return names

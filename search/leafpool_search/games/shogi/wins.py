@@ -100,11 +100,16 @@ def keep_checks(board: Record, scratch: Record, labels: Ints, first: int, end: i
 
 @brief
 def find_mate(boards: Records, labels: Ints) -> int:
-    """The code of a move that leaves the opponent with no legal action, or `NO_MOVE`.
+    """Return the `mating_move` of the first of `boards`. The other two are spares."""
+    return mating_move(boards[0], boards[1], boards[2], labels)
 
-    `boards` is the position and two spares; `labels` has room for two lists of moves.
+
+@kernel
+def mating_move(board: Record, child: Record, scratch: Record, labels: Ints) -> int:
+    """Return the code of a move that leaves the opponent with no legal action, or `NO_MOVE`.
+
+    `labels` has room for two lists of moves.
     """
-    board, child, scratch = boards[0], boards[1], boards[2]
     checks_only = _only_check_can_mate(board)
     end = list_moves(board, scratch, labels, 0)
     for index in range(end):

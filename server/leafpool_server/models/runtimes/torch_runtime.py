@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.fx import GraphModule
 
 from leafpool_search import Evaluations, Game, Leaves
-from leafpool_search.layout import InputLayout
+from leafpool_search.evaluation.layout import InputLayout
 from leafpool_server.models.devices import CPU
 from leafpool_server.models.network import check_outputs
 from leafpool_server.models.runtimes.base import Runtime

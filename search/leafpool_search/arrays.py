@@ -1,0 +1,92 @@
+"""Arrays that grow, and whose memory can be given back to the system page by page."""
+
+import contextlib
+import functools
+import mmap
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leafpool_search.compiled import Ints, Records
+
+MIN_MAPPED_BYTES = 2**16
+# Huge pages make a large tree faster. The start of an array has none, so a small tree stays small.
+HUGE_PAGES_FROM = 2**22
+MOVED_AT_ONCE = 4096
+
+
+def zeros(length: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Return zeros that take memory only as they are written."""
+    size = length * dtype.itemsize
+    if size < MIN_MAPPED_BYTES:
+        return np.zeros(length, dtype)
+    mapping = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    if size > HUGE_PAGES_FROM:
+        _advise(mapping, "MADV_HUGEPAGE", HUGE_PAGES_FROM)
+    return np.ndarray(length, dtype, mapping)
+
+
+def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
+    """Return `array` with at least `length` items. Doubling keeps the copying linear."""
+    if length <= len(array):
+        return array
+    larger = zeros(max(length, 2 * len(array)), array.dtype)
+    if len(array):
+        opaque(larger)[: len(array)] = opaque(array)
+    return larger
+
+
+def discard(array: NDArray[Any], starts: NDArray[np.int64], stops: NDArray[np.int64]) -> int:
+    """Free the whole pages within these ranges of items, and return how many bytes that was."""
+    if not isinstance(mapping := array.base, mmap.mmap):
+        return 0
+    first_pages = -(-starts * array.itemsize // mmap.PAGESIZE)
+    sizes = (stops * array.itemsize // mmap.PAGESIZE - first_pages) * mmap.PAGESIZE
+    whole = sizes > 0
+    _advise(mapping, "MADV_NOHUGEPAGE", 0)  # The kernel would fill the holes again.
+    for page, size in zip(first_pages[whole].tolist(), sizes[whole].tolist(), strict=True):
+        mapping.madvise(mmap.MADV_DONTNEED, page * mmap.PAGESIZE, size)
+    return int(sizes[whole].sum())
+
+
+def opaque(records: Records) -> NDArray[np.void]:
+    """Return a view whose items NumPy copies whole. It copies records field by field, slowly."""
+    view: NDArray[np.void] = records.view(_opaque_dtype(records.itemsize))
+    return view
+
+
+def picked(records: Records, places: Ints) -> Records:
+    """Return a copy of the records at `places`."""
+    return opaque(records).take(places).view(records.dtype)
+
+
+def put_records(records: Records, places: Ints, packed: Iterable[bytes]) -> None:
+    """Write each record's bytes to its place."""
+    target = opaque(records)
+    target[places] = np.frombuffer(b"".join(packed), target.dtype)
+
+
+def move_records(records: Records, sources: Ints, targets: Ints) -> None:
+    """Copy records in order, piece by piece so that no large copy is made on the way."""
+    items = opaque(records)
+    for start in range(0, len(sources), MOVED_AT_ONCE):
+        piece = slice(start, start + MOVED_AT_ONCE)
+        items[targets[piece]] = items.take(sources[piece])
+
+
+def physical_memory() -> int:
+    """Return the machine's memory in bytes."""
+    return os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+
+
+@functools.cache
+def _opaque_dtype(size: int) -> np.dtype[np.void]:
+    return np.dtype((np.void, size))
+
+
+def _advise(mapping: mmap.mmap, advice: str, start: int) -> None:
+    with contextlib.suppress(AttributeError, OSError):  # Only some kernels have huge pages.
+        mapping.madvise(getattr(mmap, advice), start)

@@ -1,0 +1,1 @@
+"""What every algorithm shares: games, jobs, the life cycle of a search, and its result."""

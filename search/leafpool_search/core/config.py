@@ -1,0 +1,44 @@
+"""What the settings of every search have in common."""
+
+import abc
+import numbers
+
+from leafpool_search.core.game import Game, Position
+from leafpool_search.errors import InvalidInputError
+
+MAX_SIMULATIONS = 1_000_000
+MAX_LEAF_BATCH = 4096
+MAX_CONSTANT = 1e6
+
+
+class SearchConfig(abc.ABC):
+    """Immutable settings, checked when they are made. Their class chooses the algorithm."""
+
+    leaf_batch: int | None
+
+    @property
+    @abc.abstractmethod
+    def budget(self) -> int:
+        """The simulations that will run."""
+
+    @property
+    @abc.abstractmethod
+    def packed(self) -> bytes:
+        """These settings as the record that the algorithm's kernels read."""
+
+    @abc.abstractmethod
+    def tree_bytes(self, game: Game) -> int:
+        """About how much memory one search with these settings will take."""
+
+    @abc.abstractmethod
+    def require_searchable(self, position: Position) -> None:
+        """Raise `InvalidInputError` if these settings cannot search `position`."""
+
+    def _require_count(self, field: str, low: int, high: int) -> None:
+        if not isinstance(value := getattr(self, field), numbers.Integral):
+            raise InvalidInputError(f"{field}: {value!r} is not a whole number")
+        self._require_between(field, low, high)
+
+    def _require_between(self, field: str, low: float, high: float = MAX_CONSTANT) -> None:
+        if not low <= (value := getattr(self, field)) <= high:  # NaN fails too
+            raise InvalidInputError(f"{field}: {value} is not between {low:.10g} and {high:.10g}")

@@ -1,0 +1,108 @@
+"""The diagnostics of one ISMCTS. Counts are sums, so those of many searches can be added."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from leafpool_search.compiled import Records, record
+
+
+class StopCounts(NamedTuple):
+    """Why simulations ended. They add up to the budget."""
+
+    new_node: int  # at an information set that had not been seen
+    new_action: int  # at a known one, which this world showed a new action
+    collision: int  # at one that another simulation of the batch was waiting for
+    terminal: int
+    repeated_key: int
+    depth_cap: int
+    step_refused: int  # by the simulator, or the world had none of the root's candidates
+
+
+class Round(NamedTuple):
+    """One round of Sequential Halving."""
+
+    candidates: int
+    simulations: int  # of all candidates together
+    survivors: int
+    max_depth: int
+
+    def __str__(self) -> str:
+        quota, remainder = divmod(self.simulations, self.candidates)
+        extra = f" + {remainder}" if remainder else ""
+        return f"{self.candidates} x {quota}{extra} -> {self.survivors}; depth {self.max_depth}"
+
+
+class ISMCTSRuntimeStats(NamedTuple):
+    """After a marked fallback, all but `fallback_reason` describe the visit search."""
+
+    stops: StopCounts
+    rounds: tuple[Round, ...]  # empty without halving
+    fallback_reason: str | None  # one of FALLBACK_REASONS, if Gumbel halving failed
+    nodes: int
+    worlds_dealt: int  # with root-state reuse, at most the determinizations
+    depth_sum: int  # over the simulations
+    max_depth: int
+    root_legal: int
+    root_kept: int  # after merging and the cap
+    inner_selections: int  # choices of an action below the root
+    inner_legal: int  # over those choices
+    inner_kept: int
+    leaf_batches: int  # that had a leaf, not counting the root's
+    leaf_unique: int  # positions in them; each was encoded once
+    leaf_collisions: int
+    progress_leaves: int  # simulations that ended at a state with a progress value
+    progress_delta_sum: float  # over those: the root mover's progress there, less that at the root
+    auxiliary_leaves: int  # simulations whose value had the auxiliary head's in it
+    visit_entropy: float  # in nats, of the root's real visits
+    visit_top_share: float
+    q_entropy: float  # of the softmax of the visited root actions' Q
+    q_top_share: float
+
+    @property
+    def mean_depth(self) -> float:
+        return self.depth_sum / sum(self.stops)
+
+    @property
+    def leaf_items(self) -> int:
+        """The simulations that waited in leaf batches."""
+        return self.leaf_unique + self.leaf_collisions
+
+    @property
+    def mean_progress_delta(self) -> float:
+        return self.progress_delta_sum / max(self.progress_leaves, 1)
+
+
+FALLBACK_REASONS = {
+    "root_action_missing": "a candidate was not legal in one of the worlds",
+    "root_step_refused": "the simulator refused to play a candidate",
+}
+REASON_NAMES = (None, *FALLBACK_REASONS)  # Kernels know a reason by its place here.
+MAX_ROUNDS = 12  # Halving the most candidates that ISMCTS allows takes this many.
+
+STOPS = record(**dict.fromkeys(StopCounts._fields, np.int32))
+TALLY = record(  # These are the plain numbers of `ISMCTSRuntimeStats`, in their order.
+    **{
+        name: kind
+        for name, kind in ISMCTSRuntimeStats.__annotations__.items()
+        if kind in (int, float)
+    }
+)
+TRACE = (np.int32, (MAX_ROUNDS, len(Round._fields)))
+DIAGNOSTICS = record(stops=STOPS, trace=TRACE, rounds=np.int32, fallback=np.int32, tally=TALLY)
+
+
+def runtime_stats(diagnostics: Records) -> list[ISMCTSRuntimeStats]:
+    """Return `DIAGNOSTICS` records as named tuples."""
+    rounds = diagnostics["rounds"]
+    traces = diagnostics["trace"][:, : rounds.max(initial=0)]
+    columns = diagnostics["stops"], traces, rounds, diagnostics["fallback"], diagnostics["tally"]
+    return [
+        ISMCTSRuntimeStats(
+            StopCounts._make(stops),
+            tuple(map(Round._make, trace[:count])),
+            REASON_NAMES[reason],
+            *tally,
+        )
+        for stops, trace, count, reason, tally in zip(*(c.tolist() for c in columns), strict=True)
+    ]

@@ -1,0 +1,289 @@
+"""What a search needs of a game.
+
+`Game` reads and describes single positions. `States` steps many at once for the search, which
+knows them by slot number only. An action is the index of its logit in the network's output.
+
+Gumbel search uses `States.step`, and ISMCTS uses `States.explore`. A game with neither chance
+nor hidden information implements the first and gets the second for nothing.
+"""
+
+import abc
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leafpool_search.arrays import grown
+from leafpool_search.compiled import Bytes, Ints, Records
+from leafpool_search.core.views import OBSERVATION, OPTION, VIEW, Views, staying, view_observations
+from leafpool_search.errors import GameOverError, InvalidInputError, LeafpoolError
+from leafpool_search.evaluation.layout import InputLayout
+from leafpool_search.evaluation.leaves import Leaves
+
+MAX_MOVES = 10_000
+TYPICAL_MAX_ACTIONS = 128
+CHANCE = -1  # in place of a position's mover
+
+
+class StopReason(enum.IntEnum):
+    """Why a search ended."""
+
+    BUDGET_SPENT = 1
+    POLICY_ONLY = 2
+    DECLARATION = 3
+    MATE_IN_ONE = 4
+    TIME_LIMIT = 5
+    NODE_LIMIT = 6
+    DEPTH_LIMIT = 7
+    MEMORY_LIMIT = 8
+    STOPPED = 9
+    PROVEN = 10
+    EXHAUSTED = 11
+
+    @property
+    def is_shortcut(self) -> bool:
+        return self in (StopReason.DECLARATION, StopReason.MATE_IN_ONE)
+
+    @property
+    def cut_short(self) -> bool:
+        """Whether the search ended before its budget, which biases its policy as a target."""
+        return self >= StopReason.TIME_LIMIT
+
+
+class Shortcut(NamedTuple):
+    """A move that wins on the spot, so that no search is needed."""
+
+    action: str
+    reason: StopReason
+
+
+class Outcome(NamedTuple):
+    """How a game ended."""
+
+    winner: int | None  # 0 or 1; None for a draw
+    rule: str  # such as "checkmate" or "perpetual_check"
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """A checked position. It is immutable, so threads and searches can share it."""
+
+    game: "Game"
+    state: Any  # the game's own business
+    mover: int  # 0, 1 or CHANCE
+    outcome: Outcome | None
+
+    def require_playable(self) -> None:
+        """Raise `GameOverError` if the game has ended, and `InvalidInputError` at chance."""
+        if self.mover == CHANCE:
+            raise InvalidInputError("moves: chance moves next, so add one of its outcomes")
+        if self.outcome is not None:
+            winner, rule = self.outcome
+            result = "a draw" if winner is None else f"{self.game.players[winner]} won"
+            raise GameOverError(f"the game is over: {result} by {rule.replace('_', ' ')}")
+
+
+class Game(abc.ABC):
+    """The rules and notation of a two-player zero-sum game. It keeps no mutable state."""
+
+    name: str
+    players: tuple[str, str]
+    layout: InputLayout
+    logit_count: int
+    max_legal_actions: int
+    hidden_information = False
+    chance = False
+    max_bytes = 2**62  # All trees together may take this much. A worker process limits it.
+
+    @property
+    def default_search(self) -> Literal["gumbel", "ismcts"]:
+        """The search that suits this game."""
+        return "ismcts" if self.hidden_information or self.chance else "gumbel"
+
+    @property
+    def typical_actions(self) -> int:
+        """At least as many as most positions have, for estimates of memory."""
+        return min(self.max_legal_actions, TYPICAL_MAX_ACTIONS)
+
+    def position(self, start: str = "", moves: Sequence[str] = ()) -> Position:
+        """The position after `moves` from `start`, or `InvalidInputError` with the cause."""
+        if isinstance(moves, str):
+            moves = moves.split()
+        if len(moves) > MAX_MOVES:
+            raise InvalidInputError(f"moves: {len(moves)} is over the limit of {MAX_MOVES}")
+        return self._parse(start, moves)
+
+    @abc.abstractmethod
+    def _parse(self, start: str, moves: Sequence[str]) -> Position:
+        """Kernels check no bounds, so this must refuse all that they cannot handle."""
+
+    @abc.abstractmethod
+    def legal_actions(self, position: Position) -> list[str]:
+        """In the order of `States.step`, and none in a finished game. At chance, its outcomes."""
+
+    def chance_outcomes(self, position: Position) -> dict[str, float]:
+        """The probability of each move, if chance moves next."""
+        return {}
+
+    def payoff(self, position: Position) -> float | None:
+        """What the first player gets from a finished game, from -1 to 1."""
+        if position.outcome is None:
+            return None
+        return {0: 1.0, 1: -1.0, None: 0.0}[position.outcome.winner]
+
+    def require_revealed(self, position: Position) -> None:  # noqa: B027 (most always are)
+        """Raise `InvalidInputError` if `position` leaves out some of what is hidden."""
+
+    @abc.abstractmethod
+    def notation(self, position: Position) -> str:
+        """The position in the notation of `start`, or "" if the game has none."""
+
+    @abc.abstractmethod
+    def diagram(self, position: Position) -> str:
+        """The position as lines of text for people."""
+
+    @abc.abstractmethod
+    def new_states(self) -> "States":
+        """An empty store, for the use of one thread."""
+
+    def shortcut(self, position: Position) -> Shortcut | None:
+        """The move to play with no search, if the rules give one."""
+        return None
+
+    def leaves(self, positions: Sequence[Position]) -> Leaves:
+        """What a network needs to evaluate `positions`."""
+        return self.named_leaves(positions)[0]
+
+    def named_leaves(self, positions: Sequence[Position]) -> tuple[Leaves, list[str]]:
+        """`leaves`, and the name of each of their actions."""
+        for position in positions:
+            position.require_playable()
+        leaves, names, failures = self.new_states().describe(positions)
+        if failures:
+            raise next(iter(failures.values()))
+        return leaves, names
+
+
+class States(abc.ABC):
+    """Numbered slots that hold game states. The caller decides which slot holds what.
+
+    A loaded state is a root, and stays in its slot until it is released. Another slot may be
+    written again, even for another root, once neither its state nor any that came from it is
+    in use. So a state may refer to its ancestors.
+
+    No call raises for the fault of one root. The error goes into `failures`, where it stays until
+    the root is released, and the states that it spoiled read as drawn games with zero inputs.
+    """
+
+    # What `step` and `explore` write to, which they replace when it is too small.
+    _observations: Records = np.zeros(0, OBSERVATION)
+    _actions: Ints = np.zeros(0, np.int32)
+    _views = Views(np.zeros(0, VIEW), np.zeros(0, OPTION))
+
+    slot_bytes = 0  # Each slot in use takes about this much memory, in any process.
+
+    def __init__(self, game: Game) -> None:
+        self.game = game
+        self.failures: dict[int, LeafpoolError] = {}  # by root
+
+    @property
+    def root_bytes(self) -> int:
+        """The memory that all roots take beyond their slots."""
+        return 0
+
+    @property
+    def slot_arrays(self) -> Sequence[NDArray[Any]]:
+        """The arrays with an item for each slot. Unused slots may be zeroed at any time."""
+        return ()
+
+    @abc.abstractmethod
+    def reserve(self, slots: int) -> None:
+        """Make the slots below `slots` usable, and keep what they hold."""
+
+    @abc.abstractmethod
+    def load(self, slots: Ints, positions: Sequence[Position]) -> None:
+        """Put playable positions into `slots`."""
+
+    def release(self, roots: Sequence[int]) -> None:  # noqa: B027 (most games hold nothing)
+        """Forget these roots and all that was stepped from them."""
+
+    @abc.abstractmethod
+    def compact(self, dropped: Ints, sources: Ints, targets: Ints, parents: Ints) -> None:
+        """Forget the states of one root in `dropped`, and then move others, in order.
+
+        The state of each source goes to its target, and its parent is then in that of `parents`.
+        """
+
+    def describe(
+        self, positions: Sequence[Position]
+    ) -> tuple[Leaves, list[str], dict[int, LeafpoolError]]:
+        """Playable positions as leaves, the names of their actions, and the failures by row.
+
+        This uses the first slots, and releases them again.
+        """
+        slots = np.arange(len(positions), dtype=np.int32)
+        self.reserve(len(slots))
+        self.load(slots, positions)
+        rows, actions = self.step(staying(slots))
+        offsets = np.zeros(len(slots) + 1, np.int32)
+        np.add.accumulate(rows["action_count"], out=offsets[1:])
+        leaves = Leaves(
+            self.game.layout, self.encode(slots), offsets, actions[: offsets[-1]].copy()
+        )
+        names = self.action_names(leaves.action_rows(), leaves.actions)
+        failures = dict(self.failures)
+        self.release(slots.tolist())
+        return leaves, names, failures
+
+    def step(self, steps: Records) -> tuple[Records, Ints]:
+        """Take each `STEP`, and give an `OBSERVATION` of each child and their legal actions.
+
+        The children's actions follow one another with no gap. Both hold until the next call.
+        """
+        count = len(steps)
+        if count > len(self._observations):
+            self._observations = grown(self._observations, count)
+            room = len(self._observations) * self.game.max_legal_actions
+            self._actions = np.empty(room, np.int32)
+        observations = self._observations[:count]
+        self._step(steps, observations, self._actions)
+        return observations, self._actions
+
+    @abc.abstractmethod
+    def _step(self, steps: Records, observations: Records, actions: Ints) -> None: ...
+
+    def explore(self, steps: Records) -> Views:
+        """Take each `STEP` in order, let chance move, and view the child as its mover sees it.
+
+        A step leaves its parent as it was. What is returned holds until the next call.
+        """
+        rows, options = self._views
+        if len(steps) > len(rows):
+            rows = grown(rows, len(steps))
+            options = np.empty(len(rows) * self.game.max_legal_actions, OPTION)
+            self._views = Views(rows, options)
+        views = Views(rows[: len(steps)], options)
+        self._explore(steps, views)
+        return views
+
+    def _explore(self, steps: Records, out: Views) -> None:
+        """A game with chance or hidden information overrides this."""
+        view_observations(*self.step(steps), out)
+
+    def _step_by_exploring(self, steps: Records, observations: Records, actions: Ints) -> None:
+        """`_step` for a game that overrides `_explore`."""
+        rows, options = self.explore(steps)
+        observations[:] = rows[["first_option", "option_count", "value", "mover"]]
+        count = rows["option_count"].sum()
+        actions[:count] = options["action"][:count]
+
+    @abc.abstractmethod
+    def encode(self, slots: Ints) -> Bytes:
+        """A new array `[len(slots), layout.row_bytes]` of network inputs."""
+
+    @abc.abstractmethod
+    def action_names(self, slots: Ints, actions: Ints) -> list[str]:
+        """The game's notation for each action, which is legal in the state of its slot."""

@@ -1,0 +1,131 @@
+"""What a search is asked to do."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from leafpool_search.core.config import MAX_LEAF_BATCH, SearchConfig
+from leafpool_search.core.game import Game, Position
+from leafpool_search.core.result import SearchResult
+from leafpool_search.core.seeds import fresh_seed
+from leafpool_search.errors import InvalidInputError, LeafpoolError
+from leafpool_search.evaluation.leaves import BatchCost
+
+MAX_NODES = 10**9  # Visits are counted in 32 bits.
+RANGES = {
+    "seconds": (0, 7 * 24 * 3600),
+    "nodes": (1, MAX_NODES),
+    "depth": (1, 512),
+    "memory_bytes": (2**20, 2**40),
+}
+
+_Answer = TypeVar("_Answer")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """A search ends at the first limit of time, nodes or depth that it reaches."""
+
+    seconds: float | None = None
+    nodes: int | None = None  # These are simulations.
+    depth: int | None = None  # This limits the deepest simulation.
+    memory_bytes: int = 2**30  # A tree that fills this is pruned.
+
+    def __post_init__(self) -> None:
+        for field, (low, high) in RANGES.items():
+            if (value := getattr(self, field)) is None:
+                continue
+            if not low <= value <= high:  # NaN fails too.
+                raise InvalidInputError(f"{field}: {value} is not between {low} and {high}")
+            if field != "seconds":
+                if value % 1:
+                    raise InvalidInputError(f"{field}: {value!r} is not a whole number")
+                object.__setattr__(self, field, int(value))  # This admits nodes=1e5.
+
+    @property
+    def will_end(self) -> bool:
+        """Whether any of these limits ends a search that nobody stops."""
+        return (self.seconds, self.nodes, self.depth) != (None, None, None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnalysisOptions:
+    """What a job may ask for beyond a fixed budget. Its result then has an `analysis`."""
+
+    limits: Limits = Limits()
+    open_ended: bool = False  # Otherwise it has the config's budget, which limits may cut short.
+    prove: bool = False
+    line_count: int = 1
+    max_width: int = MAX_LEAF_BATCH  # An open-ended search has no more leaves in one wave.
+    cost: BatchCost | None = None  # A search on the clock suits its waves to this.
+
+
+class Work(Generic[_Answer]):
+    """Anything that an engine runs. Its `result` is set when it has ended."""
+
+    result: _Answer | LeafpoolError | None = None
+    nbytes = 4096  # It takes about this much memory beside any tree, with its result.
+
+    @property
+    def expected_bytes(self) -> int:
+        """About how much memory it cannot do without."""
+        return self.nbytes
+
+    def answer(self) -> _Answer:
+        """Return the result of work that has ended, or raise the error that it failed with."""
+        if isinstance(self.result, LeafpoolError):
+            raise self.result
+        assert self.result is not None
+        return self.result
+
+
+class Job(Work[SearchResult]):
+    """One search, from its request to its result.
+
+    The attributes below take effect only with `options`, whose clock starts when the job is made.
+    """
+
+    tree_key = ""  # The tree is kept under this key, and goes on from the one that is kept there.
+    history: Sequence[str] = ()  # A kept tree is matched by this: the start, then the moves.
+    progress_seconds = math.inf
+    on_progress: Callable[[SearchResult], object] | None = None
+    ends_when_full = False  # Set this if nothing else could end the search.
+    row = -1  # This is its row in the forest, once it has one.
+
+    def __init__(
+        self,
+        position: Position,
+        config: SearchConfig,
+        seed: int | None = None,
+        options: AnalysisOptions | None = None,
+    ) -> None:
+        position.require_playable()
+        config.require_searchable(position)
+        self.position, self.config, self.options = position, config, options
+        self.seed = fresh_seed() if seed is None else seed
+        if options is not None:
+            self.started_at = time.monotonic()
+            if options.open_ended and (config.leaf_batch or 0) > MAX_LEAF_BATCH:
+                raise InvalidInputError(  # No budget caps it.
+                    f"leaf_batch: {config.leaf_batch} is over the limit of {MAX_LEAF_BATCH}"
+                )
+
+    @property
+    def expected_bytes(self) -> int:
+        return self.nbytes if self.options else self.config.tree_bytes(self.position.game)
+
+
+def checked_jobs(
+    game: Game, positions: Sequence[Position], config: SearchConfig, seeds: Sequence[int] | None
+) -> list[Job]:
+    """Return a plain job for each position that a program has passed to the library."""
+    for position in positions:
+        if position.game.name != game.name:
+            raise InvalidInputError(f"positions: not all are positions of {game.name}")
+    if seeds is None:
+        return [Job(position, config) for position in positions]
+    if len(seeds) != len(positions) or (len(seeds) and not 0 <= min(seeds) <= max(seeds) < 2**64):
+        raise InvalidInputError("seeds: give one for each position, from 0 to 2**64 - 1")
+    return [Job(at, config, int(seed)) for at, seed in zip(positions, seeds, strict=True)]

@@ -1,0 +1,85 @@
+"""Growing lists of records, one for each game under way, with no Python per game."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leafpool_search.arrays import grown
+from leafpool_search.compiled import INT, Ints, Records, brief, entry_point, record
+from leafpool_search.core.pool import NONE, Pool, give_back, take
+
+PAGE = 16  # A list takes this many records at a time.
+_LIST = record(newest_page=np.int32, length=np.int32)
+_Words = NDArray[np.int32]
+
+
+class Journal:
+    """Each row has a list. Kernels copy records as words, so that they serve any dtype."""
+
+    def __init__(self, dtype: np.dtype[np.void], max_bytes: int) -> None:
+        self.pool = Pool(dtype, PAGE)
+        self._dtype, self._width, self._max_bytes = dtype, dtype.itemsize // INT.itemsize, max_bytes
+        self._lists: Records = np.zeros(0, _LIST)
+        self._words: _Words = self.pool.records.view(INT)
+
+    def reserve_rows(self, count: int) -> None:
+        self._lists = grown(self._lists, count)
+
+    def lengths(self, rows: Ints) -> Ints:
+        lengths: Ints = self._lists["length"][rows]
+        return lengths
+
+    def append(self, rows: Ints, records: Records, counts: Ints | None = None) -> None:
+        """Append so many of `records` to each row's list, or else one."""
+        if self.pool.reserve(len(rows) + len(records) // PAGE, self._max_bytes):
+            self._words = self.pool.records.view(INT)
+        counts = np.ones(len(rows), INT) if counts is None else counts
+        _append(
+            self._lists, self.pool.links, self._words, self._width, rows, counts, records.view(INT)
+        )
+
+    def read(self, rows: Ints) -> Records:
+        """Return the lists of these rows, one after the other."""
+        records = np.empty(self.lengths(rows).sum(), self._dtype)
+        _read(self._lists, self.pool.links, self._words, self._width, rows, records.view(INT))
+        return records
+
+    def clear(self, rows: Ints) -> None:
+        _clear(self._lists, self.pool.links, rows)
+
+
+@entry_point
+def _append(
+    lists: Records, links: Ints, words: _Words, width: int, rows: Ints, counts: Ints, new: _Words
+) -> None:
+    source = 0
+    for i, row in enumerate(rows):
+        its_list = lists[row]
+        for _ in range(counts[i]):
+            if its_list.length % PAGE == 0:
+                its_list.newest_page = take(links, its_list.newest_page)
+            target = (its_list.newest_page * PAGE + its_list.length % PAGE) * width
+            for word in range(width):
+                words[target + word] = new[source + word]
+            source, its_list.length = source + width, its_list.length + 1
+
+
+@entry_point
+def _read(lists: Records, links: Ints, words: _Words, width: int, rows: Ints, out: _Words) -> None:
+    start = 0
+    for row in rows:
+        page, left = lists[row].newest_page, lists[row].length + 0
+        while left:
+            count = (left - 1) % PAGE + 1
+            left -= count
+            source, target = page * PAGE * width, (start + left) * width
+            for word in range(count * width):
+                out[target + word] = words[source + word]
+            page = links[page]
+        start += lists[row].length
+
+
+@brief
+def _clear(lists: Records, links: Ints, rows: Ints) -> None:
+    for row in rows:
+        give_back(links, lists[row].newest_page, NONE)
+        lists[row].newest_page = lists[row].length = 0

@@ -1,0 +1,77 @@
+"""The referee of a game that has no compiled one. It reads the position after each move."""
+
+import bisect
+import itertools
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leafpool_search.compiled import INT, Ints, Records
+from leafpool_search.core.game import CHANCE, Position, States
+from leafpool_search.core.referee import DRAW, GOES_ON, STATUS, Opening, Referee
+from leafpool_search.core.views import STAY
+from leafpool_search.errors import LeafpoolError
+
+
+class PositionReferee(Referee):
+    """It gives each move and each rule a code when it first meets them."""
+
+    def __init__(self, states: States) -> None:
+        self._states, self._game = states, states.game
+        self.move_names: list[str] = []
+        self.rule_names: list[str] = [""]
+        self._games: dict[int, Opening] = {}  # Each root has its game so far.
+
+    def begin_games(self, roots: Ints, opening: Opening) -> None:
+        self._games.update(dict.fromkeys(roots.tolist(), opening))
+
+    def end_games(self, roots: Ints) -> None:
+        for root in roots.tolist():
+            del self._games[root]
+
+    def move_codes(self, slots: Ints, actions: Ints) -> Ints:
+        return np.array(list(map(self.code_of, self._states.action_names(slots, actions))), INT)
+
+    def play(self, roots: Ints, codes: Ints) -> Records:
+        statuses, playable, failures = np.zeros(len(roots), STATUS), {}, {}
+        for place, (root, code) in enumerate(zip(roots.tolist(), codes.tolist(), strict=True)):
+            start, moves, position = self._games[root]
+            if code != STAY:
+                moves = [*moves, self.move_names[code]]
+                try:
+                    position = self._game.position(start, moves)
+                except LeafpoolError as error:
+                    failures[root] = error
+                    continue
+                self._games[root] = Opening(start, moves, position)
+                if position.outcome is None and position.mover != CHANCE:
+                    playable[root] = position
+            statuses[place] = self._status(position)
+        self._states.release(list(playable))
+        self._states.load(np.array(list(playable), INT), list(playable.values()))
+        self._states.failures.update(failures)
+        return statuses
+
+    def chance_codes(self, roots: Ints, fractions: NDArray[np.float64]) -> Ints:
+        codes = []
+        for root, fraction in zip(roots.tolist(), fractions.tolist(), strict=True):
+            odds = self._game.chance_outcomes(self._games[root].position)
+            sums = list(itertools.accumulate(odds.values()))
+            place = bisect.bisect(sums, fraction * sums[-1], hi=len(sums) - 1)
+            codes.append(self.code_of(list(odds)[place]))
+        return np.array(codes, INT)
+
+    def code_of(self, name: str) -> int:
+        if name not in self._codes:
+            self._codes[name] = len(self.move_names)
+            self.move_names.append(name)
+        return self._codes[name]
+
+    def _status(self, position: Position) -> tuple[float, int, int, int, bool]:
+        if position.outcome is None:
+            return 0.0, GOES_ON, position.mover, DRAW, self._game.shortcut(position) is not None
+        winner, rule = position.outcome
+        if rule not in self.rule_names[1:]:
+            self.rule_names.append(rule)
+        value, number = self._game.payoff(position) or 0.0, self.rule_names.index(rule, 1)
+        return value, number, position.mover, DRAW if winner is None else winner, False

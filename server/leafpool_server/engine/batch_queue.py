@@ -1,0 +1,180 @@
+"""The way to one model on one device: its cache, and the batches that wait for it."""
+
+import functools
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+from leafpool_search import EvaluationError, Evaluations, Game, Leaves
+from leafpool_search.evaluation.cache import EvaluationCache
+from leafpool_server.engine.batch_size import BatchSize
+from leafpool_server.metrics import EngineMetrics
+from leafpool_server.models import Model
+
+logger = logging.getLogger(__name__)
+
+# A search thread runs a batch this short itself, since a trip to the model's thread takes 0.2 ms.
+MAX_INLINE_SECONDS = 0.005
+
+
+class Batch:
+    """Waves of one input layout, each with the source that it came from."""
+
+    def __init__(
+        self, queue: "BatchQueue", waves: Sequence[tuple[Any, Any]], background: bool
+    ) -> None:
+        self.queue, self.background = queue, background
+        self._waves, self._cache = waves, queue.cache
+        self.lookup = self._cache.look_up(Leaves.join([wave.leaves for _, wave in waves]))
+        self.on_ready: Callable[[], None] = lambda: None
+        # This gives the evaluations of the cache's misses. It is set once they are ready.
+        self.answer: Callable[[], Evaluations | EvaluationError | None] | None = None
+
+    def deliver(self) -> None:
+        """Hand each source the evaluations of its wave, or the model's error."""
+        assert self.answer is not None
+        if isinstance(fresh := self.answer(), EvaluationError):
+            for source, wave in self._waves:
+                source.fail(wave, fresh)
+            return
+        parts = self._cache.complete(self.lookup, fresh).split(
+            [wave.leaves for _, wave in self._waves]
+        )
+        for (source, wave), evaluations in zip(self._waves, parts, strict=True):
+            source.deliver(wave, evaluations)
+
+
+class BatchQueue:
+    """All search threads of the device share it, and the last to `release` it closes the model.
+
+    The model has one more forward pass than it can run, so that it never waits. Further batches
+    wait here, the interactive ones first, and those that fit in one pass are merged.
+    """
+
+    def __init__(
+        self,
+        game: Game,
+        model: Model,
+        users: int,
+        metrics: EngineMetrics,
+        on_close: Callable[[], object],
+    ) -> None:
+        self.model, self.size = model, BatchSize(model.max_batch, model.cost)
+        self.cache = EvaluationCache(game.layout, game.logit_count, 0)
+        self._users, self._metrics, self._on_close = users, metrics, on_close
+        self._lock = threading.Lock()
+        self._waiting: tuple[deque[Batch], deque[Batch]] = (deque(), deque())  # by `background`
+        self._passes = 0  # The model has this many.
+        self._free_at = 0.0  # It answered the last pass then.
+
+    def look_up(
+        self, waves: Sequence[tuple[Any, Any]], simulations: int, background: bool, left_out: bool
+    ) -> list[Batch]:
+        """Return the waves of a scheduler's plan as batches, one for each input layout."""
+        by_layout: dict[int, list[tuple[Any, Any]]] = {}
+        for source, wave in waves:
+            by_layout.setdefault(wave.leaves.layout.row_bytes, []).append((source, wave))
+        batches = [Batch(self, alike, background) for alike in by_layout.values()]
+        leaves = hits = misses = 0
+        for batch in batches:
+            leaves, hits = leaves + len(batch.lookup.sources), hits + batch.lookup.hits
+            misses += len(batch.lookup.misses)
+        with self._lock:
+            self.size.learn(simulations, misses)
+        self._metrics.gathered(leaves, hits, left_out)
+        return batches
+
+    def evaluate(self, batch: Batch, has_other_work: bool, on_ready: Callable[[], None]) -> None:
+        """Set the batch's `answer` now, or later on another thread that then calls `on_ready`."""
+        rows, cost = len(batch.lookup.misses), self.model.cost
+        if not rows:
+            batch.answer = lambda: None
+            return
+        is_short = cost is not None and cost.seconds(rows) < MAX_INLINE_SECONDS
+        with self._lock:
+            inline = not self.model.concurrency or (
+                is_short and not (has_other_work or self._passes)
+            )
+            if inline:
+                self._passes += 1
+            else:
+                batch.on_ready = on_ready
+                self._waiting[batch.background].append(batch)
+        if inline:
+            self._run(batch)
+        else:
+            self._start_passes()
+
+    def release(self) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users:
+                return
+            self._waiting = deque(), deque()
+        self.model.close()
+        self._on_close()
+
+    def _run(self, batch: Batch) -> None:
+        outcome: Evaluations | EvaluationError
+        misses, started_at = batch.lookup.misses, time.perf_counter()
+        try:
+            outcome = self.model.evaluate(misses)
+        except Exception as cause:
+            outcome = self._failure(cause, len(misses))
+        self._end_pass(len(misses), started_at)
+        batch.answer = lambda: outcome
+
+    def _start_passes(self) -> None:
+        while True:
+            with self._lock:
+                if self._passes > self.model.concurrency or not any(self._waiting):
+                    return
+                batches = _take_pass(self._waiting[0] or self._waiting[1], self.model.max_batch)
+                misses = Leaves.join([batch.lookup.misses for batch in batches])
+                self._passes += 1
+                started_at, future = time.perf_counter(), self.model.submit([misses])
+            future.add_done_callback(functools.partial(self._answered, batches, started_at))
+
+    def _answered(
+        self, batches: list[Batch], started_at: float, future: Future[list[Evaluations]]
+    ) -> None:
+        parts = [batch.lookup.misses for batch in batches]
+        self._end_pass(rows := sum(map(len, parts)), started_at)
+        cause = future.exception()
+        outcome = self._failure(cause, rows) if cause else future.result()
+        for place, batch in enumerate(batches):
+            batch.answer = functools.partial(_part_of, outcome, parts, place)
+            batch.on_ready()
+
+    def _end_pass(self, rows: int, started_at: float) -> None:
+        with self._lock:
+            self._passes -= 1
+            began_at, self._free_at = max(started_at, self._free_at), time.perf_counter()
+            self._metrics.model_ran(rows, self._free_at - began_at)
+        if any(self._waiting):
+            self._start_passes()
+
+    def _failure(self, cause: BaseException, rows: int) -> EvaluationError:
+        logger.error("the model failed on a batch of %d", rows, exc_info=cause)
+        self._metrics.model_failed()
+        return EvaluationError(f"the model failed with {type(cause).__name__}; see the log")
+
+
+def _take_pass(waiting: deque[Batch], max_rows: int) -> list[Batch]:
+    batches = [waiting.popleft()]
+    rows, layout = len(batches[0].lookup.misses), batches[0].lookup.misses.layout
+    while waiting and (misses := waiting[0].lookup.misses).layout is layout:
+        if (rows := rows + len(misses)) > max_rows:
+            break
+        batches.append(waiting.popleft())
+    return batches
+
+
+def _part_of(
+    outcome: list[Evaluations] | EvaluationError, parts: Sequence[Leaves], place: int
+) -> Evaluations | EvaluationError:
+    return outcome if isinstance(outcome, EvaluationError) else outcome[0].split(parts)[place]

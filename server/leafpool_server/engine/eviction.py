@@ -1,0 +1,93 @@
+"""Whose memory is taken when the server's runs short.
+
+Kept trees go first, then background searches, then interactive ones. A search with a fixed budget
+goes back to the queue and later starts again, which gives the same result. An open-ended one is
+pruned.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from leafpool_search import InvalidInputError
+from leafpool_search.compiled import INT, Records, record
+from leafpool_search.core.life_cycle import READY, WAITING
+from leafpool_search.core.runner import Runner
+from leafpool_server.settings import MEGABYTE
+
+LARGE_SHARE = 1 / 8  # A tree with this much of one tree's limit is pruned before others are queued.
+MIN_PRUNED_BYTES = 2**18
+# Within a priority, searches give way in this order.
+LARGE_TREE, FIXED_BUDGET, SMALL_TREE, TINY_TREE = range(4)
+CANDIDATE = record(
+    interactive=np.bool_,
+    kind=np.int8,
+    claim=np.int64,  # Of one kind, the search with the lowest gives way first.
+    size=np.int64,
+    runner=np.int32,
+    row=np.int32,
+    shrinking=np.bool_,  # It is to be pruned as soon as its leaves are back.
+)
+
+
+def drop_kept_trees(runners: Sequence[Runner], excess: float) -> bool:
+    """Drop kept trees of about `excess` bytes, the oldest first. Return whether there were any."""
+    kept = [(tree, key, runner) for runner in runners for key, tree in runner.kept.items()]
+    for _, key, runner in sorted(kept, key=lambda each: each[0].kept_at):
+        if excess > 0:
+            before = runner.forest.held_bytes
+            runner.drop_tree(key)
+            excess -= before - runner.forest.held_bytes
+    return bool(kept)
+
+
+def shrink_searches(
+    runners: Sequence[tuple[Runner, list[int]]], excess: float, tree_limit: int
+) -> bool:
+    """Take about `excess` bytes from running searches. Return whether any were freed at once.
+
+    Each runner comes with the numbers of its background shares.
+    """
+    tables = [_candidates(number, *each, tree_limit) for number, each in enumerate(runners)]
+    searches = np.sort(np.concatenate([np.zeros(0, CANDIDATE), *tables]))
+    excess -= searches["size"][searches["shrinking"]].sum() / 2
+    is_pruned = np.isin(searches["kind"], (LARGE_TREE, SMALL_TREE))
+    gains = np.where(is_pruned, searches["size"] // 2, searches["size"]) * ~searches["shrinking"]
+    chosen = (gains.cumsum() - gains < excess) & ~searches["shrinking"]
+    chosen[-1:] &= is_pruned[
+        -1:
+    ]  # The search with the best claim goes on, so that some search ends.
+    is_too_large = (searches["size"] > tree_limit) & ~is_pruned
+    is_queued = chosen & ~is_pruned & ~is_too_large
+
+    error = InvalidInputError(
+        f"this needs over {tree_limit // MEGABYTE} MB, which is the server's limit for one tree; "
+        "ask for fewer simulations"
+    )
+    for number, (runner, _) in enumerate(runners):
+        own, rows = searches["runner"] == number, searches["row"]
+        runner.forest.searches["must_shrink"][rows[own & chosen & is_pruned]] = True
+        if len(requeued := rows[own & (is_queued | is_too_large)]):
+            runner.requeue(requeued)
+            runner.forest.abort(rows[own & is_too_large], error)
+    return bool((is_queued | is_too_large).any())
+
+
+def _candidates(number: int, runner: Runner, background: list[int], tree_limit: int) -> Records:
+    forest = runner.forest
+    rows = np.flatnonzero(np.isin(forest.searches["phase"], (READY, WAITING))).astype(INT)
+    searches, table = forest.searches[rows], np.zeros(len(rows), CANDIDATE)
+    table["runner"], table["row"], table["shrinking"] = number, rows, searches["must_shrink"]
+    table["size"] = size = searches["units"] @ forest.sizes()[0]
+    table["interactive"] = ~np.isin(searches["share"], background)
+    is_open = searches["has_limits"] & searches["limits"]["open_ended"] & forest.grows_one_tree
+    table["kind"] = np.select(
+        [~is_open, size >= LARGE_SHARE * tree_limit, size >= MIN_PRUNED_BYTES],
+        [FIXED_BUDGET, LARGE_TREE, SMALL_TREE],
+        TINY_TREE,
+    )
+    # The search with the most left to do loses the least, and would hold its tree the longest.
+    table["claim"] = np.where(
+        is_open, -size, searches["simulations"] - searches["config"]["budget"]
+    )
+    return table

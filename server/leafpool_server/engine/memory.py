@@ -1,0 +1,144 @@
+"""The server's budget of jobs and of memory.
+
+Memory is counted as the search threads really take it. When it runs short, the thread that notices
+stops the others between their steps, and takes memory back from those who need it least.
+"""
+
+import contextlib
+import math
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from leafpool_search import Game, InvalidInputError
+from leafpool_search.core.runner import Runner
+from leafpool_search.errors import OverloadedError
+from leafpool_server.engine.eviction import drop_kept_trees, shrink_searches
+from leafpool_server.settings import MEGABYTE
+
+# All of these are shares of the budget. Pairs are for interactive and for background work.
+TREE_LIMIT = 0.75  # One tree may take this much.
+ACCEPTED_LIMIT = (0.25, 0.125)  # Jobs may take this much before they have any tree.
+EXPECTED_LIMIT = (0.75, 0.5)  # Queued searches start while the trees expected are within this.
+RECLAIM_FROM, RECLAIM_TO = 0.95, 0.8
+MIN_GROWTH = 1 / 32  # After a reclaim that fell short, the next waits for this much more.
+
+
+@dataclass(slots=True)
+class Usage:
+    """What one search thread has. Only that thread writes it, or one that holds its lock."""
+
+    resident: int = 0
+    held: int = 0  # This leaves out freed memory that has not gone back to the system.
+    running: list[int] = field(default_factory=lambda: [0, 0])  # This is by `background`.
+    shares: list[int] = field(default_factory=lambda: [0, 0])  # So is this count of them.
+
+
+class Holder(Protocol):
+    """A search thread. Another may use its runners while it holds its `lock`."""
+
+    game: Game
+    lock: threading.Lock
+    usage: Usage
+
+    @property
+    def runners(self) -> Sequence[Runner]: ...
+    def background_shares(self) -> list[int]: ...
+    def trim(self) -> None: ...
+
+
+class Memory:
+    """The event loop accepts and ends jobs, and search threads call the rest."""
+
+    def __init__(self, max_jobs: int, max_bytes: int) -> None:
+        self.max_jobs, self.max_bytes = max_jobs, max_bytes
+        self.jobs = 0
+        self.holders: tuple[Holder, ...] = ()  # The event loop replaces it whole.
+        self._accepted = [0, 0]  # These are the bytes of jobs, by `background`.
+        self._reclaiming = threading.Lock()
+        self._tolerated: dict[float, float] = {}  # This is by the limit that could not be met.
+
+    @property
+    def held_bytes(self) -> int:
+        return sum(self._accepted) + sum([holder.usage.held for holder in self.holders])
+
+    def budget(self, game: Game) -> int:
+        """Return the memory that all of a game's trees may take, which its worker may limit."""
+        return min(self.max_bytes, game.max_bytes)
+
+    def require_possible(self, size: int) -> None:
+        if size > self.max_bytes:
+            raise InvalidInputError(
+                f"this needs about {size // MEGABYTE} MB, which is over the server's "
+                f"limit of {self.max_bytes // MEGABYTE} MB; ask for fewer simulations or positions"
+            )
+
+    def accept(self, size: int, background: bool) -> None:
+        """Count a job that takes `size` bytes beside its trees, or raise `OverloadedError`."""
+        if self.jobs >= self.max_jobs:
+            raise OverloadedError(f"the queue of {self.max_jobs} jobs is full")
+        accepted = self._accepted[background]
+        if accepted and accepted + size > ACCEPTED_LIMIT[background] * self.max_bytes:
+            raise OverloadedError(f"the memory budget of {self.max_bytes // MEGABYTE} MB is full")
+        self.jobs += 1
+        self._accepted[background] += size
+
+    def end(self, jobs: int, size: int, background: bool) -> None:
+        self.jobs -= jobs
+        self._accepted[background] -= size
+
+    def allowance(self, game: Game, background: bool, expected: int) -> int:
+        """Return how many bytes of queued searches a share may start, beside those it `expected`.
+
+        The shares of a priority have equal parts. Interactive work ignores what background work
+        holds, since it can take that.
+        """
+        allowances = []
+        for holders, limit in self._scopes(game):
+            shares = sum([holder.usage.shares[background] for holder in holders])
+            running = sum([sum(holder.usage.running[: 1 + background]) for holder in holders])
+            part = EXPECTED_LIMIT[background] * limit / max(shares, 1)
+            allowances += [part - expected, TREE_LIMIT * limit - running]
+        return int(min(allowances))
+
+    def reclaim_if_full(self, game: Game) -> None:
+        """Call this between a search thread's steps, without its lock."""
+        for holders, limit in self._scopes(game):
+            if self._is_full(holders, limit):
+                with self._reclaiming, contextlib.ExitStack() as locks:
+                    if self._is_full(holders, limit):
+                        for holder in holders:
+                            locks.enter_context(holder.lock)
+                        self._reclaim(holders, limit)
+
+    def _scopes(self, game: Game) -> list[tuple[Sequence[Holder], int]]:
+        scopes: list[tuple[Sequence[Holder], int]] = [(self.holders, self.max_bytes)]
+        if game.max_bytes < self.max_bytes:
+            scopes.append(([each for each in self.holders if each.game is game], game.max_bytes))
+        return scopes
+
+    def _resident(self, holders: Sequence[Holder], limit: int) -> int:
+        accepted = sum(self._accepted) if limit == self.max_bytes else 0
+        return accepted + sum([holder.usage.resident for holder in holders])
+
+    def _is_full(self, holders: Sequence[Holder], limit: int) -> bool:
+        if (resident := self._resident(holders, limit)) <= RECLAIM_FROM * limit:
+            self._tolerated.pop(limit, None)
+            return False
+        return resident > self._tolerated.get(limit, -math.inf)
+
+    def _reclaim(self, holders: Sequence[Holder], limit: int) -> None:
+        runners = [
+            (runner, each.background_shares()) for each in holders for runner in each.runners
+        ]
+        while True:
+            for holder in holders:
+                holder.trim()
+            excess = self._resident(holders, limit) - RECLAIM_TO * limit
+            if excess <= 0 or not (
+                drop_kept_trees([runner for runner, _ in runners], excess)
+                or shrink_searches(runners, excess, int(TREE_LIMIT * limit))
+            ):
+                break
+        self._tolerated[limit] = self._resident(holders, limit) + MIN_GROWTH * limit

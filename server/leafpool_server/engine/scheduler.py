@@ -1,0 +1,165 @@
+"""Who gets how much of the next batch, and whose queued searches may start."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from leafpool_search.compiled import Records
+from leafpool_search.core.forest import NO_CEILING, Forest
+from leafpool_search.core.shares import LOAD, Load, Quotas
+from leafpool_server.engine.batch_queue import BatchQueue
+
+BACKGROUND_SHARE = 1 / 8  # Background work gets this much of a batch, whatever else waits.
+
+
+class Share(NamedTuple):
+    """Whose work this is. The shares of one model and priority get equal parts of a batch."""
+
+    queue: BatchQueue
+    background: bool
+    client: Hashable
+
+
+class Source(Protocol):
+    """A forest, or a queue of evaluations."""
+
+    def survey(self, loads: Records) -> None: ...
+    def gather(self, limit: int, ceiling: int, quotas: Quotas) -> Any: ...
+
+
+class Plan(NamedTuple):
+    """The waves of the next batch, each with its source."""
+
+    waves: list[tuple[Source, Any]]
+    simulations: int  # Those that end at a finished game or a pending leaf give no leaf.
+    background: bool  # It has no interactive work.
+    left_out: bool  # Some of its most urgent work did not fit.
+
+
+@dataclass(slots=True)
+class Account:
+    number: int  # Sources know the share by this.
+    load: Load = Load()  # noqa: RUF009 (a tuple is immutable)
+    debt: float = 0.0  # It has had this many leaves more than its part, or fewer.
+    left_out: bool = False
+
+
+class Scheduler:
+    """It belongs to one search thread. Call `survey` before the other steps."""
+
+    def __init__(self) -> None:
+        self.sources: deque[Source] = deque()
+        self.accounts: dict[Share, Account] = {}
+        self._loads: Records = np.zeros(0, LOAD)
+        self._free_numbers: list[int] = []
+        self._overdrawn = 0  # Background work has had this many leaves beyond its allowance.
+
+    def number(self, share: Share) -> int:
+        """Return the number of `share`, which lasts until a survey finds no job in it."""
+        if share not in self.accounts:
+            number = self._free_numbers.pop() if self._free_numbers else len(self.accounts)
+            self.accounts[share] = Account(number)
+        return self.accounts[share].number
+
+    def survey(self, kept: Collection[int] = ()) -> None:
+        """Update each share's load. One with no jobs is dropped, unless its number is `kept`."""
+        self._loads = np.zeros(len(self.accounts) + len(self._free_numbers), LOAD)
+        for source in self.sources:
+            source.survey(self._loads)
+        loads = self._loads.tolist()
+        for share, account in list(self.accounts.items()):
+            account.load = Load._make(loads[account.number])
+            if not (account.load.jobs or account.number in kept):
+                self._free_numbers.append(self.accounts.pop(share).number)
+
+    def start_queued(
+        self, forests: Sequence[Forest], allowance: Callable[[bool, int], int]
+    ) -> None:
+        """`allowance` gives the bytes that a share may add, by its priority and what it expects."""
+        allowances = np.zeros(len(self._loads), np.int64)
+        for share, account in self.accounts.items():
+            if account.load.queued:
+                allowances[account.number] = allowance(
+                    share.background, account.load.expected_bytes
+                )
+        for forest in forests:
+            forest.start_queued(self._loads, allowances)
+
+    def plan(self, queue: BatchQueue, model_is_busy: bool, max_leaves: int) -> Plan | None:
+        """Gather a batch for `queue`, the interactive leaves first."""
+        interactive: list[Account] = []
+        background: list[Account] = []
+        for share, account in self.accounts.items():
+            if share.queue is queue and account.load.jobs > account.load.queued:
+                (background if share.background else interactive).append(account)
+        # Background work that is queued ahead would make each interactive step wait for it.
+        urgent, size = interactive or background, queue.size
+        demand = sum([account.load.demand for account in urgent])
+        in_a_hurry = any(each.left_out or each.load.overlapping for each in urgent)
+        if not demand or (model_is_busy and not in_a_hurry and demand < queue.model.max_batch):
+            return None  # Leaves that do not fill a batch wait for company.
+
+        waves: list[tuple[Source, Any]] = []
+        leaves = min(size.leaves if interactive else size.background_leaves, max_leaves)
+        reserved = math.ceil(leaves * BACKGROUND_SHARE) if interactive and background else 0
+        part = max(1, leaves - reserved)
+        taken = self._share_out(urgent, part, part, waves)
+        if interactive:
+            size.interactive_at = time.monotonic()
+        if reserved:
+            # A sweep is never split, so later batches pay for one that is over the allowance.
+            due = math.ceil(taken * BACKGROUND_SHARE / (1 - BACKGROUND_SHARE))
+            allowance = max(due, size.cheap_leaves) - self._overdrawn
+            free = max(reserved, leaves - taken)
+            added = self._share_out(background, min(allowance, free), free, waves)
+            self._overdrawn, taken = max(0, added - allowance), taken + added
+        self.sources.rotate()
+        return Plan(waves, taken, not interactive, any(each.left_out for each in urgent))
+
+    def _share_out(
+        self, accounts: list[Account], leaves: int, limit: int, waves: list[tuple[Source, Any]]
+    ) -> int:
+        """Gather `leaves` in equal parts, and at most `limit`. Returns how many were taken."""
+        if leaves <= 0:
+            return 0
+        level = _water_level(accounts, leaves)
+        granted = [0] * len(self._loads)
+        for each in accounts:
+            granted[each.number] = math.ceil(min(max(level - each.debt, 0), each.load.demand))
+        quotas, total, taken = np.array(granted), sum(granted), 0
+        left = granted
+        for source in self.sources:
+            if taken >= min(limit, total):
+                break
+            # Rows too many cost a forward pass, but the widest search must get through.
+            wave = source.gather(limit - taken, limit - taken if taken else NO_CEILING, quotas)
+            left = quotas.tolist()
+            taken = total - sum(left)
+            if wave is not None:
+                waves.append((source, wave))
+        for each in accounts:
+            had = granted[each.number] - left[each.number]
+            each.left_out, each.debt = had < each.load.demand, each.debt + had - level
+            if not each.left_out:  # A share saves up nothing while it has all that it wants.
+                each.debt = max(each.debt, 0)
+        return taken
+
+
+def _water_level(accounts: Sequence[Account], leaves: int) -> float:
+    """Return the level such that raising each debt to it, within its demand, takes `leaves`.
+
+    If all demands together are less, this is the level that meets them.
+    """
+    edges = [(each.debt, 1) for each in accounts]
+    edges += [(each.debt + each.load.demand, -1) for each in accounts]
+    level, rising, left = 0.0, 0, float(leaves)
+    for edge, change in sorted(edges):
+        if rising * (edge - level) >= left:
+            return level + left / rising
+        level, rising, left = edge, rising + change, left - rising * (edge - level)
+    return level

@@ -1,0 +1,34 @@
+"""How much of the machine this process may use. A container sees more than it is given."""
+
+import os
+from pathlib import Path
+
+from leafpool_search.arrays import physical_memory
+
+CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+
+
+def usable_cores() -> int:
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    quotas = (text.split() for text in _cgroup_values("", "cpu.max"))
+    return min([cores, *(int(quota) // int(period) for quota, period in quotas if quota != "max")])
+
+
+def usable_memory() -> int:
+    """Return the bytes that the machine has, or the lowest limit of this process's cgroups."""
+    limits = _cgroup_values("", "memory.max") + _cgroup_values("memory", "memory.limit_in_bytes")
+    return min([physical_memory(), *(int(limit) for limit in limits if limit != "max")])
+
+
+def _cgroup_values(controller: str, name: str) -> list[str]:
+    """Read a file in this process's cgroup and in each above it. Version 2 has no `controller`."""
+    values = []
+    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.is_file() else ():
+        _, controllers, path = line.split(":", 2)
+        if controller in controllers.split(","):
+            own = Path(path.lstrip("/"))
+            files = (CGROUPS / controller / group / name for group in (own, *own.parents))
+            values += [file.read_text().strip() for file in files if file.is_file()]
+    return values
