@@ -12,7 +12,8 @@ import grpc
 from benchmarks.positions import mid_game_batches
 from benchmarks.server import Served
 from leafpool_client import CHANNEL_OPTIONS, position
-from leafpool_client.v1.leafpool_pb2 import GumbelConfig, SearchConfig, SelfPlayRequest
+from leafpool_client.options import search_config
+from leafpool_client.v1.leafpool_pb2 import SelfPlayRequest
 from leafpool_client.v1.leafpool_pb2_grpc import LeafpoolServiceStub
 from leafpool_search import load_game
 
@@ -20,7 +21,7 @@ from leafpool_search import load_game
 WARM_UP_SECONDS = 5
 WINDOW_SECONDS = 10
 OPENINGS, TABLES = 4096, 256  # as many tables as one call has by default
-SEEDS = 10**5
+SEEDS = 3 * 10**5
 # Channels of one process would share a connection, and so one share of the batches.
 OWN_CONNECTION = (*CHANNEL_OPTIONS, ("grpc.use_local_subchannel_pool", 1))
 
@@ -29,6 +30,7 @@ class Fleet(NamedTuple):
     clients: int = 1
     games_each: int | None = None  # at once; the server's default if None
     simulations: int | None = None  # of each shogi search
+    from_the_start: bool = False  # as shogi always is; other games begin at distinct openings
 
 
 ONE_CLIENT = Fleet()
@@ -65,14 +67,14 @@ def playing(address: str, game: str, fleet: Fleet = ONE_CLIENT) -> Iterator[None
 
 def _requests(game: str, fleet: Fleet) -> tuple[Iterator[SelfPlayRequest], int]:
     """And how many to have under way at once."""
-    if game == "shogi":
+    if game == "shogi" or fleet.from_the_start:
         requests = [
             SelfPlayRequest(
                 position=position(game),
                 seeds=range(client, SEEDS, fleet.clients),
                 columns=True,
                 parallel_games=fleet.games_each,
-                config=SearchConfig(gumbel=GumbelConfig(simulations=fleet.simulations)),
+                config=search_config(simulations=fleet.simulations),
             )
             for client in range(fleet.clients)
         ]

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +30,7 @@ FREE_MODELS = (
 class Served(NamedTuple):
     address: str
     metrics_port: int
+    pid: int
 
     def metrics(self, *names: str) -> list[float]:
         """For each name without its prefix, the sum over all labels."""
@@ -44,15 +45,22 @@ class Served(NamedTuple):
 def served(*flags: str, program: str = "leafpool_server", **environment: str) -> Iterator[Served]:
     """`serving`, with metrics."""
     port = _free_port()
-    with serving(
-        *flags, "--metrics", "--metrics-port", str(port), program=program, **environment
-    ) as address:
-        yield Served(address, port)
+    flags = (*flags, "--metrics", "--metrics-port", str(port))
+    with _process(flags, program, environment) as (address, pid):
+        yield Served(address, port, pid)
 
 
 @contextlib.contextmanager
 def serving(*flags: str, program: str = "leafpool_server", **environment: str) -> Iterator[str]:
     """Start a server, wait until it reports SERVING, and give its address."""
+    with _process(flags, program, environment) as (address, _):
+        yield address
+
+
+@contextlib.contextmanager
+def _process(
+    flags: Sequence[str], program: str, environment: dict[str, str]
+) -> Iterator[tuple[str, int]]:
     port = _free_port()
     command = [sys.executable, "-m", program, "serve", "--host", HOST, "--port", str(port)]
     command += ["--no-metrics", "--log-level", "error", *flags]
@@ -63,7 +71,7 @@ def serving(*flags: str, program: str = "leafpool_server", **environment: str) -
                 if process.poll() is not None or time.monotonic() > deadline:
                     raise RuntimeError("the server did not reach SERVING")
                 time.sleep(POLL_SECONDS)
-            yield f"{HOST}:{port}"
+            yield f"{HOST}:{port}", process.pid
         finally:
             process.terminate()
 

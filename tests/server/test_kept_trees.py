@@ -26,15 +26,15 @@ async def analyze(engine, key="", nodes=64, moves=(), config=None):
 
 async def fill(engine):
     for key in "abcd":
-        await analyze(engine, key, nodes=1200)
+        await analyze(engine, key, nodes=1400)
 
 
 async def test_a_search_with_a_budget_takes_the_memory_of_the_oldest_trees():
     async with gated_engine(memory=Memory(10, MEMORY)) as engine:
         await fill(engine)
-        job = Job(engine.game.position(), GumbelConfig(simulations=3400, leaf_batch=64))
-        assert (await result_of(engine, job)).stats.simulations == 3400
-        assert (await analyze(engine, "d")).analysis.reused_visits == 1200
+        job = Job(engine.game.position(), GumbelConfig(simulations=2900, leaf_batch=64))
+        assert (await result_of(engine, job)).stats.simulations == 2900
+        assert (await analyze(engine, "d")).analysis.reused_visits == 1400
         assert (await analyze(engine, "a")).analysis.reused_visits == 0
 
 
