@@ -62,7 +62,7 @@ async def running_engine(game, model, cache_bytes=0, memory=None, threads=1):
         yield engine
     finally:
         await engine.stop()
-    if not memory.holders:
+    if not memory.workloads:
         assert (memory.jobs, memory.held_bytes) == (0, 0)
 
 

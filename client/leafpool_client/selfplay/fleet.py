@@ -22,7 +22,9 @@ logger = logging.getLogger(__name__)
 
 # A stream ends with a few long games, and the other one keeps the model busy meanwhile.
 STREAMS_PER_SERVER = 2
-SEEDS_PER_CALL = 1024
+SEEDS_PER_LIST = 1024
+# A call's last games fill no batch, so a stream doubles its calls until they last this long.
+MIN_CALL_SECONDS, MAX_LISTS_PER_CALL = 10, 64
 # Beyond either of these, gRPC's flow control slows the servers.
 MAX_UNREAD_REPLIES = 1024
 MAX_UNREAD_BYTES = 64 * 2**20
@@ -49,8 +51,8 @@ def play(
     The games that a server loses go to any other. One that fails for `wait_seconds` is left out.
     """
     streams = [server for server in servers.items() for _ in range(STREAMS_PER_SERVER)]
-    fleet = _Fleet(request, wait_seconds)
-    size = min(max(SEEDS_PER_CALL, request.parallel_games), math.ceil(len(seeds) / len(streams)))
+    fleet = _Fleet(request, wait_seconds, len(streams))
+    size = min(max(SEEDS_PER_LIST, request.parallel_games), math.ceil(len(seeds) / len(streams)))
     for first in range(0, len(seeds), size or 1):
         fleet.seed_lists.put(seeds[first : first + size])
     for name, client in streams:
@@ -67,16 +69,16 @@ def play(
             elif next(lost) == len(streams):
                 raise SelfPlayError(f"no server is left for the last {missing} games: {news}")
     finally:
-        fleet.stop(len(streams))
+        fleet.stop()
 
 
 class _Fleet:
     """What the threads of the streams share with the reader of their games."""
 
-    def __init__(self, request: pb.SelfPlayRequest, wait_seconds: float) -> None:
+    def __init__(self, request: pb.SelfPlayRequest, wait_seconds: float, streams: int) -> None:
         self.seed_lists: queue.SimpleQueue[Sequence[int] | None] = queue.SimpleQueue()
         self.news: Inbox[GameBatch | Exception] = Inbox(MAX_UNREAD_REPLIES, MAX_UNREAD_BYTES)
-        self._request, self._wait_seconds = request, wait_seconds
+        self._request, self._wait_seconds, self._streams = request, wait_seconds, streams
         self._stopped = threading.Event()
 
     def stream(self, name: str, client: Client) -> None:
@@ -85,17 +87,17 @@ class _Fleet:
         except Exception as error:
             self.news.put(error)
 
-    def stop(self, streams: int) -> None:
+    def stop(self) -> None:
         """A thread that waits for a game ends when that comes, or when its client closes."""
         self._stopped.set()
-        for _ in range(streams):
+        for _ in range(self._streams):
             self.seed_lists.put(None)
         self.news.close()
 
     def _take_seeds(self, name: str, client: Client) -> None:
-        failing_since = None
-        while (seeds := self.seed_lists.get()) and not self._stopped.is_set():
-            unplayed = set(seeds)
+        failing_since, lists = None, 1
+        while (seeds := self._next_seeds(lists)) and not self._stopped.is_set():
+            unplayed, called_at = set(seeds), time.monotonic()
             try:
                 with contextlib.closing(client.self_play(self._call(seeds))) as replies:
                     for reply in replies:
@@ -110,6 +112,8 @@ class _Fleet:
                         self.news.put(batch, batch.rows.get_total_buffer_size())
                 if unplayed:
                     raise SelfPlayError(f"{name} ended a call with {len(unplayed)} games unplayed")
+                if time.monotonic() - called_at < MIN_CALL_SECONDS:
+                    lists = min(2 * lists, MAX_LISTS_PER_CALL)
             except ServiceError as error:
                 if error.code not in _PASSING or self._stopped.is_set():
                     raise
@@ -121,6 +125,17 @@ class _Fleet:
                 if time.monotonic() - failing_since >= self._wait_seconds:
                     raise _ServerLostError(f"{name} is not available: {error}") from None
                 self._stopped.wait(RETRY_SECONDS)
+
+    def _next_seeds(self, lists: int) -> list[int]:
+        """Wait for a list of seeds, and add up to so many in all, but leave others their part."""
+        seeds = list(self.seed_lists.get() or ())
+        with contextlib.suppress(queue.Empty):
+            for _ in range(min(lists - 1, self.seed_lists.qsize() // self._streams)):
+                if (more := self.seed_lists.get_nowait()) is None:
+                    self.seed_lists.put(None)  # It is meant to stop another stream.
+                    break
+                seeds += more
+        return seeds
 
     def _call(self, seeds: Sequence[int]) -> pb.SelfPlayRequest:
         call = pb.SelfPlayRequest(seeds=seeds, columns=True)

@@ -1,4 +1,4 @@
-"""The kernel that finds the searches which need Python: those that end, and a few others."""
+"""The kernels that find the searches which need Python: those that end, and a few others."""
 
 from leafpool_search.compiled import Ints, Record, Records, generic, inlined
 from leafpool_search.core.game import StopReason
@@ -47,15 +47,30 @@ def review(
         elif search.has_limits and search.phase >= QUEUED and search.phase != WAITING:
             need = _check_limits(search, now, unit_bytes, simulation_bytes)
         elif search.phase == DONE and not search.in_game:
-            need, search.stop_reason = RESULT, plain_reason(search)
+            need, search.stop_reason = RESULT, _plain_reason(search)
         if need != NOTHING:
             rows[count], needs[count] = row, need
             count, results = count + 1, results + (need == RESULT)
     return count, results
 
 
+@generic
+def find_decided(searches: Records, rows: Ints) -> tuple[int, int, bool]:
+    """List the self-play searches that are done.
+
+    Returns their number, the number of those that are still at work, and whether one has failed.
+    """
+    count, at_work, some_failed = 0, 0, False
+    for row, search in enumerate(searches):
+        if search.in_game and search.phase == DONE:
+            rows[count], search.stop_reason = row, _plain_reason(search)
+            count, some_failed = count + 1, some_failed or search.failed
+        at_work += search.in_game and (search.phase == READY or search.phase == WAITING)
+    return count, at_work, some_failed
+
+
 @inlined
-def plain_reason(search: Record) -> int:
+def _plain_reason(search: Record) -> int:
     """Return the stop reason of a search that has spent a fixed budget."""
     return _BUDGET_SPENT if search.config.budget else _POLICY_ONLY
 

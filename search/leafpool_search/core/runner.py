@@ -69,7 +69,7 @@ class Runner:
 
     def take_finished(self) -> Sequence[Job]:
         """Return the jobs that have ended since the last call, each with its `result`."""
-        if self.forest.some_done or self._stages:
+        if (self.forest.some_done and self.running) or self._stages:
             self._review()
             while self.forest.some_done:
                 self._review()

@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leafpool_search.compiled import Ints, Record, Records, generic, inlined, record
-from leafpool_search.core.life_cycle import QUEUED, READY, UnitBytes, held_bytes
+from leafpool_search.core.life_cycle import DONE, QUEUED, READY, UnitBytes, held_bytes
 
 
 class Load(NamedTuple):
     """What the jobs of one share have and want."""
 
     jobs: int = 0  # This many have not ended, the queued ones included.
+    at_work: int = 0  # This many are ready, or wait for the model.
     demand: int = 0  # They could give a batch this many leaves now.
     overlapping: int = 0  # This many want a second wave while their first is at the model.
     queued: int = 0
@@ -47,6 +48,7 @@ def survey(searches: Records, unit_bytes: UnitBytes, simulation_bytes: int, load
             continue
         load.held_bytes += held_bytes(search, unit_bytes)
         load.expected_bytes += _expected_bytes(search, unit_bytes, simulation_bytes)
+        load.at_work += search.phase != DONE
         if search.phase == READY:
             load.demand += search.width
             load.overlapping += search.pending > 0

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from leafpool_search.compiled import Words
 
-MOVES = 32  # The numbers of this many moves are drawn at a time.
+MOVES = 64  # The numbers of this many moves are drawn at a time.
 _LOW_HALF = np.uint64(2**32 - 1)
 
 

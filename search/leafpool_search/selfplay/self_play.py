@@ -14,12 +14,13 @@ from leafpool_search.compiled import INT, WORD, Ints, Records, Words, record
 from leafpool_search.core.config import SearchConfig
 from leafpool_search.core.diagnostics import DIAGNOSTICS
 from leafpool_search.core.forest import Forest
-from leafpool_search.core.game import CHANCE, StopReason
+from leafpool_search.core.game import CHANCE
 from leafpool_search.core.job import Work
-from leafpool_search.core.life_cycle import DONE, IDLE, QUEUED, READY
+from leafpool_search.core.life_cycle import IDLE, QUEUED, READY
 from leafpool_search.core.referee import GOES_ON, STATUS, Opening, Referee
 from leafpool_search.core.report import MOVE, Report, shortcut_report
 from leafpool_search.core.result import shortcut_result
+from leafpool_search.core.review import find_decided
 from leafpool_search.core.views import STAY
 from leafpool_search.errors import LeafpoolError
 from leafpool_search.selfplay import dice
@@ -27,6 +28,9 @@ from leafpool_search.selfplay.games import DECISION, PLAYED, Games, joined_repor
 from leafpool_search.selfplay.journal import Journal
 from leafpool_search.selfplay.position_referee import PositionReferee
 
+# Playing moves has a fixed cost. While this many searches keep the model busy, those that are done
+# wait until they are this share of them.
+MIN_AT_WORK, MOVED_TOGETHER = 256, 1 / 2
 # Finished games wait for company until they are this share of their job's, or for this long.
 SENT_TOGETHER, MAX_WAIT_SECONDS = 1 / 8, 0.05
 MAX_SENT_ACTIONS = 2**17  # The games that are sent together have about this many root actions.
@@ -140,13 +144,12 @@ class SelfPlay:
 
     def _advance(self) -> None:
         """Play the moves that searches have chosen, and start the searches that follow."""
-        forest, searches = self.forest, self.forest.searches
-        rows = np.flatnonzero((searches["phase"] == DONE) & searches["in_game"]).astype(INT)
-        if not len(rows := self._without_failures(rows)):
+        forest, rows = self.forest, np.empty(len(self.forest.searches), INT)
+        count, at_work, some_failed = find_decided(forest.searches, rows)
+        if at_work >= MIN_AT_WORK and count < MOVED_TOGETHER * at_work and not some_failed:
             return
-        searched = searches["simulations"][rows] > 0
-        reasons = np.where(searched, StopReason.BUDGET_SPENT, StopReason.POLICY_ONLY)
-        searches["stop_reason"][rows] = reasons
+        if not len(rows := self._without_failures(rows[:count]) if some_failed else rows[:count]):
+            return
         report = forest.report(rows)
         slots, actions = report.moves["slot"].copy(), report.moves["action"].copy()
         report.moves["action"] = self._referee.move_codes(slots, actions)
@@ -217,7 +220,8 @@ class SelfPlay:
         words = self._next_words(rows)
         by_chance, at_once = statuses["mover"] == CHANCE, statuses["has_shortcut"]
         searched = ~(by_chance | at_once)
-        self._search(rows[searched], dice.search_seeds(words[searched]))
+        seeds = dice.search_seeds(words)
+        self._search(rows[searched], seeds[searched])
         if by_chance.any():
             roots, fractions = (
                 forest.searches["origin"][rows[by_chance]],
@@ -225,7 +229,7 @@ class SelfPlay:
             )
             self._play(rows[by_chance], self._referee.chance_codes(roots, fractions))
         for place in np.flatnonzero(at_once).tolist():
-            self._take_shortcut(rows[place : place + 1], dice.search_seeds(words)[place].item())
+            self._take_shortcut(rows[place : place + 1], seeds[place].item())
 
     def _search(self, rows: Ints, seeds: Words) -> None:
         forest = self.forest

@@ -7,10 +7,11 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from leafpool_search import EvaluationError, Evaluations, Game, Leaves
-from leafpool_search.evaluation.cache import EvaluationCache
+from leafpool_search.evaluation.cache import EvaluationCache, Lookup
 from leafpool_server.engine.batch_size import BatchSize
 from leafpool_server.metrics import EngineMetrics
 from leafpool_server.models import Model
@@ -21,30 +22,40 @@ logger = logging.getLogger(__name__)
 MAX_INLINE_SECONDS = 0.005
 
 
-class Batch:
-    """Waves of one input layout, each with the source that it came from."""
+class Plan(NamedTuple):
+    """What a scheduler has gathered for the next batch."""
 
-    def __init__(
-        self, queue: "BatchQueue", waves: Sequence[tuple[Any, Any]], background: bool
-    ) -> None:
-        self.queue, self.background = queue, background
-        self._waves, self._cache = waves, queue.cache
-        self.lookup = self._cache.look_up(Leaves.join([wave.leaves for _, wave in waves]))
-        self.on_ready: Callable[[], None] = lambda: None
-        # This gives the evaluations of the cache's misses. It is set once they are ready.
-        self.answer: Callable[[], Evaluations | EvaluationError | None] | None = None
+    waves: list[tuple[Any, Any]]  # Each comes after its source.
+    simulations: int  # Those that end at a finished game or a pending leaf give no leaf.
+    background: bool  # It has no interactive work.
+    left_out: bool  # Some of its most urgent work did not fit.
+
+
+@dataclass(slots=True, eq=False)
+class Batch:
+    """Waves of one input layout, on their way through the cache and the model."""
+
+    queue: "BatchQueue"
+    waves: list[tuple[Any, Any]]
+    cache: EvaluationCache
+    lookup: Lookup
+    background: bool
+    is_alone: bool  # Its thread has nothing else to do until it is back.
+    on_ready: Callable[[], None] | None = None
+    # This is set once the model is done, and gives its evaluations of the cache's misses.
+    answer: Callable[[], Evaluations | EvaluationError | None] | None = None
 
     def deliver(self) -> None:
         """Hand each source the evaluations of its wave, or the model's error."""
         assert self.answer is not None
         if isinstance(fresh := self.answer(), EvaluationError):
-            for source, wave in self._waves:
+            for source, wave in self.waves:
                 source.fail(wave, fresh)
             return
-        parts = self._cache.complete(self.lookup, fresh).split(
-            [wave.leaves for _, wave in self._waves]
+        parts = self.cache.complete(self.lookup, fresh).split(
+            [wave.leaves for _, wave in self.waves]
         )
-        for (source, wave), evaluations in zip(self._waves, parts, strict=True):
+        for (source, wave), evaluations in zip(self.waves, parts, strict=True):
             source.deliver(wave, evaluations)
 
 
@@ -71,24 +82,24 @@ class BatchQueue:
         self._passes = 0  # The model has this many.
         self._free_at = 0.0  # It answered the last pass then.
 
-    def look_up(
-        self, waves: Sequence[tuple[Any, Any]], simulations: int, background: bool, left_out: bool
-    ) -> list[Batch]:
-        """Return the waves of a scheduler's plan as batches, one for each input layout."""
+    def look_up(self, plan: Plan, has_others: bool) -> list[Batch]:
+        """Return a batch for each input layout in `plan`. Its thread may have others in flight."""
         by_layout: dict[int, list[tuple[Any, Any]]] = {}
-        for source, wave in waves:
+        for source, wave in plan.waves:
             by_layout.setdefault(wave.leaves.layout.row_bytes, []).append((source, wave))
-        batches = [Batch(self, alike, background) for alike in by_layout.values()]
+        batches, cache, is_alone = [], self.cache, not (has_others or plan.left_out)
         leaves = hits = misses = 0
-        for batch in batches:
-            leaves, hits = leaves + len(batch.lookup.sources), hits + batch.lookup.hits
-            misses += len(batch.lookup.misses)
+        for waves in by_layout.values():
+            lookup = cache.look_up(Leaves.join([wave.leaves for _, wave in waves]))
+            batches.append(Batch(self, waves, cache, lookup, plan.background, is_alone))
+            leaves, hits = leaves + len(lookup.sources), hits + lookup.hits
+            misses += len(lookup.misses.inputs)
         with self._lock:
-            self.size.learn(simulations, misses)
-        self._metrics.gathered(leaves, hits, left_out)
+            self.size.learn(plan.simulations, misses)
+        self._metrics.gathered(leaves, hits, plan.left_out)
         return batches
 
-    def evaluate(self, batch: Batch, has_other_work: bool, on_ready: Callable[[], None]) -> None:
+    def evaluate(self, batch: Batch, on_ready: Callable[[], None]) -> None:
         """Set the batch's `answer` now, or later on another thread that then calls `on_ready`."""
         rows, cost = len(batch.lookup.misses), self.model.cost
         if not rows:
@@ -97,7 +108,7 @@ class BatchQueue:
         is_short = cost is not None and cost.seconds(rows) < MAX_INLINE_SECONDS
         with self._lock:
             inline = not self.model.concurrency or (
-                is_short and not (has_other_work or self._passes)
+                is_short and batch.is_alone and not self._passes
             )
             if inline:
                 self._passes += 1
@@ -148,6 +159,7 @@ class BatchQueue:
         outcome = self._failure(cause, rows) if cause else future.result()
         for place, batch in enumerate(batches):
             batch.answer = functools.partial(_part_of, outcome, parts, place)
+            assert batch.on_ready is not None
             batch.on_ready()
 
     def _end_pass(self, rows: int, started_at: float) -> None:

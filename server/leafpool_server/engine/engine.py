@@ -12,7 +12,8 @@ from leafpool_search.core.job import Job, Work
 from leafpool_search.evaluation.cache import EvaluationCache
 from leafpool_server.engine.batch_queue import BatchQueue
 from leafpool_server.engine.memory import Memory
-from leafpool_server.engine.search_thread import Order, SearchThread
+from leafpool_server.engine.search_thread import SearchThread
+from leafpool_server.engine.workload import Order, Workload
 from leafpool_server.errors import AbandonedError, StoppedError, without_frames
 from leafpool_server.metrics import EngineMetrics
 from leafpool_server.models import Model
@@ -53,13 +54,19 @@ class Engine:
             loop.call_soon_threadsafe(self._close, orders)
 
         self.threads = [
-            SearchThread(game, batches, memory, metrics, on_complete)
+            SearchThread(
+                Workload(game, batches, memory.budget(game), metrics.searched),
+                batches,
+                memory,
+                metrics,
+                on_complete,
+            )
             for batches in self._open(models)
         ]
         self._open_jobs = dict.fromkeys(self.threads, 0)  # A thread that has ended is left out.
         self._failure: Exception | None = None
         self.ended: asyncio.Future[Exception | None] = loop.create_future()
-        memory.holders += tuple(self.threads)
+        memory.workloads += tuple(thread.workload for thread in self.threads)
         for thread in self.threads:
             threading.Thread(
                 target=self._serve, args=[thread], name=f"search-{game.name}", daemon=True
@@ -109,7 +116,7 @@ class Engine:
     def hurry(self, jobs: Sequence[Job] | None = None) -> None:
         """Have these searches, or else all, give their results now if they have limits."""
         for thread in self.threads:
-            thread.post(functools.partial(thread.stop, jobs))
+            thread.post(functools.partial(thread.workload.stop, jobs))
 
     async def stop(self) -> None:
         """Fail the jobs that are left, end the threads and close the model."""
@@ -141,13 +148,13 @@ class Engine:
         def cancel_if_abandoned(complete: asyncio.Future[None]) -> None:
             if complete.cancelled():
                 error = AbandonedError("the call was cancelled")
-                thread.post(functools.partial(thread.cancel, order, error))
+                thread.post(functools.partial(thread.workload.cancel, order, error))
 
         complete = self._loop.create_future()
         complete.add_done_callback(cancel_if_abandoned)
         self._tickets[order] = _Ticket(thread, sum([job.nbytes for job in order.jobs]), complete)
         self._open_jobs[thread] += len(order.jobs)
-        thread.post(functools.partial(thread.receive, order))
+        thread.post(order)
         return complete
 
     def _close(self, orders: Sequence[Order]) -> None:
@@ -174,7 +181,9 @@ class Engine:
                 job.result = job.result or error
         self._close(orders)
         del self._open_jobs[thread]
-        self._memory.holders = tuple(each for each in self._memory.holders if each is not thread)
+        self._memory.workloads = tuple(
+            each for each in self._memory.workloads if each is not thread.workload
+        )
         self._halt()
         if not self._open_jobs:
             self.ended.set_result(self._failure)

@@ -88,6 +88,7 @@ class EvaluationQueue(abc.ABC, Generic[_Answer]):
                 jobs[share] += 1
                 demands[share] += len(job.rows) - job.gathered
             loads["jobs"] += jobs
+            loads["at_work"] += jobs
             loads["demand"] += demands
 
     def gather(self, limit: int, ceiling: int, quotas: Quotas) -> _Wave | None:

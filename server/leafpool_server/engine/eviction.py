@@ -13,6 +13,8 @@ from leafpool_search import InvalidInputError
 from leafpool_search.compiled import INT, Records, record
 from leafpool_search.core.life_cycle import READY, WAITING
 from leafpool_search.core.runner import Runner
+from leafpool_server.engine.scheduler import Scheduler
+from leafpool_server.engine.workload import Workload
 from leafpool_server.settings import MEGABYTE
 
 LARGE_SHARE = 1 / 8  # A tree with this much of one tree's limit is pruned before others are queued.
@@ -30,8 +32,9 @@ CANDIDATE = record(
 )
 
 
-def drop_kept_trees(runners: Sequence[Runner], excess: float) -> bool:
+def drop_kept_trees(workloads: Sequence[Workload], excess: float) -> bool:
     """Drop kept trees of about `excess` bytes, the oldest first. Return whether there were any."""
+    runners = [runner for each in workloads for runner in each.runners.values()]
     kept = [(tree, key, runner) for runner in runners for key, tree in runner.kept.items()]
     for _, key, runner in sorted(kept, key=lambda each: each[0].kept_at):
         if excess > 0:
@@ -41,13 +44,9 @@ def drop_kept_trees(runners: Sequence[Runner], excess: float) -> bool:
     return bool(kept)
 
 
-def shrink_searches(
-    runners: Sequence[tuple[Runner, list[int]]], excess: float, tree_limit: int
-) -> bool:
-    """Take about `excess` bytes from running searches. Return whether any were freed at once.
-
-    Each runner comes with the numbers of its background shares.
-    """
+def shrink_searches(workloads: Sequence[Workload], excess: float, tree_limit: int) -> bool:
+    """Take about `excess` bytes from running searches. Return whether any were freed at once."""
+    runners = [(runner, each.scheduler) for each in workloads for runner in each.runners.values()]
     tables = [_candidates(number, *each, tree_limit) for number, each in enumerate(runners)]
     searches = np.sort(np.concatenate([np.zeros(0, CANDIDATE), *tables]))
     excess -= searches["size"][searches["shrinking"]].sum() / 2
@@ -73,12 +72,13 @@ def shrink_searches(
     return bool((is_queued | is_too_large).any())
 
 
-def _candidates(number: int, runner: Runner, background: list[int], tree_limit: int) -> Records:
+def _candidates(number: int, runner: Runner, scheduler: Scheduler, tree_limit: int) -> Records:
     forest = runner.forest
     rows = np.flatnonzero(np.isin(forest.searches["phase"], (READY, WAITING))).astype(INT)
     searches, table = forest.searches[rows], np.zeros(len(rows), CANDIDATE)
     table["runner"], table["row"], table["shrinking"] = number, rows, searches["must_shrink"]
     table["size"] = size = searches["units"] @ forest.sizes()[0]
+    background = [each.number for share, each in scheduler.accounts.items() if share.background]
     table["interactive"] = ~np.isin(searches["share"], background)
     is_open = searches["has_limits"] & searches["limits"]["open_ended"] & forest.grows_one_tree
     table["kind"] = np.select(

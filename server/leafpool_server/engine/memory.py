@@ -8,13 +8,11 @@ import contextlib
 import math
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Protocol
 
 from leafpool_search import Game, InvalidInputError
-from leafpool_search.core.runner import Runner
 from leafpool_search.errors import OverloadedError
 from leafpool_server.engine.eviction import drop_kept_trees, shrink_searches
+from leafpool_server.engine.workload import Workload
 from leafpool_server.settings import MEGABYTE
 
 # All of these are shares of the budget. Pairs are for interactive and for background work.
@@ -25,43 +23,20 @@ RECLAIM_FROM, RECLAIM_TO = 0.95, 0.8
 MIN_GROWTH = 1 / 32  # After a reclaim that fell short, the next waits for this much more.
 
 
-@dataclass(slots=True)
-class Usage:
-    """What one search thread has. Only that thread writes it, or one that holds its lock."""
-
-    resident: int = 0
-    held: int = 0  # This leaves out freed memory that has not gone back to the system.
-    running: list[int] = field(default_factory=lambda: [0, 0])  # This is by `background`.
-    shares: list[int] = field(default_factory=lambda: [0, 0])  # So is this count of them.
-
-
-class Holder(Protocol):
-    """A search thread. Another may use its runners while it holds its `lock`."""
-
-    game: Game
-    lock: threading.Lock
-    usage: Usage
-
-    @property
-    def runners(self) -> Sequence[Runner]: ...
-    def background_shares(self) -> list[int]: ...
-    def trim(self) -> None: ...
-
-
 class Memory:
     """The event loop accepts and ends jobs, and search threads call the rest."""
 
     def __init__(self, max_jobs: int, max_bytes: int) -> None:
         self.max_jobs, self.max_bytes = max_jobs, max_bytes
         self.jobs = 0
-        self.holders: tuple[Holder, ...] = ()  # The event loop replaces it whole.
+        self.workloads: tuple[Workload, ...] = ()  # The event loop replaces it whole.
         self._accepted = [0, 0]  # These are the bytes of jobs, by `background`.
         self._reclaiming = threading.Lock()
         self._tolerated: dict[float, float] = {}  # This is by the limit that could not be met.
 
     @property
     def held_bytes(self) -> int:
-        return sum(self._accepted) + sum([holder.usage.held for holder in self.holders])
+        return sum(self._accepted) + sum([each.held_bytes for each in self.workloads])
 
     def budget(self, game: Game) -> int:
         """Return the memory that all of a game's trees may take, which its worker may limit."""
@@ -95,50 +70,49 @@ class Memory:
         holds, since it can take that.
         """
         allowances = []
-        for holders, limit in self._scopes(game):
-            shares = sum([holder.usage.shares[background] for holder in holders])
-            running = sum([sum(holder.usage.running[: 1 + background]) for holder in holders])
+        for workloads, limit in self._scopes(game):
+            shares = sum([each.scheduler.share_counts[background] for each in workloads])
+            running = sum(
+                [sum(each.scheduler.running_bytes[: 1 + background]) for each in workloads]
+            )
             part = EXPECTED_LIMIT[background] * limit / max(shares, 1)
             allowances += [part - expected, TREE_LIMIT * limit - running]
         return int(min(allowances))
 
     def reclaim_if_full(self, game: Game) -> None:
         """Call this between a search thread's steps, without its lock."""
-        for holders, limit in self._scopes(game):
-            if self._is_full(holders, limit):
+        for workloads, limit in self._scopes(game):
+            if self._is_full(workloads, limit):
                 with self._reclaiming, contextlib.ExitStack() as locks:
-                    if self._is_full(holders, limit):
-                        for holder in holders:
-                            locks.enter_context(holder.lock)
-                        self._reclaim(holders, limit)
+                    if self._is_full(workloads, limit):
+                        for each in workloads:
+                            locks.enter_context(each.lock)
+                        self._reclaim(workloads, limit)
 
-    def _scopes(self, game: Game) -> list[tuple[Sequence[Holder], int]]:
-        scopes: list[tuple[Sequence[Holder], int]] = [(self.holders, self.max_bytes)]
+    def _scopes(self, game: Game) -> list[tuple[Sequence[Workload], int]]:
+        scopes: list[tuple[Sequence[Workload], int]] = [(self.workloads, self.max_bytes)]
         if game.max_bytes < self.max_bytes:
-            scopes.append(([each for each in self.holders if each.game is game], game.max_bytes))
+            scopes.append(([each for each in self.workloads if each.game is game], game.max_bytes))
         return scopes
 
-    def _resident(self, holders: Sequence[Holder], limit: int) -> int:
+    def _resident(self, workloads: Sequence[Workload], limit: int) -> int:
         accepted = sum(self._accepted) if limit == self.max_bytes else 0
-        return accepted + sum([holder.usage.resident for holder in holders])
+        return accepted + sum([each.resident_bytes for each in workloads])
 
-    def _is_full(self, holders: Sequence[Holder], limit: int) -> bool:
-        if (resident := self._resident(holders, limit)) <= RECLAIM_FROM * limit:
+    def _is_full(self, workloads: Sequence[Workload], limit: int) -> bool:
+        if (resident := self._resident(workloads, limit)) <= RECLAIM_FROM * limit:
             self._tolerated.pop(limit, None)
             return False
         return resident > self._tolerated.get(limit, -math.inf)
 
-    def _reclaim(self, holders: Sequence[Holder], limit: int) -> None:
-        runners = [
-            (runner, each.background_shares()) for each in holders for runner in each.runners
-        ]
+    def _reclaim(self, workloads: Sequence[Workload], limit: int) -> None:
         while True:
-            for holder in holders:
-                holder.trim()
-            excess = self._resident(holders, limit) - RECLAIM_TO * limit
+            for each in workloads:
+                each.trim()
+            excess = self._resident(workloads, limit) - RECLAIM_TO * limit
             if excess <= 0 or not (
-                drop_kept_trees([runner for runner, _ in runners], excess)
-                or shrink_searches(runners, excess, int(TREE_LIMIT * limit))
+                drop_kept_trees(workloads, excess)
+                or shrink_searches(workloads, excess, int(TREE_LIMIT * limit))
             ):
                 break
-        self._tolerated[limit] = self._resident(holders, limit) + MIN_GROWTH * limit
+        self._tolerated[limit] = self._resident(workloads, limit) + MIN_GROWTH * limit

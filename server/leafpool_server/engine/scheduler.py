@@ -12,7 +12,7 @@ import numpy as np
 from leafpool_search.compiled import Records
 from leafpool_search.core.forest import NO_CEILING, Forest
 from leafpool_search.core.shares import LOAD, Load, Quotas
-from leafpool_server.engine.batch_queue import BatchQueue
+from leafpool_server.engine.batch_queue import BatchQueue, Plan
 
 BACKGROUND_SHARE = 1 / 8  # Background work gets this much of a batch, whatever else waits.
 
@@ -32,15 +32,6 @@ class Source(Protocol):
     def gather(self, limit: int, ceiling: int, quotas: Quotas) -> Any: ...
 
 
-class Plan(NamedTuple):
-    """The waves of the next batch, each with its source."""
-
-    waves: list[tuple[Source, Any]]
-    simulations: int  # Those that end at a finished game or a pending leaf give no leaf.
-    background: bool  # It has no interactive work.
-    left_out: bool  # Some of its most urgent work did not fit.
-
-
 @dataclass(slots=True)
 class Account:
     number: int  # Sources know the share by this.
@@ -55,6 +46,9 @@ class Scheduler:
     def __init__(self) -> None:
         self.sources: deque[Source] = deque()
         self.accounts: dict[Share, Account] = {}
+        self.jobs, self.has_queued = 0, False
+        # These two are by `background`, and other threads read them.
+        self.share_counts, self.running_bytes = [0, 0], [0, 0]
         self._loads: Records = np.zeros(0, LOAD)
         self._free_numbers: list[int] = []
         self._overdrawn = 0  # Background work has had this many leaves beyond its allowance.
@@ -71,11 +65,17 @@ class Scheduler:
         self._loads = np.zeros(len(self.accounts) + len(self._free_numbers), LOAD)
         for source in self.sources:
             source.survey(self._loads)
-        loads = self._loads.tolist()
+        loads, counts, running, jobs, queued = self._loads.tolist(), [0, 0], [0, 0], 0, 0
         for share, account in list(self.accounts.items()):
-            account.load = Load._make(loads[account.number])
-            if not (account.load.jobs or account.number in kept):
+            account.load = load = Load._make(loads[account.number])
+            if load.jobs or account.number in kept:
+                counts[share.background] += 1
+                running[share.background] += load.held_bytes
+                jobs, queued = jobs + load.jobs, queued + load.queued
+            else:
                 self._free_numbers.append(self.accounts.pop(share).number)
+        self.share_counts, self.running_bytes = counts, running
+        self.jobs, self.has_queued = jobs, queued > 0
 
     def start_queued(
         self, forests: Sequence[Forest], allowance: Callable[[bool, int], int]
@@ -95,12 +95,14 @@ class Scheduler:
         interactive: list[Account] = []
         background: list[Account] = []
         for share, account in self.accounts.items():
-            if share.queue is queue and account.load.jobs > account.load.queued:
+            if share.queue is queue and account.load.at_work:
                 (background if share.background else interactive).append(account)
         # Background work that is queued ahead would make each interactive step wait for it.
         urgent, size = interactive or background, queue.size
-        demand = sum([account.load.demand for account in urgent])
-        in_a_hurry = any(each.left_out or each.load.overlapping for each in urgent)
+        demand, in_a_hurry = 0, False
+        for each in urgent:
+            demand += each.load.demand
+            in_a_hurry |= each.left_out or each.load.overlapping > 0
         if not demand or (model_is_busy and not in_a_hurry and demand < queue.model.max_batch):
             return None  # Leaves that do not fill a batch wait for company.
 
@@ -108,7 +110,7 @@ class Scheduler:
         leaves = min(size.leaves if interactive else size.background_leaves, max_leaves)
         reserved = math.ceil(leaves * BACKGROUND_SHARE) if interactive and background else 0
         part = max(1, leaves - reserved)
-        taken = self._share_out(urgent, part, part, waves)
+        taken = taken_urgent = self._share_out(urgent, part, part, waves)
         if interactive:
             size.interactive_at = time.monotonic()
         if reserved:
@@ -119,7 +121,7 @@ class Scheduler:
             added = self._share_out(background, min(allowance, free), free, waves)
             self._overdrawn, taken = max(0, added - allowance), taken + added
         self.sources.rotate()
-        return Plan(waves, taken, not interactive, any(each.left_out for each in urgent))
+        return Plan(waves, taken, not interactive, taken_urgent < demand)
 
     def _share_out(
         self, accounts: list[Account], leaves: int, limit: int, waves: list[tuple[Source, Any]]
@@ -155,8 +157,9 @@ def _water_level(accounts: Sequence[Account], leaves: int) -> float:
 
     If all demands together are less, this is the level that meets them.
     """
-    edges = [(each.debt, 1) for each in accounts]
-    edges += [(each.debt + each.load.demand, -1) for each in accounts]
+    edges: list[tuple[float, int]] = []
+    for each in accounts:
+        edges += (each.debt, 1), (each.debt + each.load.demand, -1)
     level, rising, left = 0.0, 0, float(leaves)
     for edge, change in sorted(edges):
         if rising * (edge - level) >= left:
