@@ -43,12 +43,12 @@ def kernel(function: _Function) -> _Function:
 
 
 def inlined(function: _Function) -> _Function:
-    """A `kernel` that is merged into its callers. A call would copy each array's descriptor."""
+    """Compile a `kernel` that is merged into its callers, as a call copies array descriptors."""
     return _compiled(function, forceinline=True)
 
 
 def entry_point(function: _Function) -> _Function:
-    """A `kernel` for Python to call, always with the types of its first call.
+    """Compile a `kernel` for Python to call, always with the types of its first call.
 
     Numba would work the types out anew each time, which takes longer than most waves of a lone
     search. So pass it only contiguous arrays of Leafpool's own making.
@@ -56,18 +56,18 @@ def entry_point(function: _Function) -> _Function:
     return _with_fixed_types(_compiled(function))
 
 
-def brief(function: _Function) -> _Function:
-    """An `entry_point` that keeps the GIL.
+def keeps_gil(function: _Function) -> _Function:
+    """Compile an `entry_point` that keeps the GIL, for calls that take only microseconds.
 
-    A thread that lets go of the GIL for a microsecond has it back before another wakes. Done for
-    each position of a batch, that starves a model's thread, whose wait starts afresh each time.
+    A thread that releases the GIL so briefly has it back before another wakes. Done for each
+    position of a batch, that starves a model's thread, whose wait starts afresh each time.
     """
     return _with_fixed_types(_compiled(function, nogil=False))
 
 
 def generic(function: _Function) -> _Function:
-    """A `brief` kernel that is compiled for each dtype of its first argument."""
-    variants = collections.defaultdict[Any, Any](lambda: brief(function))
+    """Compile a `keeps_gil` kernel once for each dtype of its first argument."""
+    variants = collections.defaultdict[Any, Any](lambda: keeps_gil(function))
 
     @functools.wraps(function)
     def call(records: Records, *arguments: Any) -> Any:
@@ -105,12 +105,12 @@ def _compiled(function: _Function, **options: Any) -> _Function:
 
 
 def record(**fields: Any) -> np.dtype[np.void]:
-    """A structured dtype with C alignment."""
+    """Return a structured dtype with C alignment."""
     return np.dtype(list(fields.items()), align=True)
 
 
 def cache_root() -> Path:
-    """Return the folder for all that Leafpool can make again."""
+    """Return the folder for files that Leafpool can regenerate, such as compiled kernels."""
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache, "leafpool")
 

@@ -33,5 +33,5 @@ class GameError(LeafpoolError):
 
 
 def quoted(text: str, limit: int = 60) -> str:
-    """A user's text as it may appear in a message: escaped, and cut to a readable length."""
+    """Return a user's text as it may appear in a message: escaped, and cut to `limit`."""
     return repr(text if len(text) <= limit else text[:limit] + "...")

@@ -14,7 +14,7 @@ _SECOND_FACTOR = np.uint64(0x94D049BB133111EB)
 
 @kernel
 def scramble(word: np.uint64) -> np.uint64:
-    """A one-to-one map in which every bit of `word` affects every bit of the result."""
+    """Hash `word` one-to-one, so that each of its bits affects every bit of the result."""
     word = (word ^ (word >> np.uint64(30))) * _FIRST_FACTOR
     word = (word ^ (word >> np.uint64(27))) * _SECOND_FACTOR
     return word ^ (word >> np.uint64(31))
@@ -22,25 +22,25 @@ def scramble(word: np.uint64) -> np.uint64:
 
 @kernel
 def draw(seed: np.uint64, index: int) -> np.uint64:
-    """The random word number `index` of `seed`. It can seed further draws."""
+    """Return random word number `index` of the stream `seed`. It can seed further draws."""
     return scramble(scramble(seed) + np.uint64(index + 1) * _GOLDEN_GAMMA)
 
 
 @kernel
 def unit_interval(word: np.uint64) -> float:
-    """Uniform, and never 0 or 1, so that its logarithm and that one's are finite."""
+    """Map `word` to a uniform number that is never 0 or 1, so that log(-log(u)) is finite."""
     return (float(word >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
 @kernel
 def gumbel_noise(seed: np.uint64, action: int) -> float:
-    """The standard Gumbel variate that `seed` gives to `action`."""
+    """Return the standard Gumbel variate that `seed` gives to `action`."""
     return -math.log(-math.log(unit_interval(draw(seed, action))))
 
 
 @kernel
 def log_gamma_noise(seed: np.uint64, shape: float) -> float:
-    """The logarithm of a Gamma variate, which itself would underflow for a small `shape`.
+    """Return the log of a Gamma variate, which itself would underflow for a small `shape`.
 
     This is Marsaglia and Tsang's method (2000) for shape + 1, times U ** (1 / shape).
     """

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from leafpool_search import CHANCE, GameOverError, InvalidInputError, load_game
-from leafpool_search.core.views import DEAL, STAY, STEP
+from leafpool_search.core.views import DETERMINIZE, STAY, STEP
 from leafpool_search.games.leduc_poker import BETS, CARDS
 from leafpool_search.noise import draw
 
@@ -96,8 +96,8 @@ def test_every_step_agrees_with_open_spiel(everything):
 @pytest.mark.parametrize(
     ("moves", "action", "bits", "cards"),
     [
-        ("Qh ?", DEAL, slice(2, 8), "Jh Js Qs Kh Ks"),
-        ("? Ks call call Jh call", DEAL, slice(2, 8), "Js Qh Qs Kh"),
+        ("Qh ?", DETERMINIZE, slice(2, 8), "Jh Js Qs Kh Ks"),
+        ("? Ks call call Jh call", DETERMINIZE, slice(2, 8), "Js Qh Qs Kh"),
         ("Js Kh call", BETS.index("call"), slice(8, 14), "Jh Qh Qs Ks"),
     ],
 )
@@ -105,7 +105,7 @@ def test_unseen_cards_are_equally_likely(moves, action, bits, cards):
     count = 4000
     states, _ = explore([GAME.position(moves=moves)] * count, action)
     slots = np.arange(count, 2 * count, dtype=np.int32)
-    if action == DEAL:  # let the other player look
+    if action == DETERMINIZE:  # let the other player look
         states.step(np.array([(0, slot, BETS.index("raise"), slot) for slot in slots], STEP))
     (inputs,) = GAME.layout.unpack(states.encode(slots))
     drawn = collections.Counter(CARDS[card] for card in inputs[:, bits].argmax(axis=1))

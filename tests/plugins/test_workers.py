@@ -20,7 +20,7 @@ from leafpool_search import (
 )
 from leafpool_search.core.job import Job
 from leafpool_search.core.views import STEP
-from leafpool_search.plugin import PluginGame, Recipe, WorkerGame, WorkerLimits
+from leafpool_search.plugin import PluginGame, RulesSpec, WorkerGame, WorkerLimits
 from leafpool_search.plugin.replay import RecentStates, Script, replay
 from support import faulty_games
 from support.evaluators import essence, scrambled
@@ -32,7 +32,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux limi
 
 
 def hosted(name, seconds=60):
-    return WorkerGame(Recipe(f"support.faulty_games:{name}"), WorkerLimits(seconds, 512))
+    return WorkerGame(RulesSpec(f"support.faulty_games:{name}"), WorkerLimits(seconds, 512))
 
 
 @pytest.mark.parametrize("field", ["seconds", "memory_mb"])
@@ -189,4 +189,4 @@ def test_closing_a_game_ends_its_workers_and_the_searches_that_are_stuck(tmp_pat
 )
 def test_a_class_that_does_not_load_is_named(target, cause):
     with pytest.raises(GameError, match=f"^cannot load {target}: .*{cause}"):
-        WorkerGame(Recipe(target))
+        WorkerGame(RulesSpec(target))

@@ -28,7 +28,7 @@ class SearchConfig(abc.ABC):
 
     @abc.abstractmethod
     def tree_bytes(self, game: Game) -> int:
-        """About how much memory one search with these settings will take."""
+        """Estimate the memory that one search with these settings will take."""
 
     @abc.abstractmethod
     def require_searchable(self, position: Position) -> None:

@@ -11,12 +11,12 @@ class StopCounts(NamedTuple):
     """Why simulations ended. They add up to the budget."""
 
     new_node: int  # at an information set that had not been seen
-    new_action: int  # at a known one, which this world showed a new action
-    collision: int  # at one that another simulation of the batch was waiting for
+    new_action: int  # at a known information set, where this world offered a new action
+    collision: int  # at a node that another simulation of the batch was waiting for
     terminal: int
     repeated_key: int
     depth_cap: int
-    step_refused: int  # by the simulator, or the world had none of the root's candidates
+    step_refused: int  # the simulator refused a step, or the world had no root candidate
 
 
 class Round(NamedTuple):
@@ -34,7 +34,10 @@ class Round(NamedTuple):
 
 
 class ISMCTSRuntimeStats(NamedTuple):
-    """After a marked fallback, all but `fallback_reason` describe the visit search."""
+    """The counters of one search.
+
+    After a marked fallback, all but `fallback_reason` describe the visit search.
+    """
 
     stops: StopCounts
     rounds: tuple[Round, ...]  # empty without halving
@@ -46,13 +49,13 @@ class ISMCTSRuntimeStats(NamedTuple):
     root_legal: int
     root_kept: int  # after merging and the cap
     inner_selections: int  # choices of an action below the root
-    inner_legal: int  # over those choices
+    inner_legal: int  # legal actions, summed over those choices
     inner_kept: int
-    leaf_batches: int  # that had a leaf, not counting the root's
-    leaf_unique: int  # positions in them; each was encoded once
+    leaf_batches: int  # batches that had a leaf, not counting the root's
+    leaf_unique: int  # distinct positions in those batches; each was encoded once
     leaf_collisions: int
     progress_leaves: int  # simulations that ended at a state with a progress value
-    progress_delta_sum: float  # over those: the root mover's progress there, less that at the root
+    progress_delta_sum: float  # their sum of the root mover's progress gained since the root
     auxiliary_leaves: int  # simulations whose value had the auxiliary head's in it
     visit_entropy: float  # in nats, of the root's real visits
     visit_top_share: float
@@ -77,7 +80,7 @@ FALLBACK_REASONS = {
     "root_action_missing": "a candidate was not legal in one of the worlds",
     "root_step_refused": "the simulator refused to play a candidate",
 }
-REASON_NAMES = (None, *FALLBACK_REASONS)  # Kernels know a reason by its place here.
+REASON_NAMES = (None, *FALLBACK_REASONS)  # Kernels know a reason by its index here.
 MAX_ROUNDS = 12  # Halving the most candidates that ISMCTS allows takes this many.
 
 STOPS = record(**dict.fromkeys(StopCounts._fields, np.int32))

@@ -4,7 +4,7 @@
 knows them by slot number only. An action is the index of its logit in the network's output.
 
 Gumbel search uses `States.step`, and ISMCTS uses `States.explore`. A game with neither chance
-nor hidden information implements the first and gets the second for nothing.
+nor hidden information implements only the first, from which the second is derived.
 """
 
 import abc
@@ -72,7 +72,7 @@ class Position:
     """A checked position. It is immutable, so threads and searches can share it."""
 
     game: "Game"
-    state: Any  # the game's own business
+    state: Any  # in a format that only the game reads
     mover: int  # 0, 1 or CHANCE
     outcome: Outcome | None
 
@@ -105,11 +105,11 @@ class Game(abc.ABC):
 
     @property
     def typical_actions(self) -> int:
-        """At least as many as most positions have, for estimates of memory."""
+        """An upper bound on the legal actions of most positions, for estimates of memory."""
         return min(self.max_legal_actions, TYPICAL_MAX_ACTIONS)
 
     def position(self, start: str = "", moves: Sequence[str] = ()) -> Position:
-        """The position after `moves` from `start`, or `InvalidInputError` with the cause."""
+        """Return the position after `moves` from `start`, or raise `InvalidInputError`."""
         if isinstance(moves, str):
             moves = moves.split()
         if len(moves) > MAX_MOVES:
@@ -118,18 +118,21 @@ class Game(abc.ABC):
 
     @abc.abstractmethod
     def _parse(self, start: str, moves: Sequence[str]) -> Position:
-        """Kernels check no bounds, so this must refuse all that they cannot handle."""
+        """Build the position. Refuse all that kernels cannot handle, as they check no bounds."""
 
     @abc.abstractmethod
     def legal_actions(self, position: Position) -> list[str]:
-        """In the order of `States.step`, and none in a finished game. At chance, its outcomes."""
+        """Return the names of the legal actions, in the order of `States.step`.
+
+        A finished game has none. At a chance node they are its outcomes.
+        """
 
     def chance_outcomes(self, position: Position) -> dict[str, float]:
-        """The probability of each move, if chance moves next."""
+        """Return the probability of each outcome if chance moves next, and otherwise nothing."""
         return {}
 
     def payoff(self, position: Position) -> float | None:
-        """What the first player gets from a finished game, from -1 to 1."""
+        """Return the first player's payoff, from -1 to 1, or None while the game goes on."""
         if position.outcome is None:
             return None
         return {0: 1.0, 1: -1.0, None: 0.0}[position.outcome.winner]
@@ -139,26 +142,26 @@ class Game(abc.ABC):
 
     @abc.abstractmethod
     def notation(self, position: Position) -> str:
-        """The position in the notation of `start`, or "" if the game has none."""
+        """Return the position in the notation of `start`, or "" if the game has none."""
 
     @abc.abstractmethod
     def diagram(self, position: Position) -> str:
-        """The position as lines of text for people."""
+        """Return the position as human-readable lines of text."""
 
     @abc.abstractmethod
     def new_states(self) -> "States":
-        """An empty store, for the use of one thread."""
+        """Return an empty store of states, for the use of one thread."""
 
     def shortcut(self, position: Position) -> Shortcut | None:
-        """The move to play with no search, if the rules give one."""
+        """Return the move to play with no search, if the rules give one."""
         return None
 
     def leaves(self, positions: Sequence[Position]) -> Leaves:
-        """What a network needs to evaluate `positions`."""
+        """Return the network inputs and the legal actions of `positions`."""
         return self.named_leaves(positions)[0]
 
     def named_leaves(self, positions: Sequence[Position]) -> tuple[Leaves, list[str]]:
-        """`leaves`, and the name of each of their actions."""
+        """Return the result of `leaves`, and the name of each of its actions."""
         for position in positions:
             position.require_playable()
         leaves, names, failures = self.new_states().describe(positions)
@@ -178,7 +181,7 @@ class States(abc.ABC):
     the root is released, and the states that it spoiled read as drawn games with zero inputs.
     """
 
-    # What `step` and `explore` write to, which they replace when it is too small.
+    # `step` and `explore` write to these buffers, and replace them when they are too small.
     _observations: Records = np.zeros(0, OBSERVATION)
     _actions: Ints = np.zeros(0, np.int32)
     _views = Views(np.zeros(0, VIEW), np.zeros(0, OPTION))
@@ -220,7 +223,7 @@ class States(abc.ABC):
     def describe(
         self, positions: Sequence[Position]
     ) -> tuple[Leaves, list[str], dict[int, LeafpoolError]]:
-        """Playable positions as leaves, the names of their actions, and the failures by row.
+        """Return playable positions as leaves, their actions' names, and the failures by row.
 
         This uses the first slots, and releases them again.
         """
@@ -239,15 +242,16 @@ class States(abc.ABC):
         return leaves, names, failures
 
     def step(self, steps: Records) -> tuple[Records, Ints]:
-        """Take each `STEP`, and give an `OBSERVATION` of each child and their legal actions.
+        """Take each `STEP`, and return an `OBSERVATION` of each child and their legal actions.
 
-        The children's actions follow one another with no gap. Both hold until the next call.
+        The children's actions follow one another with no gap. Both arrays are valid until the next
+        call.
         """
         count = len(steps)
         if count > len(self._observations):
             self._observations = grown(self._observations, count)
-            room = len(self._observations) * self.game.max_legal_actions
-            self._actions = np.empty(room, np.int32)
+            capacity = len(self._observations) * self.game.max_legal_actions
+            self._actions = np.empty(capacity, np.int32)
         observations = self._observations[:count]
         self._step(steps, observations, self._actions)
         return observations, self._actions
@@ -256,9 +260,9 @@ class States(abc.ABC):
     def _step(self, steps: Records, observations: Records, actions: Ints) -> None: ...
 
     def explore(self, steps: Records) -> Views:
-        """Take each `STEP` in order, let chance move, and view the child as its mover sees it.
+        """Take each `STEP` in order, let chance move, and return each child as its mover sees it.
 
-        A step leaves its parent as it was. What is returned holds until the next call.
+        A step leaves its parent as it was. The views are valid until the next call.
         """
         rows, options = self._views
         if len(steps) > len(rows):
@@ -270,11 +274,11 @@ class States(abc.ABC):
         return views
 
     def _explore(self, steps: Records, out: Views) -> None:
-        """A game with chance or hidden information overrides this."""
+        """Derive the views from `step`. A game with chance or hidden information overrides this."""
         view_observations(*self.step(steps), out)
 
     def _step_by_exploring(self, steps: Records, observations: Records, actions: Ints) -> None:
-        """`_step` for a game that overrides `_explore`."""
+        """Implement `_step` through `explore`, for a game that overrides `_explore`."""
         rows, options = self.explore(steps)
         observations[:] = rows[["first_option", "option_count", "value", "mover"]]
         count = rows["option_count"].sum()
@@ -282,8 +286,8 @@ class States(abc.ABC):
 
     @abc.abstractmethod
     def encode(self, slots: Ints) -> Bytes:
-        """A new array `[len(slots), layout.row_bytes]` of network inputs."""
+        """Return a new array `[len(slots), layout.row_bytes]` of network inputs."""
 
     @abc.abstractmethod
     def action_names(self, slots: Ints, actions: Ints) -> list[str]:
-        """The game's notation for each action, which is legal in the state of its slot."""
+        """Return the game's notation for each action, which is legal in the state of its slot."""

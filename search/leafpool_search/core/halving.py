@@ -25,7 +25,7 @@ def survivors_after(survivors: int) -> int:
 
 @kernel
 def next_round(budget: int, considered: int, survivors: int, spent: int) -> tuple[int, int]:
-    """The same schedule round by round: how many actions take part, and their simulations in all.
+    """Return how many actions take part in the next round, and their total simulations.
 
     The rounds between the last two actions count as one, which takes all that is left.
     """
@@ -38,10 +38,10 @@ def next_round(budget: int, considered: int, survivors: int, spent: int) -> tupl
 
 @kernel
 def sweep_at(budget: int, considered: int, simulation: int) -> tuple[int, int]:
-    """The sweep that `simulation` is in, and how many simulations are left in it.
+    """Return the sweep that `simulation` is in, and how many simulations are left in it.
 
-    An action takes part in sweep k only if it has exactly k visits. That is all the memory of
-    who survives that a search needs.
+    An action takes part in sweep k only if it has exactly k visits, so a search needs no other
+    record of which actions survive.
     """
     survivors = considered
     sweeps_before = 0

@@ -23,13 +23,13 @@ MIN_Q_RANGE = 1e-8
 
 @kernel
 def sigma(q: float, max_visits: int, c_visit: float, c_scale: float) -> float:
-    """What a Q value is worth in logits. It grows as the search becomes more certain."""
+    """Return what a Q value is worth in logits, which grows with the search's visits."""
     return (c_visit + max_visits) * c_scale * q
 
 
 @inlined
 def mixed_value(arms: Records, raw_value: float) -> float:
-    """The network's value, mixed with the prior-weighted Q of the visited actions."""
+    """Return the network's value, mixed with the prior-weighted Q of the visited actions."""
     visits = visited = 0
     prior_sum = weighted_q_sum = q_sum = 0.0
     for arm in arms:
@@ -68,7 +68,7 @@ def transform_q(arms: Records, config: Record) -> None:
 
 @kernel
 def _unit_range(arms: Records) -> tuple[float, float]:
-    """The lowest Q, and the factor that puts the highest 1 above it."""
+    """Return the lowest Q, and the factor that scales the range of Q to 1."""
     low, high = math.inf, -math.inf
     for arm in arms:
         low, high = min(low, arm.q), max(high, arm.q)
@@ -92,7 +92,7 @@ def improve_policy(arms: Records) -> None:
 
 @kernel
 def expected_value(arms: Records) -> float:
-    """The expectation of Q under the policy."""
+    """Return the expectation of Q under the policy."""
     value = 0.0
     for arm in arms:
         value += arm.policy * arm.q

@@ -31,7 +31,7 @@ class Opening(NamedTuple):
 
 
 class Referee(abc.ABC):
-    """A move is known by its code, which is its place in `move_names` in any position.
+    """Plays moves by their codes. A code is an index into `move_names` in any position.
 
     The `States` of a compiled game also implement this, so that its self-play needs no Python per
     move. A root that a call fails for goes into their `failures`.

@@ -35,12 +35,15 @@ class Analysis(NamedTuple):
 
     lines: list[Line]  # the best first
     seconds: float
-    reused_visits: int  # that the root had from earlier searches
+    reused_visits: int  # visits that the root kept from earlier searches
     tree_bytes: int
 
 
 class SearchResult(NamedTuple):
-    """The arrays run parallel to `actions`. Values belong to the player to move."""
+    """The result of one search.
+
+    The arrays run parallel to `actions`. Values are from the view of the player to move.
+    """
 
     action: str
     actions: list[str]
@@ -54,8 +57,8 @@ class SearchResult(NamedTuple):
     seed: int
     stop_reason: StopReason
     stats: SearchStats
-    analysis: Analysis | None = None  # of a job with `AnalysisOptions`
-    diagnostics: ISMCTSRuntimeStats | None = None  # of ISMCTS, unless it took a shortcut
+    analysis: Analysis | None = None  # only for a job with `AnalysisOptions`
+    diagnostics: ISMCTSRuntimeStats | None = None  # only for ISMCTS, unless it took a shortcut
 
 
 def shortcut_result(

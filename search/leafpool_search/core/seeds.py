@@ -11,7 +11,7 @@ os.register_at_fork(after_in_child=_stock.clear)
 
 
 def fresh_seed() -> int:
-    """63 random bits. Any thread may ask."""
+    """Return 63 random bits. Any thread may call this."""
     while True:
         try:
             return _stock.pop()

@@ -68,7 +68,7 @@ def next_stage(
 
 
 def waves_by_size(stage: int, max_width: int) -> Waves:
-    """Choose by the stage alone, so that the same nodes give the same result on every run."""
+    """Choose the width from the stage's size alone, so that a node limit is reproducible."""
     width = stage // MIN_WAVES_PER_STAGE
     return Waves(min(width, max_width)) if width >= MIN_WIDE_WAVE else Waves()
 

@@ -10,15 +10,15 @@ import numpy as np
 
 from leafpool_search.compiled import Ints, Records, entry_point, record
 
-# In place of an action. Only a game with hidden information is asked to deal or to reveal.
+# These stand in for an action. Only a game with hidden information is given the last two.
 STAY = -1  # observe the parent, which is also the child, as it is
-DEAL = -2  # the child is a world drawn from what the mover of the parent, a root, can see
+DETERMINIZE = -2  # the child is a world drawn from what the mover of the parent, a root, can see
 REVEAL = -3  # the child is the true world of the parent, a root
 
 BY_PATH = 0  # in place of a view's key: the moves from the root identify the state
 
 STEP = record(
-    seed=np.uint64,  # decides the deal, or all that chance does after the action
+    seed=np.uint64,  # decides the determinization, or all that chance does after the action
     parent=np.int32,
     action=np.int32,  # the `action` of one of the parent's own options
     child=np.int32,
@@ -53,7 +53,7 @@ class Views(NamedTuple):
 
 
 def staying(roots: Ints) -> Records:
-    """The steps that observe `roots` as they are."""
+    """Return the steps that observe `roots` as they are."""
     steps = np.zeros(len(roots), STEP)
     steps["parent"], steps["action"], steps["child"] = roots, STAY, roots
     return steps
@@ -61,7 +61,7 @@ def staying(roots: Ints) -> Records:
 
 @entry_point
 def view_observations(observations: Records, actions: Ints, out: Views) -> None:
-    """The views of a game in which nothing is hidden and an action always means the same."""
+    """Write the views of a game in which nothing is hidden and an action is its own key."""
     for i, seen in enumerate(observations):
         view = out.rows[i]
         view.key, view.progress, view.refused = BY_PATH, np.nan, False

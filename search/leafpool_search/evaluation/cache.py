@@ -1,7 +1,7 @@
-"""Spares a network the rows that it has seen before, or that one batch holds twice.
+"""An evaluation cache, which also removes the duplicate rows of a batch.
 
-Evaluations are written round a ring, so the oldest go first and no entry needs freeing. A table
-says where in the ring each key is. A cache serves one network, and threads may share it.
+Evaluations are written to a ring buffer, so the oldest go first and no entry needs freeing. A hash
+table says where in the ring each key is. A cache serves one network, and threads may share it.
 """
 
 import threading
@@ -31,7 +31,7 @@ KEY = record(low=np.uint64, high=np.uint64)
 ENTRY = record(key=KEY, start=np.int64)  # `start` counts floats ever written; 0 is no entry
 WAYS = 4  # the entries that a key may take
 HEADS = 2  # an evaluation is its value, its auxiliary value, then its logits
-MEAN_ACTIONS = 64  # at most, which sets how the memory is split between table and ring
+MEAN_ACTIONS = 64  # an upper estimate, which splits the memory between table and ring
 CACHED = -1  # in place of a row among the misses
 
 
@@ -61,7 +61,7 @@ class Lookup:
     leaves: Leaves
     misses: Leaves
     hits: int
-    keys: Records  # from the start, those of the misses
+    keys: Records  # starts with the keys of the misses
     sources: Ints  # for each leaf, its row among the misses, or `CACHED`
     outputs: _Outputs | None  # with the hits filled in; None if `misses` is `leaves`
 
@@ -97,7 +97,7 @@ class EvaluationCache:
         return Lookup(leaves, misses, hits, keys, sources, outputs or _Outputs.empty(leaves))
 
     def complete(self, lookup: Lookup, fresh: Evaluations | None) -> Evaluations:
-        """The evaluations of all the leaves, given those of the misses if there are any."""
+        """Return the evaluations of all the leaves, and store `fresh`, those of the misses."""
         outputs, sources, offsets = lookup.outputs, lookup.sources, lookup.misses.offsets
         if fresh is not None:
             self._has_auxiliary = fresh.auxiliary is not None
@@ -139,7 +139,7 @@ def _copy(source: Floats | Ints, target: Floats | Ints) -> int:
 
 @kernel
 def _digest(salts: Words, pieces: Ints, actions: Ints) -> np.uint64:
-    """A multilinear hash: with secret salts, any two rows agree with odds under 2**-32."""
+    """Return a multilinear hash. With secret salts, two rows collide with odds under 2**-32."""
     total = salts[-1] * np.uint64(len(pieces))
     for i, piece in enumerate(pieces):
         total += salts[i] * np.uint64(piece)
@@ -161,7 +161,7 @@ def _bucket(store: _Store, key: Record) -> int:
 
 @kernel
 def _find(store: _Store, key: Record) -> int:
-    """Where in the ring the evaluation of `key` is, or -1."""
+    """Return the index in the ring of the evaluation of `key`, or -1."""
     for entry in store.table[_bucket(store, key)]:
         if _same(entry.key, key) and store.written[0] - entry.start <= len(store.ring):
             return int(entry.start % len(store.ring))
@@ -189,10 +189,10 @@ def _recall(store: _Store, keys: Records, offsets: Ints, sources: Ints, out: _Ou
 
 @entry_point
 def _number_misses(keys: Records, sources: Ints, firsts: Ints, seen: Ints) -> tuple[int, int]:
-    """Give each other leaf its miss, and return the numbers of misses and of hits.
+    """Map each uncached leaf to a distinct miss, and return the numbers of misses and hits.
 
     The keys of the misses move to the front, and `firsts` gets the first leaf of each. `seen` is
-    room for a hash table of the misses.
+    scratch space for a hash table of the misses.
     """
     seen[:] = 0
     missed = hits = 0

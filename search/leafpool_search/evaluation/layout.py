@@ -42,7 +42,7 @@ class InputTensor:
 
     @property
     def stored_bytes(self) -> int:
-        """Padded with zeros to whole words, so that kernels can write and hash by the word."""
+        """The stored size, padded to whole words so that kernels can write and hash by word."""
         bits = self.stored_count * (32 if self.packing is Packing.FLOAT32 else 1)
         return math.ceil(bits / (8 * WORD_BYTES)) * WORD_BYTES
 
@@ -69,7 +69,7 @@ class InputLayout:
         return InputLayout(tuple(InputTensor(t.shape, Packing.FLOAT32) for t in self.tensors))
 
     def float_rows(self, tensors: Sequence[Floats]) -> Bytes:
-        """Batches of input tensors as rows in the layout `as_floats`."""
+        """Return batches of input tensors as rows in the layout `as_floats`."""
         layout = self.as_floats
         rows = np.empty((len(tensors[0]), layout.row_bytes), np.uint8)
         for values, tensor, span in zip(tensors, layout.tensors, layout.spans, strict=True):

@@ -38,11 +38,11 @@ class Leaves:
         return self.offsets[1:] - self.offsets[:-1]
 
     def action_rows(self) -> Ints:
-        """The row that each of `actions` belongs to."""
+        """Return the row that each of `actions` belongs to."""
         return np.arange(len(self), dtype=np.int32).repeat(self.action_counts())
 
     def between(self, start: int, stop: int) -> "Leaves":
-        """Rows `start` to `stop`, sharing this object's memory."""
+        """Return rows `start` to `stop`, which share this object's memory."""
         if stop - start == len(self.inputs):
             return self
         offsets = self.offsets[start : stop + 1]
@@ -51,7 +51,7 @@ class Leaves:
 
     @staticmethod
     def join(parts: Sequence["Leaves"]) -> "Leaves":
-        """The rows of all `parts`, which have one layout."""
+        """Concatenate the rows of `parts`, which all have the same layout."""
         if len(parts) == 1:
             return parts[0]
         counts = np.concatenate([_ONE_ZERO, *[part.action_counts() for part in parts]])
@@ -70,7 +70,7 @@ class Evaluations:
     logits: Floats  # parallel to `Leaves.actions`
     values: Floats  # [rows], for the player to move
     auxiliary: Floats | None = None  # [rows]: a second value head, if the network has one
-    cached: Bools | None = None  # [rows]: the network did not run for these
+    cached: Bools | None = None  # [rows]: true where the cache answered
 
     @staticmethod
     def of_outputs(leaves: Leaves, logits: ArrayLike, *values: ArrayLike) -> "Evaluations":
@@ -90,7 +90,7 @@ class Evaluations:
         )
 
     def split(self, parts: Sequence[Leaves]) -> list["Evaluations"]:
-        """These evaluations of `Leaves.join(parts)`, part by part."""
+        """Split the evaluations of `Leaves.join(parts)` into those of each part."""
         if len(parts) == 1:
             return [self]
         pieces = []
@@ -108,7 +108,7 @@ Evaluator: TypeAlias = Callable[[Leaves], Evaluations]
 
 
 class BatchCost(NamedTuple):
-    """The seconds that one call of an evaluator takes, as a line in its number of rows."""
+    """The seconds that one call of an evaluator takes, as a linear function of its rows."""
 
     fixed: float
     per_row: float
@@ -118,12 +118,12 @@ class BatchCost(NamedTuple):
 
 
 def uniform(leaves: Leaves) -> Evaluations:
-    """The evaluator that knows nothing: zero logits and zero value."""
+    """Return zero logits and zero values, as an evaluator that knows nothing."""
     return Evaluations(np.zeros(len(leaves.actions), FLOAT), np.zeros(len(leaves.inputs), FLOAT))
 
 
 def from_network(network: Callable[..., tuple[ArrayLike, ArrayLike]]) -> Evaluator:
-    """An evaluator from a function of the game's input tensors to `(logits, value)`."""
+    """Make an evaluator from a function that maps input tensors to `(logits, value)`."""
 
     def evaluate(leaves: Leaves) -> Evaluations:
         logits, values = network(*leaves.layout.unpack(leaves.inputs))

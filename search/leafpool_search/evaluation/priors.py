@@ -18,7 +18,7 @@ def finite_rows(leaves: Leaves, evaluations: Evaluations) -> Bools:
 
 
 def priors(leaves: Leaves, logits: Floats) -> NDArray[np.float64]:
-    """The softmax of each row's logits."""
+    """Return the softmax of each row's logits."""
     out = np.empty(len(logits))
     _softmax_rows(leaves.offsets, logits, out)
     return out

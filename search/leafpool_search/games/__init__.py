@@ -9,7 +9,7 @@ import re
 from leafpool_search.core.game import Game
 from leafpool_search.errors import GameError, UnknownNameError, quoted
 from leafpool_search.games import openspiel
-from leafpool_search.plugin import Recipe, WorkerGame, WorkerLimits
+from leafpool_search.plugin import RulesSpec, WorkerGame, WorkerLimits
 from leafpool_search.plugin.worker_game import DEFAULT_LIMITS
 
 BUILT_IN = {
@@ -23,12 +23,12 @@ CABT, CABT_LIBRARY = "cabt", "LEAFPOOL_CABT_LIBRARY"
 
 
 def is_class_name(name: str) -> bool:
-    """Whether `name` is `module:Class`."""
+    """Return whether `name` has the form `module:Class`."""
     return not name.startswith(openspiel.PREFIX) and bool(re.fullmatch(r"[\w.]+:[\w.]+", name))
 
 
 def installed_games() -> dict[str, str]:
-    """The `module:Class` of each plug-in that a package has registered."""
+    """Return the `module:Class` of each plug-in that a package has registered, by name."""
     found = importlib.metadata.entry_points(group=ENTRY_POINTS)
     return {entry.name: entry.value for entry in found if entry.name not in BUILT_IN}
 
@@ -36,7 +36,7 @@ def installed_games() -> dict[str, str]:
 def load_game(
     name: str, limits: WorkerLimits = DEFAULT_LIMITS, cabt_library: str | None = None
 ) -> Game:
-    """The game that a request would call `name`, or that `module:Class` implements.
+    """Return the game that a request would call `name`, or that `module:Class` implements.
 
     Any but a built-in game is new, and has workers of its own. `module:Class` runs that module's
     code, so never pass a name that a stranger chose.
@@ -46,15 +46,15 @@ def load_game(
     if name == CABT:
         if not (path := cabt_library or os.environ.get(CABT_LIBRARY)):
             raise UnknownNameError(f"no game 'cabt' until {CABT_LIBRARY} names its engine")
-        return WorkerGame(Recipe("leafpool_search.games.cabt:Cabt", (path,)), limits)
+        return WorkerGame(RulesSpec("leafpool_search.games.cabt:Cabt", (path,)), limits)
     if name.startswith(openspiel.PREFIX):
         return openspiel.load(name, limits)
     if is_class_name(name):
-        return WorkerGame(Recipe(name), limits)
+        return WorkerGame(RulesSpec(name), limits)
     if name not in (installed := installed_games()):
         names = ", ".join([*BUILT_IN, *installed, CABT, f"{openspiel.PREFIX}NAME"])
         raise UnknownNameError(f"no game {quoted(name)}; there are {names}")
-    game = WorkerGame(Recipe(installed[name]), limits)
+    game = WorkerGame(RulesSpec(installed[name]), limits)
     if game.name != name:
         raise GameError(f"the entry point {name} gives a game whose name is {quoted(game.name)}")
     return game

@@ -15,8 +15,8 @@ from leafpool_search.compiled import (
     Ints,
     Record,
     Records,
-    brief,
     entry_point,
+    keeps_gil,
     kernel,
     record,
 )
@@ -71,9 +71,9 @@ def _play(before: Record, column: int, after: Record) -> None:
     after.mover = 1 - before.mover
 
 
-@brief
+@keeps_gil
 def _replay(states: Records, columns: bytes) -> tuple[int, int]:
-    """Play `columns` while they are legal. Returns how many were, and the status reached."""
+    """Play `columns` while they are legal. Return how many were, and the status reached."""
     state = states[0]
     for played in range(len(columns)):
         if _status(state) != PLAYING or not _is_open(state, columns[played]):

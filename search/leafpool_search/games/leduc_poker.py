@@ -22,7 +22,7 @@ from leafpool_search.compiled import (
 )
 from leafpool_search.core.game import CHANCE, Game, Outcome, Position, States
 from leafpool_search.core.referee import DRAW, GOES_ON, STATUS, Opening
-from leafpool_search.core.views import DEAL, REVEAL, STAY, Views
+from leafpool_search.core.views import DETERMINIZE, REVEAL, STAY, Views
 from leafpool_search.errors import InvalidInputError, quoted
 from leafpool_search.evaluation.layout import InputLayout, InputTensor, Packing
 from leafpool_search.games.record_states import RecordStates
@@ -83,15 +83,15 @@ def _draw_card(seed: np.uint64, one_taken: int, other_taken: int) -> int:
 
 
 @kernel
-def _card_at(place: int, one_taken: int, other_taken: int) -> int:
-    """Return the card at that place among those that are left."""
-    place += place >= min(one_taken, other_taken)
-    return int(place + (place >= max(one_taken, other_taken)))
+def _card_at(index: int, one_taken: int, other_taken: int) -> int:
+    """Return the card at `index` among those that are left."""
+    index += index >= min(one_taken, other_taken)
+    return int(index + (index >= max(one_taken, other_taken)))
 
 
 @kernel
 def _lead(state: Record) -> float:
-    """What the mover expects to win at a showdown, for each chip at stake."""
+    """Return what the mover expects to win at a showdown, for each chip at stake."""
     first, second, board = state.first_card >> 1, state.second_card >> 1, state.board >> 1
     first, second = first + DECK * (first == board), second + DECK * (second == board)
     lead = 0.0 if first == second else 1.0 if (first > second) == (state.mover == 0) else -1.0
@@ -101,7 +101,7 @@ def _lead(state: Record) -> float:
 
 @kernel
 def _final_value(state: Record) -> float:
-    """For the mover."""
+    """Return the mover's payoff in a finished game."""
     return float((-1.0 if state.status == FOLDED else _lead(state)) * state.matched / MAX_STAKE)
 
 
@@ -118,9 +118,9 @@ def _explore(states: Records, steps: Records, out: Views) -> None:
     for i, step in enumerate(steps):
         states[step.child] = states[step.parent]
         state, view = states[step.child], out.rows[i]
-        if step.action == DEAL and state.mover == 0:
+        if step.action == DETERMINIZE and state.mover == 0:
             state.second_card = _draw_card(step.seed, state.first_card, state.board)
-        elif step.action == DEAL:
+        elif step.action == DETERMINIZE:
             state.first_card = _draw_card(step.seed, state.second_card, state.board)
         elif step.action != STAY and step.action != REVEAL:
             _bet(state, step.action + 0)
@@ -147,7 +147,7 @@ def _card_is_due(state: Record) -> bool:
 
 @entry_point
 def _play_moves(states: Records, roots: Ints, codes: Ints, statuses: Records) -> None:
-    """A move's code is that of its bet, or that of its card after all the bets."""
+    """Play a move in each root. The move codes number the bets first, and then the cards."""
     for i, root in enumerate(roots):
         state, status, card = states[root], statuses[i], codes[i] - len(BETS)
         if card >= 0 and state.first_card == UNKNOWN:

@@ -1,4 +1,4 @@
-"""Cutting a tree down, and sliding what is left to the front of its memory.
+"""Pruning a tree, and sliding what is left to the front of its memory.
 
 Below the root, edges get their children in order of falling logit, so no single child can be
 removed. A node is collapsed instead: it loses all of its children, and keeps its own statistics.
@@ -65,10 +65,10 @@ def compact(
 
 def _in_edge_order(arena: Arena, numbers: Ints, pages: Ints) -> Ints:
     """Sort nodes by where their edges are, which need not be the order that they were made in."""
-    page_places = zeros(int(pages.max()) + 1, np.dtype(np.int64))
-    page_places[pages] = np.arange(len(pages))
+    page_indices = zeros(int(pages.max()) + 1, np.dtype(np.int64))
+    page_indices[pages] = np.arange(len(pages))
     page, offset = np.divmod(arena.nodes["first_edge"][numbers], arena.page_size)
-    return numbers[np.argsort(page_places[page] * arena.page_size + offset, kind="stable")]
+    return numbers[np.argsort(page_indices[page] * arena.page_size + offset, kind="stable")]
 
 
 @kernel
@@ -152,8 +152,8 @@ def _slide(
     _slide_edges(arena, search, opened, pages)
 
     new_numbers[NONE] = NONE
-    for place, old in enumerate(kept):
-        new_numbers[old] = number = blocks[place // BLOCK] * BLOCK + place % BLOCK
+    for index, old in enumerate(kept):
+        new_numbers[old] = number = blocks[index // BLOCK] * BLOCK + index % BLOCK
         nodes[number] = nodes[old]
         node = nodes[number]
         node.parent, node.newest_child = new_numbers[node.parent], NONE

@@ -6,20 +6,20 @@ from leafpool_search.core.pool import NONE
 
 @kernel
 def verdict_of_move(parent: Record, child: Record) -> int:
-    """1 if the move to `child` is proven to win, -1 if to lose, else 0."""
+    """Return 1 if the move to `child` is proven to win, -1 if to lose, and else 0."""
     return (1 if child.mover == parent.mover else -1) * int(child.verdict)
 
 
 @kernel
 def certainty(parent: Record, child: Record) -> tuple[int, int]:
-    """Rank a move by its proof: short wins, long wins, the open, long losses, short losses."""
+    """Rank a move by its proof: short wins, long wins, unproven, long losses, short losses."""
     verdict = verdict_of_move(parent, child)
     return verdict, -verdict * child.plies
 
 
 @kernel
 def prove(nodes: Records, leaf: int) -> None:
-    """Give verdicts to a finished game that somebody won, and to all that it decides."""
+    """Mark a terminal leaf as won or lost, and pass the proof up as far as it decides nodes."""
     node = nodes[leaf]
     if abs(node.raw_value) == 1:
         node.verdict, node.plies = node.raw_value, 0
@@ -32,7 +32,7 @@ def prove(nodes: Records, leaf: int) -> None:
 
 @kernel
 def _judge(nodes: Records, node: Record) -> None:
-    """A mover wins by the shortest win, and loses by the longest loss if every move loses."""
+    """Prove `node` won by its shortest win, or lost by its longest loss if all moves lose."""
     losses, longest_loss, shortest_win = 0, 0, -1
     number = node.newest_child
     while number != NONE:

@@ -9,14 +9,13 @@ from leafpool_search.gumbel.proof import certainty
 from leafpool_search.gumbel.selection import best_candidate, score_children
 from leafpool_search.gumbel.tree import Arena
 
-TRUSTED_SHARE = (
-    0.5  # In mid-stage, a root action with under this share of the most visits is a guess.
-)
+# In mid-stage, a root action with under this share of the most visits is only a guess.
+TRUSTED_SHARE = 0.5
 
 
 @kernel
 def halving_winner(arena: Arena, search: Record) -> int:
-    """Return the best by score among the most visited. It need not top the policy."""
+    """Return the best-scoring of the most visited root children. It need not top the policy."""
     count = score_children(arena, arena.nodes[search.root], search.config)
     most_visits = -1
     for arm in arena.arms[:count]:
@@ -29,7 +28,7 @@ def rank_children(arena: Arena, search: Record, wanted: int) -> tuple[int, int]:
     """Fill the arena's arms with the root's children, and sort the best of them to the front.
 
     They rank by proof, then by winning a whole halving, then by having enough visits, then by
-    score. Returns how many there are, and how many trail the best by nothing but their scores.
+    score. Return how many there are, and how many trail the best by nothing but their scores.
     At least `wanted` are sorted, and all of those.
     """
     nodes, root = arena.nodes, arena.nodes[search.root]
@@ -39,9 +38,9 @@ def rank_children(arena: Arena, search: Record, wanted: int) -> tuple[int, int]:
         if not nodes[arm.source].verdict:
             enough = max(enough, TRUSTED_SHARE * arm.visits)
     contenders, top_tier = 0, (0, 0, False, 0.0)
-    for place in range(count):
-        best, best_tier, best_score = place, (-2, 0, False, 0.0), -math.inf
-        for i in range(place, count):
+    for index in range(count):
+        best, best_tier, best_score = index, (-2, 0, False, 0.0), -math.inf
+        for i in range(index, count):
             arm, child = arena.arms[i], nodes[arena.arms[i].source]
             verdict, haste = certainty(root, child)
             tier = (verdict, haste, arm.source == winner, min(float(arm.visits), enough))
@@ -49,10 +48,10 @@ def rank_children(arena: Arena, search: Record, wanted: int) -> tuple[int, int]:
             # A tie goes to the older child, which has the higher prior.
             if tier > best_tier or (tier == best_tier and score >= best_score):
                 best, best_tier, best_score = i, tier, score
-        _move_to_front(arena.arms, place, best, count)
-        top_tier = top_tier if place else best_tier
+        _move_to_front(arena.arms, index, best, count)
+        top_tier = top_tier if index else best_tier
         contenders += best_tier == top_tier
-        if place + 1 >= wanted and best_tier != top_tier:
+        if index + 1 >= wanted and best_tier != top_tier:
             break
     return count, contenders
 

@@ -2,7 +2,7 @@
 
 import math
 
-from leafpool_search.compiled import Ints, Record, Records, brief, entry_point, kernel
+from leafpool_search.compiled import Ints, Record, Records, entry_point, keeps_gil, kernel
 from leafpool_search.core.improvement import expected_value, improve_policy
 from leafpool_search.core.life_cycle import is_spent
 from leafpool_search.core.pool import NONE
@@ -13,9 +13,9 @@ from leafpool_search.gumbel.selection import choose_candidates, score_arms
 from leafpool_search.gumbel.tree import Arena
 
 
-@brief
+@keeps_gil
 def measure_report(arena: Arena, searches: Records, rows: Ints) -> tuple[int, int]:
-    """Return at least as many moves and lines as the report of these searches will have."""
+    """Return upper bounds on the numbers of moves and lines in the report of these searches."""
     moves = lines = 0
     for row in rows:
         search = searches[row]

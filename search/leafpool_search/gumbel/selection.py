@@ -26,7 +26,7 @@ def choose_candidates(arena: Arena, search: Record) -> None:
         child = arena.nodes[number]
         arm = arms[child.edge - root.first_edge]
         arm.source, child.noise = number, arm.bonus
-        child.visits_before = child.visits + 1  # which matches no sweep
+        child.visits_before = child.visits + 1  # This matches no sweep.
         if child.verdict:
             arm.logit, undecided = -math.inf, undecided - 1
         number = child.older_sibling
@@ -59,7 +59,7 @@ def score_arms(arena: Arena, count: int, node: Record, config: Record) -> None:
 
 @inlined
 def score_children(arena: Arena, node: Record, config: Record) -> int:
-    """Fill the arena's arms, with their bonuses. Returns the number of children.
+    """Fill the arena's arms, with their bonuses, and return the number of children.
 
     After the children comes one more arm if some edges have no child. They all have the same
     completed Q, so they act as one action that has the sum of their priors. That makes the cost
@@ -79,7 +79,7 @@ def score_children(arena: Arena, node: Record, config: Record) -> int:
 
 @inlined
 def best_candidate(nodes: Records, arms: Records, visits: int) -> int:
-    """Of the root's children with that many visits, the best by gumbel + logit + sigma(Q)."""
+    """Return the best root child by gumbel + logit + sigma(Q) among those with `visits`."""
     best, best_score = NONE, -math.inf
     for arm in arms:
         child = nodes[arm.source]
@@ -115,7 +115,7 @@ def plan_wave(search: Record) -> None:
 
 @inlined
 def select_at_root(arena: Arena, search: Record) -> int:
-    """The candidate that Sequential Halving visits next."""
+    """Return the candidate that Sequential Halving visits next, and count it in the sweep."""
     nodes, config = arena.nodes, search.config
     left, sweep = left_in_sweep(search), search.sweep
     search.sweep_left -= 1
@@ -135,7 +135,10 @@ def select_at_root(arena: Arena, search: Record) -> int:
 
 @inlined
 def select_below_root(arena: Arena, search: Record, number: int) -> int:
-    """The child whose share of the visits is furthest below the improved policy's."""
+    """Return the child whose share of the visits is furthest below the improved policy's.
+
+    The child is created if its edge has none yet.
+    """
     nodes = arena.nodes
     node = nodes[number]
     if node.newest_child == NONE:
@@ -157,14 +160,18 @@ def select_below_root(arena: Arena, search: Record, number: int) -> int:
     for arm in arms[:children]:
         child, score = nodes[arm.source], arm.policy - arm.visits * visit_share
         ahead = score > best_score or (score == best_score and child.edge < best_edge)
-        if ahead and not child.verdict:  # that is a loss, or this node would have a verdict too
+        if ahead and not child.verdict:  # A verdict is a loss, or this node would have one too.
             best, best_edge, best_score = arm.source, child.edge, score
     return best if best != NONE else new_child(arena, search, number, best_edge)
 
 
 @kernel
 def _survey_untried(edges: Records, node: Record, newest: Record) -> None:
-    """Below the root, edges get children in order of falling logit: the untried rank last."""
+    """Update the node's best untried edge, and the total logit of all its untried edges.
+
+    Below the root, edges get children in order of falling logit, so the untried ones are those that
+    rank below `newest`.
+    """
     best, best_logit, mass = NONE, -math.inf, 0.0  # `mass` is in units of exp(best_logit)
     for edge in range(node.first_edge, node.first_edge + node.edge_count):
         logit = edges[edge].logit

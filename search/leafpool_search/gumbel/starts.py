@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from leafpool_search.compiled import Ints, Record, Records, Words, brief, entry_point, kernel
+from leafpool_search.compiled import Ints, Record, Records, Words, entry_point, keeps_gil, kernel
 from leafpool_search.core.life_cycle import DONE, begin, end
 from leafpool_search.core.pool import NONE, give_back
 from leafpool_search.gumbel import tree
@@ -12,7 +12,7 @@ from leafpool_search.gumbel.selection import choose_candidates, plan_wave
 from leafpool_search.gumbel.tree import BLOCK, BLOCKS, PAGES, Arena
 
 
-@brief
+@keeps_gil
 def start(
     arena: Arena, searches: Records, rows: Ints, seeds: Words, configs: Records, roots: Ints
 ) -> None:
@@ -29,7 +29,7 @@ def start(
         roots[i] = search.root = search.origin
 
 
-@brief
+@keeps_gil
 def free_trees(arena: Arena, searches: Records, rows: Ints, origins: Ints) -> None:
     for i, row in enumerate(rows):
         search = searches[row]

@@ -1,4 +1,4 @@
-"""The memory of all Gumbel trees of one game, and how a tree grows and learns.
+"""The memory of all Gumbel trees of one game, with node expansion and backup.
 
 A node's number is also the slot of its game state. An edge is only an action and its logit: the
 statistics are in the child, which most edges never get.
@@ -13,7 +13,7 @@ from leafpool_search.compiled import Floats, Ints, Record, Records, inlined, rec
 from leafpool_search.core.life_cycle import SEARCH_FIELDS
 from leafpool_search.core.pool import NONE, take
 
-# A node's status
+# A node has one of these statuses.
 NEW = 0  # no simulation has come here yet
 PENDING = 1  # being stepped or evaluated
 OPEN = 2
@@ -36,11 +36,11 @@ NODE = record(
     visits=np.int32,
     in_flight=np.int32,  # simulations through here that have not been backed up
     older_sibling=np.int32,
-    edge=np.int64,  # the one that leads here
+    edge=np.int64,  # the edge that leads here
     first_edge=np.int64,
-    noise=np.float32,  # of a root action
+    noise=np.float32,  # the Gumbel noise, for a root action
     raw_value=np.float32,  # the network's or the rules', for `mover`
-    visits_before=np.int32,  # of a root action: those that this Sequential Halving does not count
+    visits_before=np.int32,  # a root action's visits from before this Sequential Halving
     parent=np.int32,
     newest_child=np.int32,
     edge_count=np.int32,
@@ -49,7 +49,7 @@ NODE = record(
     mover=np.int8,
     status=np.int8,
 )
-NODE_BYTES = NODE.itemsize + 256  # with room for its game state
+NODE_BYTES = NODE.itemsize + 256  # with an allowance for its game state
 CONFIG = record(
     c_visit=np.float64,
     c_scale=np.float64,

@@ -54,7 +54,7 @@ class ISMCTSConfig(SearchConfig):
     progress_weight: float = 1.0
     auxiliary_weight: float = 0.0
     fixed_hidden: bool = False  # search the true world; for training targets only
-    reuse_root_states: bool = False  # deal each world once, not once per simulation
+    reuse_root_states: bool = False  # sample each world once, not once per simulation
 
     def __post_init__(self) -> None:
         self._settle_budget()
@@ -127,7 +127,7 @@ class ISMCTSConfig(SearchConfig):
 
     @functools.cached_property
     def fallback(self) -> "ISMCTSConfig | None":
-        """What to search with if Gumbel halving fails."""
+        """The settings to search with if Gumbel halving fails, or None if that is an error."""
         if self.gumbel_fallback_policy is GumbelFallback.ERROR:
             return None
         return dataclasses.replace(

@@ -8,7 +8,7 @@ from leafpool_search.core.improvement import improve_policy
 
 @kernel
 def leaf_value(config: Record, value: float, progress: float, auxiliary: float) -> float:
-    """The weighted mean of the estimates that exist. One that does not is NaN."""
+    """Return the weighted mean of the estimates that exist. A missing one is given as NaN."""
     total, weight = config.value_weight * value, config.value_weight
     if not math.isnan(progress):
         total, weight = total + config.progress_weight * progress, weight + config.progress_weight
@@ -27,9 +27,9 @@ def keep_best(choices: Records, count: int, cap: int) -> int:
     for choice in choices[:count]:
         choice.category_kept = False  # whether a choice of its category has been kept
     kept = min(cap, count)
-    for place in range(kept):
-        best = place
-        for i in range(place + 1, count):
+    for index in range(kept):
+        best = index
+        for i in range(index + 1, count):
             this, that = choices[i], choices[best]
             if this.category_kept == that.category_kept:
                 if this.score > that.score:
@@ -37,11 +37,11 @@ def keep_best(choices: Records, count: int, cap: int) -> int:
             elif that.category_kept:
                 best = i
         choices[count] = choices[best]
-        for i in range(best, place, -1):  # shifting keeps the order of equal scores
+        for i in range(best, index, -1):  # shifting keeps the order of equal scores
             choices[i] = choices[i - 1]
-        choices[place] = choices[count]
-        for choice in choices[place + 1 : count]:
-            choice.category_kept |= choice.category == choices[place].category
+        choices[index] = choices[count]
+        for choice in choices[index + 1 : count]:
+            choice.category_kept |= choice.category == choices[index].category
     return kept
 
 
@@ -73,7 +73,7 @@ def q_policy(arms: Records, temperature: float, completed: bool) -> None:
 
 @kernel
 def spread(arms: Records) -> tuple[float, float]:
-    """The entropy of the policy, and its largest share."""
+    """Return the entropy of the policy, and its largest share."""
     entropy = top = 0.0
     for arm in arms:
         if arm.policy > 0:

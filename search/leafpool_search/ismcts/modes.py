@@ -1,4 +1,4 @@
-"""The choices among an ISMCTS's settings. Kernels know each by its place in its enum."""
+"""The choices among an ISMCTS's settings. Kernels know each by its index in its enum."""
 
 import enum
 

@@ -97,7 +97,7 @@ def candidate_action_indices(
     categories: Sequence[int] | None = None,
     keys: Sequence[Key] | None = None,
 ) -> list[int]:
-    """The actions that a cap keeps: the best of each category first, then the best of the rest.
+    """Return the actions that a cap keeps: the best of each category, then the best others.
 
     Actions with equal keys count as the first of them, with the sum of their priors.
     """
@@ -123,7 +123,7 @@ def candidate_action_indices(
 
 
 def visit_distribution(visits: ArrayLike) -> NDArray[np.float64]:
-    """The `visit` target."""
+    """Return the `visit` policy target, which is each action's share of the visits."""
     arms = _visited_arms(visits)
     formulas.visit_policy(arms)
     return np.array(arms["policy"])
@@ -135,7 +135,7 @@ def q_distribution(
     temperature: float = _DEFAULT.q_temperature,
     completed: bool = False,
 ) -> NDArray[np.float64]:
-    """The `q_softmax` target, or with `completed` the `completed_q` one."""
+    """Return the `q_softmax` policy target, or with `completed` the `completed_q` one."""
     arms = _visited_arms(visits)
     if np.shape(q_values) != arms.shape:
         raise InvalidInputError(f"q_values: give one for each of the {len(arms)} actions")
@@ -152,7 +152,7 @@ def leaf_value_from_decision(
     auxiliary: float | None = None,
     config: ISMCTSConfig = _DEFAULT,
 ) -> float:
-    """What a simulation backs up: the weighted mean of those of the estimates that are given."""
+    """Return what a simulation backs up: the weighted mean of the estimates that are given."""
     given = (math.nan if term is None else float(term) for term in (value, progress, auxiliary))
     return formulas.leaf_value(np.frombuffer(config.packed, CONFIG)[0], *given)
 

@@ -31,39 +31,39 @@ NODE = record(
 EDGE = record(
     key=np.uint64,
     value_sum=np.float64,  # for the node's mover
-    logit=np.float64,  # NaN until it is evaluated; of all the actions that it stands for together
+    logit=np.float64,  # NaN until evaluated; covers all the actions merged into this edge
     rank=np.float64,  # the logit with any noise
     prior=np.float64,  # exp(rank), which PUCT normalizes over the candidates of each world
     visits=np.int32,
     in_flight=np.int32,  # simulations through here that have not been backed up
     offers=np.int32,  # how often it was a candidate
-    next=np.int32,  # of the same node
+    next=np.int32,  # the next edge of the same node
     node=np.int32,
     mark=np.int32,  # the search's `mark` when it last came across this edge
-    # The root has an edge for every legal action, to report them all. Only there:
+    # The root has an edge for every legal action, to report them all. Only those use these fields.
     action=np.int32,
     category=np.int32,
     merged_into=np.int32,  # the first edge with this key, which stands for the others
-    copies=np.int32,  # how many it stands for
+    copies=np.int32,  # how many actions this edge stands for
     last_round=np.int32,  # the last round, from 1, in which it was a candidate
     next_candidate=np.int32,
 )
 PLY = record(
     seed=np.uint64,
-    key=np.uint64,  # of its node
+    key=np.uint64,  # the key of its node
     progress=np.float32,  # for `mover`
-    first_progress=np.float32,  # of the same world at the root, for the root's mover
+    first_progress=np.float32,  # the progress of this world at the root, for the root's mover
     row=np.int32,
     slot=np.int32,  # its own number, unless the state is a root or a reused world
     above=np.int32,
     depth=np.int32,
     node=np.int32,
     edge=np.int32,  # the one taken from here; at the root, halving sets it in advance
-    world=np.int32,  # of a reused world: its place in the pool
+    world=np.int32,  # for a reused world, its index in the pool of worlds
     mover=np.int8,
-    waiting=np.bool_,  # for the evaluation of its node
+    waiting=np.bool_,  # whether it waits for the evaluation of its node
 )
-# An action that a simulation may take
+# A choice is an action that a simulation may take.
 CHOICE = record(
     score=np.float64, edge=np.int32, action=np.int32, category=np.int32, category_kept=np.bool_
 )
@@ -94,7 +94,7 @@ CONFIG = record(
     reuse_root_states=np.bool_,
 )
 ROUND_CANDIDATES, ROUND_SIMULATIONS, ROUND_SURVIVORS, ROUND_DEPTH = range(len(Round._fields))
-NO_FAILURE, ROOT_ACTION_MISSING, ROOT_STEP_REFUSED = range(3)  # 1 + the place in FALLBACK_REASONS
+NO_FAILURE, ROOT_ACTION_MISSING, ROOT_STEP_REFUSED = range(3)  # 1 + the index in FALLBACK_REASONS
 SEARCH = record(
     **SEARCH_FIELDS,
     config=CONFIG,
@@ -103,18 +103,18 @@ SEARCH = record(
     page_chain=np.int32,
     next_edge=np.int32,  # in the newest page, unless that is full
     batch_chain=np.int32,  # the plies of the simulations in flight
-    kept_chain=np.int32,  # those of the reused worlds, then the root's
+    kept_chain=np.int32,  # the plies of the reused worlds, then the root's
     mark=np.int32,
     # Without halving, the whole budget is one round in which all simulations take the next world.
     round=np.int32,  # from 1
     round_start=np.int32,  # in simulations
     round_end=np.int32,
     sweep_length=np.int32,  # simulations in a row that share a world
-    first_world=np.int32,  # of this round
+    first_world=np.int32,  # the world that this round starts with
     next_candidate=np.int32,
-    opening=np.int8,  # how a simulation gets its world: STAY, DEAL or REVEAL
+    opening=np.int8,  # how a simulation gets its world: STAY, DETERMINIZE or REVEAL
     root_mover=np.int8,
-    failure=np.int8,  # of halving
+    failure=np.int8,  # why halving failed, or NO_FAILURE
     fallback=np.int8,  # the failure of the search that this one replaces
     stops=STOPS,
     tally=TALLY,

@@ -47,7 +47,7 @@ def write_report(arena: Arena, searches: Records, rows: Ints, report: Report) ->
 
 @entry_point
 def update_ending(summaries: Records, searches: Records, row: int) -> None:
-    """Make the report of a search's last whole stage say how the search itself has ended."""
+    """Update the report of a search's last whole stage with how the search has ended."""
     write_ending(summaries[0], searches[row])
 
 
@@ -61,7 +61,7 @@ def _write_lines(
     moves: Records,
     lines: Records,
 ) -> None:
-    """Write the chosen action, and then the visited ones by visits and Q. This spoils `listed`."""
+    """Write the chosen action, then the visited ones by visits and Q. This modifies `listed`."""
     while summary.line_count < search.limits.lines:
         best, best_rank = -1, (False, 0, math.inf)
         for i, arm in enumerate(listed):
@@ -111,9 +111,12 @@ def _set_target(edges: Records, search: Record, arms: Records) -> None:
 
 @kernel
 def _list_every_action(arena: Arena, search: Record, arms: Records, listed: Records) -> None:
-    """Equivalent actions share their edge's prior and policy equally; the first has its visits."""
-    for place, arm in enumerate(arms):
-        arena.edges[arm.source].mark = place
+    """Fill `listed` with an arm for each legal root action.
+
+    Equivalent actions share their edge's prior and policy equally, and the first has its visits.
+    """
+    for index, arm in enumerate(arms):
+        arena.edges[arm.source].mark = index
     number = arena.nodes[search.root_node].first_edge
     for arm in listed:
         first = arena.edges[arena.edges[number].merged_into]

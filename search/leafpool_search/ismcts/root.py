@@ -23,7 +23,7 @@ TIE_BREAK = 1e-9  # a scale of noise that only decides between equal priors
 
 @kernel
 def score_root(arena: Arena, search: Record) -> int:
-    """Fill an arm for each distinct root action, free of noise. Returns their number."""
+    """Fill an arm for each distinct root action, free of noise, and return their number."""
     root = arena.nodes[search.root_node]
     count, number = 0, root.first_edge
     while number != NONE:
@@ -100,8 +100,8 @@ def _start_round(arena: Arena, search: Record, choices: int, survivors: int) -> 
     search.round_start, search.round_end = spent, spent + simulations
     # The candidates form a ring from the best down, so a remainder goes to the best.
     keep_best(arena.choices, choices, survivors)
-    for place in range(survivors):
-        edge = arena.edges[arena.choices[place].edge]
+    for index in range(survivors):
+        edge = arena.edges[arena.choices[index].edge]
         edge.last_round = search.round
-        edge.next_candidate = arena.choices[(place + 1) % survivors].edge
+        edge.next_candidate = arena.choices[(index + 1) % survivors].edge
     search.next_candidate = arena.choices[0].edge

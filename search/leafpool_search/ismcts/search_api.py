@@ -29,16 +29,19 @@ class SearchApi(Protocol):
     def describe(self, observation: Any) -> Description: ...
 
     def encode(self, observation: Any) -> Sequence[ArrayLike]:
-        """An array for each of `input_shapes`."""
+        """Return an array for each of `input_shapes`."""
 
     def sample_hidden_state(self, observation: Any, rng: random.Random, /) -> Any:
         """Draw all that the mover cannot see. Any beliefs of `ismcts_policy` come by keyword."""
 
     def search_begin(self, observation: Any, hidden: Any) -> tuple[int, Any]:
-        """The id and the observation of a new state, in that world."""
+        """Create a state in the world `hidden`, and return its id and observation."""
 
     def search_step(self, search_id: int, action: Action) -> tuple[int, Any]:
-        """Those of a new state after `action`. It may raise `StepRefusedError`."""
+        """Return the id and observation of a new state after `action`.
+
+        This may raise `StepRefusedError`.
+        """
 
     def search_release(self, search_id: int) -> None: ...
 

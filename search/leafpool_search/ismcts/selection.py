@@ -16,7 +16,7 @@ from leafpool_search.ismcts.tree import find_edge, first_sight
 def list_choices(
     edges: Records, choices: Records, search: Record, node: Record, options: Records
 ) -> tuple[int, bool]:
-    """Fill a choice for each edge among `options`. Returns their number, and if all had one."""
+    """Fill a choice for each edge among `options`. Return their number, and whether all exist."""
     search.mark += 1
     count, all_known, guess = 0, True, node.first_edge
     for option in options:
@@ -47,7 +47,7 @@ def keep_root_candidates(edges: Records, choices: Records, count: int, wanted: i
 
 @inlined
 def select_puct(arena: Arena, config: Record, ply: Record, count: int) -> int:
-    """The place of the best of the first `count` choices.
+    """Return the index of the best of the first `count` choices, and count each as offered.
 
     An action that is legal in few worlds is judged against the times that it was on offer, not
     against all visits of the node. An unvisited one has the mixed value.
@@ -62,19 +62,19 @@ def select_puct(arena: Arena, config: Record, ply: Record, count: int) -> int:
         return 0
     unvisited_q = 0.0 if all_visited else _mixed_value(arena, config, arena.nodes[ply.node], count)
 
-    # Ties go to the first from a random place on, so that equal priors favour no action.
-    place = np.int64(((ply.seed & np.uint64(0xFFFFFFFF)) * np.uint64(count)) >> np.uint64(32))
+    # Ties go to the first from a random index on, so that equal priors favour no action.
+    index = np.int64(((ply.seed & np.uint64(0xFFFFFFFF)) * np.uint64(count)) >> np.uint64(32))
     best, best_score, exploration = 0, -math.inf, config.c_puct / prior_sum
     for _ in range(count):
-        edge = arena.edges[arena.choices[place].edge]
+        edge = arena.edges[arena.choices[index].edge]
         tries = edge.visits + edge.in_flight
         score = edge.value_sum / edge.visits if edge.visits > 0 else unvisited_q
         if edge.in_flight > 0:
             score -= config.virtual_loss * edge.in_flight / tries
         score += exploration * edge.prior * math.sqrt(edge.offers) / (1 + tries)
         if score > best_score:
-            best, best_score = int(place), score
-        place = place + 1 if place + 1 < count else np.int64(0)
+            best, best_score = int(index), score
+        index = index + 1 if index + 1 < count else np.int64(0)
     return best
 
 

@@ -24,7 +24,7 @@ NEXT_PLY, NEXT_STEP = range(2)  # the streams of a ply's seed
 
 @inlined
 def observe(arena: Arena, ply: Record, view: Record) -> None:
-    """Note what the mover sees. A node's key is made of that and of who the mover is."""
+    """Record what the mover sees. A node's key is made of that and of who the mover is."""
     key = view.key
     if key == BY_PATH and ply.above != NONE:
         above = arena.plies[ply.above]
@@ -67,7 +67,10 @@ def request_evaluation(
 
 @inlined
 def leave_root(arena: Arena, search: Record, ply: Record, options: Records) -> int:
-    """How many choices a simulation has in its world. What only that world offers is ignored."""
+    """Return the number of a simulation's choices at the root.
+
+    Actions that only its world offers are ignored.
+    """
     ply.node, ply.first_progress = search.root_node, ply.progress
     count, _ = list_choices(arena.edges, arena.choices, search, arena.nodes[ply.node], options)
     count = keep_root_candidates(arena.edges, arena.choices, count, ply.edge)
@@ -80,9 +83,10 @@ def leave_root(arena: Arena, search: Record, ply: Record, options: Records) -> i
 
 @inlined
 def arrive(arena: Arena, search: Record, ply: Record, view: Record, options: Records) -> int:
-    """How many choices a simulation has below the root: none if it ends or must wait.
+    """Return the number of a simulation's choices below the root, or 0 if it ends or waits.
 
-    NEEDS_EVALUATION if it must wait for an evaluation that it has to ask for itself.
+    Return `NEEDS_EVALUATION` if it must request the evaluation itself. A simulation that ends here
+    is backed up.
     """
     above, stops = arena.plies[ply.above], search.stops
     if view.refused:
@@ -137,7 +141,7 @@ def _is_on_path(plies: Records, ply: Record) -> bool:
 
 @inlined
 def go_on(arena: Arena, search: Record, number: int, count: int, step: Record) -> int:
-    """Take one of the first `count` choices from the ply `number`. Returns the ply below."""
+    """Take one of the first `count` choices from the ply `number`, and return the ply below."""
     ply = arena.plies[number]
     choice = arena.choices[select_puct(arena, search.config, ply, count)]
     ply.edge = choice.edge

@@ -5,7 +5,7 @@ import numpy as np
 from leafpool_search.compiled import Ints, Record, Records, Words, entry_point, kernel
 from leafpool_search.core.life_cycle import READY, begin, end
 from leafpool_search.core.pool import NONE, give_back
-from leafpool_search.core.views import DEAL, REVEAL, STAY
+from leafpool_search.core.views import DETERMINIZE, REVEAL, STAY
 from leafpool_search.ismcts import table
 from leafpool_search.ismcts.records import NO_FAILURE, NODES, PAGES, PLIES, SEARCH, Arena
 from leafpool_search.ismcts.tree import keep_slot
@@ -24,7 +24,7 @@ def start(
     same_job: bool,
     roots: Ints,
 ) -> None:
-    """Start a search in each row. For the `same_job`, its statistics go on from the last's."""
+    """Start a search in each row. With `same_job`, keep the statistics of the one before."""
     for i, row in enumerate(rows):
         search = searches[row]
         if search.kept_chain == NONE:
@@ -39,7 +39,7 @@ def start(
         search.trace[:] = 0
         search.round = search.mark = search.first_world = 0
         search.failure = search.fallback = NO_FAILURE
-        search.opening = (REVEAL if search.config.fixed_hidden else DEAL) if hidden else STAY
+        search.opening = (REVEAL if search.config.fixed_hidden else DETERMINIZE) if hidden else STAY
         roots[i] = search.origin
 
 

@@ -11,13 +11,16 @@ BUCKETS_PER_NODE = 2
 
 @kernel
 def bucket_of(buckets: Ints, row: int, key: np.uint64) -> int:
-    """Keys are scrambled already. One key has neighbouring buckets in neighbouring searches."""
+    """Return the bucket of a key, which is already hashed.
+
+    One key has neighbouring buckets in neighbouring searches.
+    """
     return int((np.int64(key >> np.uint64(32)) + row) & (len(buckets) - 1))
 
 
 @inlined
 def find(buckets: Ints, nodes: Records, row: int, key: np.uint64) -> int:
-    """The node, or NONE."""
+    """Return the node of search `row` that has `key`, or NONE."""
     number: int = buckets[bucket_of(buckets, row, key)]
     while number != NONE and (nodes[number].key != key or nodes[number].row != row):
         number = nodes[number].next_in_bucket

@@ -1,4 +1,4 @@
-"""How an information set tree grows and learns."""
+"""Expansion and backup in an information set tree."""
 
 import math
 
@@ -51,7 +51,7 @@ def new_edge(arena: Arena, search: Record, node_number: int, key: np.uint64) -> 
 
 @inlined
 def find_edge(edges: Records, node: Record, key: np.uint64, guess: int) -> int:
-    """The edge with that key, or NONE. Worlds mostly list actions in one order, so guess well."""
+    """Return the edge with `key`, or NONE. Try `guess` first, as worlds mostly share an order."""
     number = guess
     if number == NONE or edges[number].key != key:
         number = node.first_edge
@@ -81,7 +81,10 @@ def keep_slot(arena: Arena, search: Record) -> int:
 
 @kernel
 def first_sight(search: Record, edge: Record) -> bool:
-    """Whether `edge` is new since `search.mark` last went up. Equivalent actions share one."""
+    """Mark `edge`, and return whether it was unmarked since `search.mark` last went up.
+
+    Equivalent actions share an edge, and this lets a loop handle that edge only once.
+    """
     first: bool = edge.mark != search.mark
     edge.mark = search.mark
     return first
@@ -95,7 +98,7 @@ def set_rank(edge: Record, rank: float) -> None:
 
 @kernel
 def log_add(a: float, b: float) -> float:
-    """log(exp(a) + exp(b))"""
+    """Return log(exp(a) + exp(b)) without overflow."""
     return max(a, b) + math.log1p(math.exp(-abs(a - b)))
 
 
@@ -124,7 +127,7 @@ def store_logits(edges: Records, search: Record, numbers: Ints, logits: Floats) 
 
 @kernel
 def add_tree_noise(edges: Records, search: Record, node: Record) -> None:
-    """Each action of each node has its own Gumbel variate, the same at every evaluation."""
+    """Add Gumbel noise to a node's edges. Each has its own, the same at every evaluation."""
     seed = draw(search.seed, TREE_GUMBEL) ^ node.key
     number = node.first_edge
     while number != NONE:

@@ -42,15 +42,15 @@ def launch(
     quotas: Quotas,
     cursors: Ints,
     limit: int,
-    ceiling: int,
+    lone_limit: int,
     walk: Walk,
     rows: Ints,
 ) -> tuple[int, int]:
     """Start a batch of simulations in each search that is chosen, and list those in `rows`.
 
-    Returns the number of steps, and of searches.
+    Return the number of steps, and of searches.
     """
-    count, chosen = 0, choose(searches, quotas, cursors, limit, ceiling, rows)
+    count, chosen = 0, choose(searches, quotas, cursors, limit, lone_limit, rows)
     for row in rows[:chosen]:
         search = searches[row]
         search.phase = WAITING
@@ -98,7 +98,7 @@ def _start_simulation(arena: Arena, search: Record, ply: Record, step: Record) -
 
 @entry_point
 def advance(arena: Arena, searches: Records, walk: Walk, views: Views, waiting: Waiting) -> int:
-    """Show each simulation its view. Returns how many go on; their steps are now the walk."""
+    """Show each simulation its view, and return how many go on. Their steps replace `walk`."""
     for i, view in enumerate(views.rows):
         simulation.observe(arena, arena.plies[walk.plies[i]], view)
     going = 0
@@ -170,7 +170,7 @@ def absorb(
 
 @entry_point
 def end_batches(arena: Arena, searches: Records, rows: Ints) -> bool:
-    """Move on those of these searches that wait for nothing. Returns whether one is done."""
+    """Move on those of these searches that wait for nothing, and return whether any is done."""
     some_done = False
     for row in rows:
         if row == NOBODY or searches[row].phase != WAITING or searches[row].pending:

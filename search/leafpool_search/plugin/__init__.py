@@ -2,7 +2,7 @@
 
 from leafpool_search.core.game import CHANCE
 from leafpool_search.plugin.game import PluginGame
-from leafpool_search.plugin.process import Recipe, WorkerLimits
+from leafpool_search.plugin.process import RulesSpec, WorkerLimits
 from leafpool_search.plugin.rules import Action, Key, Rules, StepRefusedError
 from leafpool_search.plugin.worker_game import WorkerGame
 
@@ -11,8 +11,8 @@ __all__ = [
     "Action",
     "Key",
     "PluginGame",
-    "Recipe",
     "Rules",
+    "RulesSpec",
     "StepRefusedError",
     "WorkerGame",
     "WorkerLimits",

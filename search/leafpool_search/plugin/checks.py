@@ -11,7 +11,7 @@ from leafpool_search.plugin.rules import Action, Rules
 
 
 def blame(rules: Rules[Any], error: Exception) -> LeafpoolError:
-    """What to tell a request in which the plug-in raised `error`."""
+    """Return the error to report for a request in which the plug-in raised `error`."""
     if isinstance(error, LeafpoolError):
         return error
     failure = GameError(f"the game {rules.name} failed: {type(error).__name__}: {error}")
@@ -25,7 +25,7 @@ def payoff(rules: Rules[Any], state: Any) -> float | None:
 
 
 def progress(rules: Rules[Any], state: Any) -> float:
-    """NaN if the game has none."""
+    """Return the first player's progress, or NaN if the game has none."""
     value = rules.progress(state)
     return math.nan if value is None else _unit("progress", value)
 
@@ -38,7 +38,7 @@ def mover(rules: Rules[Any], state: Any) -> int:
 
 
 def actions(rules: Rules[Any], state: Any) -> dict[int, Action]:
-    """A player's actions, by their logits."""
+    """Return a player's actions, by their logits."""
     listed = _some_actions(rules, state)
     by_logit = {operator.index(action.logit): action for action in listed}
     if len(by_logit) < len(listed):
@@ -51,7 +51,7 @@ def actions(rules: Rules[Any], state: Any) -> dict[int, Action]:
 
 
 def outcomes(rules: Rules[Any], state: Any) -> tuple[Sequence[Action], list[float]]:
-    """The outcomes of chance, and probabilities that sum to 1."""
+    """Return the outcomes of chance, and their probabilities normalized to sum to 1."""
     listed = _some_actions(rules, state)
     weights = [outcome.probability for outcome in listed]
     total = sum(weights)

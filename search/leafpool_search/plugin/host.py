@@ -17,7 +17,7 @@ from leafpool_search.compiled import Bytes, Ints, Records
 from leafpool_search.errors import GameError, InvalidInputError, LeafpoolError
 from leafpool_search.plugin.game import PluginGame
 from leafpool_search.plugin.meter import StateMeter, data_bytes
-from leafpool_search.plugin.process import OUT_OF_MEMORY, Recipe, WorkerLimits, open_mark
+from leafpool_search.plugin.process import OUT_OF_MEMORY, RulesSpec, WorkerLimits, open_mark
 from leafpool_search.plugin.replay import RecentStates, Script, replay
 from leafpool_search.plugin.rules import Rules
 from leafpool_search.plugin.states import PluginStates
@@ -30,7 +30,7 @@ _log = logging.getLogger(__name__)
 
 
 class Store:
-    """`PluginStates`, with answers that are cut to what they hold."""
+    """A wrapper of `PluginStates` that trims each answer to its used part before it is sent."""
 
     def __init__(self, states: PluginStates) -> None:
         self.states = states
@@ -60,7 +60,10 @@ class Store:
 
 
 class Host:
-    """It times itself with SIGALRM, which ends it even in native code or with its server gone."""
+    """The worker's side of the connection.
+
+    It times itself with SIGALRM, which ends it even in native code or with its server gone.
+    """
 
     def __init__(self, mark: memoryview) -> None:
         self._mark = mark
@@ -76,12 +79,12 @@ class Host:
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
 
-    def make_rules(self, recipe: Recipe, limits: WorkerLimits) -> None:
+    def make_rules(self, spec: RulesSpec, limits: WorkerLimits) -> None:
         signal.setitimer(signal.ITIMER_REAL, max(START_SECONDS, limits.seconds))
         self._seconds = limits.seconds
         _limit_resources(limits.memory_mb << 20)
         try:
-            rules = pkgutil.resolve_name(recipe.target)(*recipe.arguments)
+            rules = pkgutil.resolve_name(spec.target)(*spec.arguments)
             if not isinstance(rules, Rules):
                 raise TypeError("it is not a subclass of leafpool_search.plugin.Rules")
             self._game = PluginGame(rules)
@@ -89,7 +92,7 @@ class Host:
             raise
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
-            raise GameError(f"cannot load {recipe.target}: {cause}") from error
+            raise GameError(f"cannot load {spec.target}: {cause}") from error
         self._replay = RecentStates() if type(rules).release is Rules.release else replay
         self._meter = StateMeter()
         gc.freeze()
@@ -130,7 +133,10 @@ class Host:
 
 
 def _portable(error: LeafpoolError) -> LeafpoolError:
-    """`error` in a class that the server has. After a `MemoryError` only a new process is sound."""
+    """Return `error` as a class that the server can unpickle.
+
+    After a `MemoryError` exit instead, since only a new process is sound.
+    """
     if isinstance(error.__cause__, MemoryError):
         os._exit(OUT_OF_MEMORY)
     if isinstance(error, InvalidInputError):

@@ -24,7 +24,7 @@ _MAIN = "from leafpool_search.plugin.host import main; main()"
 
 @dataclass(frozen=True)
 class WorkerLimits:
-    """A worker that passes one is ended."""
+    """The time and memory that a worker may use. One that exceeds either is ended."""
 
     seconds: float = 10.0  # for one step of one search, or to read one position
     memory_mb: int = 2048  # on Linux
@@ -35,8 +35,8 @@ class WorkerLimits:
                 raise InvalidInputError(f"{field}: {value} is not above 0")
 
 
-class Recipe(NamedTuple):
-    """How a worker makes its `Rules`."""
+class RulesSpec(NamedTuple):
+    """The `Rules` class that a worker instantiates, and the arguments of its constructor."""
 
     target: str  # module:Class
     arguments: tuple[str, ...] = ()
@@ -47,24 +47,24 @@ class WorkerLostError(GameError):
 
     def __init__(self, cause: str, root: int) -> None:
         super().__init__(cause)
-        self.root = root  # that it was working on, or NO_ROOT
+        self.root = root  # the root that the worker was working on, or NO_ROOT
 
 
 class Worker:
-    """Calls the methods of a `Host` in another process. Any thread may, and they take turns."""
+    """A proxy for a `Host` in another process. Any thread may call it, one at a time."""
 
-    def __init__(self, recipe: Recipe, limits: WorkerLimits) -> None:
+    def __init__(self, spec: RulesSpec, limits: WorkerLimits) -> None:
         self.lock = threading.RLock()
         self.generation = 1  # goes up when the process ends, and all that it held is gone
-        self._recipe, self._limits = recipe, limits
+        self._spec, self._limits = spec, limits
         self._process: _Process | None = _Process()
         self._has_rules = self._closed = False
 
     def call(self, method: str, *arguments: Any) -> Any:
-        """What the method returns, or the `LeafpoolError` that it raises."""
+        """Call a method of the host, and return its result or raise its `LeafpoolError`."""
         with self.lock:
             if not self._has_rules:
-                self._exchange("make_rules", self._recipe, self._limits)
+                self._exchange("make_rules", self._spec, self._limits)
                 self._has_rules = True
             return self._exchange(method, *arguments)
 
@@ -94,7 +94,7 @@ class Worker:
         try:
             process = self._process = self._process or _Process()
         except OSError as error:  # such as a lack of memory or descriptors, which may pass
-            raise GameError(f"cannot start a worker for {self._recipe.target}: {error}") from None
+            raise GameError(f"cannot start a worker for {self._spec.target}: {error}") from None
         process.mark[0] = NO_ROOT
         try:
             process.connection.send_bytes(pickle.dumps(request, pickle.HIGHEST_PROTOCOL))
@@ -149,7 +149,7 @@ class _Process:
         self._child.kill()
 
     def last_status(self) -> int:
-        """Of a process that has closed its connection."""
+        """Return the exit status of a process that has closed its connection."""
         try:
             return self._child.wait(timeout=1)
         except subprocess.TimeoutExpired:
@@ -157,7 +157,7 @@ class _Process:
 
 
 def open_mark(descriptor: int) -> memoryview:
-    """One shared number, the root that a worker is working on. It outlasts a crash."""
+    """Map the shared number that says which root a worker is working on. It outlasts a crash."""
     return memoryview(mmap.mmap(descriptor, MARK_BYTES)).cast("q")
 
 

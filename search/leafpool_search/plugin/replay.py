@@ -22,7 +22,7 @@ Replay: TypeAlias = Callable[[Rules[Any], Script], Any]
 
 
 def replay(rules: Rules[Any], script: Script) -> Any:
-    """The state after `script`, which the caller must release."""
+    """Return the state after `script`, which the caller must release."""
     return _play_on(rules, rules.initial_state(script.start), script, 0)
 
 
@@ -33,7 +33,7 @@ class RecentStates:
     """
 
     def __init__(self) -> None:
-        self._states: dict[bytes, Any] = {}  # the latest last
+        self._states: dict[bytes, Any] = {}  # in order of use, the most recent last
 
     def __call__(self, rules: Rules[Any], script: Script) -> Any:
         length = len(script.moves)

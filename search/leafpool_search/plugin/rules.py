@@ -26,7 +26,7 @@ class Action(NamedTuple):
     category: int = 0
     """Its kind, such as attack or retreat. A cap on candidates keeps the best of each first."""
     probability: float = 1.0
-    """Of an outcome of chance, relative to the others."""
+    """The weight of an outcome of chance, relative to the others."""
     data: Any = None
     """Anything that `play` would like to have back."""
 
@@ -61,37 +61,41 @@ class Rules(abc.ABC, Generic[State]):
 
     @abc.abstractmethod
     def initial_state(self, start: str) -> State:
-        """The state that a request's `start` describes. Its `moves` are then played by name."""
+        """Return the state that a request's `start` describes, before its `moves` are played."""
 
     @abc.abstractmethod
     def payoff(self, state: State) -> float | None:
-        """None while the game goes on. Then what the first player gets, from -1 to 1."""
+        """Return the first player's payoff, from -1 to 1, or None while the game goes on."""
 
     @abc.abstractmethod
     def mover(self, state: State) -> int:
-        """0, 1 or `CHANCE`. It is asked only while the game goes on, as are those below."""
+        """Return 0, 1 or `CHANCE`.
+
+        This is called only while the game goes on, as are the methods below.
+        """
 
     @abc.abstractmethod
     def actions(self, state: State) -> Sequence[Action]:
-        """The legal actions, or the outcomes of chance. There is at least one."""
+        """Return the legal actions, or the outcomes of chance. There must be at least one."""
 
     @abc.abstractmethod
     def play(self, state: State, action: Action) -> State:
-        """A new state: `state` after one of its `actions`."""
+        """Return a new state: `state` after one of its `actions`."""
 
     @abc.abstractmethod
     def encode(self, state: State) -> Sequence[ArrayLike]:
-        """An array for each of `input_shapes`, made only from what the mover can see."""
+        """Return an array for each of `input_shapes`, made only from what the mover can see."""
 
     def information_set(self, state: State) -> Key:
-        """All that the mover can see. States with the same mover and key share a node.
+        """Return a key for all that the mover can see.
 
-        This is asked at every step of ISMCTS, so a key that is cheaper than `encode` pays.
+        States with the same mover and key share a node. ISMCTS calls this at every step, so a key
+        that is cheaper than `encode` pays.
         """
         return b"".join(np.asarray(tensor, np.float32).tobytes() for tensor in self.encode(state))
 
     def determinize(self, state: State, rng: random.Random) -> State:
-        """A world that looks like `state` to its mover, with all else drawn from `rng`.
+        """Return a world that looks like `state` to its mover, with all else drawn from `rng`.
 
         It must not depend on what the mover cannot see. With hidden information ISMCTS plays
         only in such worlds, so the state of a request may be a mere observation.
@@ -99,11 +103,11 @@ class Rules(abc.ABC, Generic[State]):
         raise NotImplementedError("a game with hidden information must implement determinize")
 
     def reveal(self, state: State) -> State:
-        """The true world, for the fixed-hidden search. `InvalidInputError` if it is not known."""
+        """Return the true world for the fixed-hidden search, or raise `InvalidInputError`."""
         return state
 
     def progress(self, state: State) -> float | None:
-        """How far the first player is ahead, from -1 to 1, to blend into the values of leaves."""
+        """Return the first player's lead, from -1 to 1, to blend into the values of leaves."""
         return None
 
     def release(self, state: State) -> None:
@@ -114,13 +118,13 @@ class Rules(abc.ABC, Generic[State]):
         """
 
     def ending(self, state: State) -> str:
-        """The rule that ended a finished game."""
+        """Return the name of the rule that ended a finished game."""
         return "the_rules"
 
     def notation(self, state: State) -> str:
-        """The state as a `start`, or "" if the game has no such notation."""
+        """Return the state as a `start`, or "" if the game has no such notation."""
         return ""
 
     def diagram(self, state: State) -> str:
-        """The state as lines of text for people."""
+        """Return the state as human-readable lines of text."""
         return str(state)

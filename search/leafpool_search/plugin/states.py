@@ -17,7 +17,7 @@ import numpy as np
 
 from leafpool_search.compiled import Bytes, Ints, Records
 from leafpool_search.core.game import CHANCE, MAX_MOVES, Game, Position, States
-from leafpool_search.core.views import DEAL, OPTION, REVEAL, STAY, VIEW, Views
+from leafpool_search.core.views import DETERMINIZE, OPTION, REVEAL, STAY, VIEW, Views
 from leafpool_search.plugin import checks
 from leafpool_search.plugin.replay import Replay, Script, replay
 from leafpool_search.plugin.rules import Action, Key, Rules, StepRefusedError
@@ -29,7 +29,7 @@ TYPICAL_STATE_BYTES = 1024  # Only a worker process can measure them.
 
 @dataclass(slots=True)
 class _Slot:
-    """What was seen of a state. As it starts, it reads as a drawn game."""
+    """A state and what was observed of it. With its defaults, it reads as a drawn game."""
 
     root: int
     state: Any = _NO_STATE
@@ -69,7 +69,7 @@ class PluginStates(States):
         return list(self._families)
 
     def reserve(self, slots: int) -> None:
-        """A dictionary needs no room made."""
+        """Do nothing, since the slots are a dictionary that grows by itself."""
 
     def load(self, slots: Ints, positions: Sequence[Position]) -> None:
         self.load_scripts(slots, [position.state.script for position in positions])
@@ -155,7 +155,7 @@ class PluginStates(States):
         slot = self._claim(child, before.root)
         if slot.root in self.failures:
             return slot
-        if action == DEAL:
+        if action == DETERMINIZE:
             self._rng.seed(seed)
             slot.state = self._rules.determinize(before.state, self._rng)
         elif action == REVEAL:
@@ -184,7 +184,7 @@ class PluginStates(States):
         raise ValueError(f"chance moved {MAX_MOVES} times in a row")
 
     def _view(self, slot: _Slot) -> tuple[int, float, Records]:
-        """The key, the mover's progress and the options."""
+        """Return the information set's key, the mover's progress and the options."""
         if not slot.actions:
             return 0, math.nan, np.zeros(0, OPTION)
         options = [
@@ -232,7 +232,7 @@ class PluginStates(States):
 
 
 def _word(key: Key) -> int:
-    """Unlike `hash`, this is the same in every process."""
+    """Hash `key` to 64 bits. Unlike `hash`, this gives the same in every process."""
     data = key if isinstance(key, bytes) else repr(key).encode()
     return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest())
 

@@ -29,7 +29,7 @@ class Summary(NamedTuple):
     diagram: str
     mover: int = 0
     actions: tuple[str, ...] = ()
-    probabilities: tuple[float, ...] = ()  # of the actions, at chance
+    probabilities: tuple[float, ...] = ()  # parallel to `actions`, at a chance node
     payoff: float | None = None
     outcome: Outcome | None = None
 
@@ -46,7 +46,7 @@ def traits_of(rules: Rules[Any]) -> Traits:
 
 
 def summarize(rules: Rules[Any], script: Script, replay: Replay = replay) -> Summary:
-    """Whatever goes wrong is raised as a `LeafpoolError`."""
+    """Replay `script` and return its summary. Raise any failure as a `LeafpoolError`."""
     try:
         state = replay(rules, script)
         try:

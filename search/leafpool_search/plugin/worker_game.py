@@ -3,7 +3,7 @@
 from leafpool_search.core.game import States
 from leafpool_search.errors import GameError, InvalidInputError
 from leafpool_search.plugin.game import ScriptedGame
-from leafpool_search.plugin.process import Recipe, Worker, WorkerLimits, WorkerLostError
+from leafpool_search.plugin.process import RulesSpec, Worker, WorkerLimits, WorkerLostError
 from leafpool_search.plugin.replay import Script
 from leafpool_search.plugin.summary import Summary
 from leafpool_search.plugin.worker_states import Stepper, WorkerStates
@@ -18,18 +18,18 @@ class WorkerGame(ScriptedGame):
     This process does not import the plug-in.
     """
 
-    def __init__(self, recipe: Recipe, limits: WorkerLimits = DEFAULT_LIMITS) -> None:
-        self._reader = Worker(recipe, limits)
+    def __init__(self, spec: RulesSpec, limits: WorkerLimits = DEFAULT_LIMITS) -> None:
+        self._reader = Worker(spec, limits)
         try:
             traits, idle_bytes = self._reader.call("traits")
             super().__init__(traits)
         except WorkerLostError as lost:
-            raise GameError(f"cannot load {recipe.target}: it {lost}") from None
+            raise GameError(f"cannot load {spec.target}: it {lost}") from None
         except BaseException:
             self._reader.close()
             raise
         self.max_bytes = int(TREES_SHARE * max((limits.memory_mb << 20) - idle_bytes, 2**21))
-        self._stepper = Stepper(recipe, limits)
+        self._stepper = Stepper(spec, limits)
 
     def new_states(self) -> States:
         return WorkerStates(self, self._stepper)

@@ -20,13 +20,13 @@ from leafpool_search.compiled import Bools, Bytes, Ints, Records, record
 from leafpool_search.core.game import Game, Position, States
 from leafpool_search.core.views import STAY, STEP, Views
 from leafpool_search.errors import GameError, LeafpoolError
-from leafpool_search.plugin.process import NO_ROOT, Recipe, Worker, WorkerLimits, WorkerLostError
+from leafpool_search.plugin.process import NO_ROOT, RulesSpec, Worker, WorkerLimits, WorkerLostError
 from leafpool_search.plugin.replay import Script
 from leafpool_search.plugin.states import TYPICAL_STATE_BYTES
 
 ORIGIN = record(
-    step=STEP,  # that made the slot's state; a root's is STAY
-    key=np.uint64,  # of its view
+    step=STEP,  # the step that made the slot's state; a root's is STAY
+    key=np.uint64,  # the key of the state's view
     root=np.int32,
     generation=np.int32,  # the worker has the state if this is its own `generation`
     lost=np.bool_,  # the step came out otherwise when it was played again
@@ -39,8 +39,8 @@ _log = logging.getLogger(__name__)
 class Stepper(Worker):
     """The worker that all `WorkerStates` of a game share. Each has a numbered store there."""
 
-    def __init__(self, recipe: Recipe, limits: WorkerLimits) -> None:
-        super().__init__(recipe, limits)
+    def __init__(self, spec: RulesSpec, limits: WorkerLimits) -> None:
+        super().__init__(spec, limits)
         self.state_bytes = TYPICAL_STATE_BYTES  # The worker measures this as it runs.
         self._numbers = itertools.count()
         self._unowned: collections.deque[int] = collections.deque()
@@ -57,7 +57,11 @@ class Stepper(Worker):
 
 
 class WorkerStates(States):
-    """A lost state refuses every step and has zero inputs. Only a game with chance has any."""
+    """States that a worker holds.
+
+    A state is lost if its replay after a crash came out differently, which takes a game with
+    chance. It then refuses every step and has zero inputs.
+    """
 
     def __init__(self, game: Game, stepper: Stepper) -> None:
         super().__init__(game)
@@ -74,7 +78,7 @@ class WorkerStates(States):
         self._origins = grown(self._origins, slots)
 
     def load(self, slots: Ints, positions: Sequence[Position]) -> None:
-        """The worker gets each root when it is first used."""
+        """Record each root's script. The worker gets a root only when it is first used."""
         for root, position in zip(slots.tolist(), positions, strict=True):
             self._scripts[root] = position.state.script
             self._origins[root] = ((0, root, STAY, root), 0, root, NEVER, False)
@@ -148,7 +152,7 @@ class WorkerStates(States):
     def _ask(
         self, slots: Ints, question: Callable[[Bools], Any], written: Ints | None = None
     ) -> tuple[Bools, Any]:
-        """Which of `slots` are usable, and the answer to a question on those, if there are any."""
+        """Return which of `slots` are usable, and the answer to `question` on those, if any."""
         worker, unexplained = self._worker, 0
         with worker.lock:
             worker.tidy()

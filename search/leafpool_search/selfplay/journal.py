@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leafpool_search.arrays import grown
-from leafpool_search.compiled import INT, Ints, Records, brief, entry_point, record
+from leafpool_search.compiled import INT, Ints, Records, entry_point, keeps_gil, record
 from leafpool_search.core.pool import NONE, Pool, give_back, take
 
 PAGE = 16  # A list takes this many records at a time.
@@ -78,7 +78,7 @@ def _read(lists: Records, links: Ints, words: _Words, width: int, rows: Ints, ou
         start += lists[row].length
 
 
-@brief
+@keeps_gil
 def _clear(lists: Records, links: Ints, rows: Ints) -> None:
     for row in rows:
         give_back(links, lists[row].newest_page, NONE)

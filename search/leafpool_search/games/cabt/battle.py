@@ -24,7 +24,10 @@ class _Data(ctypes.Structure):
 
 
 class Battle:
-    """`library` is from `open_library`. Use all battles from one thread, and `close` each."""
+    """One real game.
+
+    `library` is from `open_library`. Use all battles from one thread, and `close` each.
+    """
 
     def __init__(self, library: Any, decks: Sequence[Sequence[int]]) -> None:
         if list(map(len, decks)) != [DECK_SIZE, DECK_SIZE]:
@@ -52,7 +55,7 @@ class Battle:
 
 
 def start_of(observation: Json, decks: Sequence[Sequence[int]]) -> str:
-    """A request's `start`, given the deck lists of players 0 and 1."""
+    """Return a request's `start`, given the deck lists of players 0 and 1."""
     mover = observation["current"]["yourIndex"]
     lists = {"your_full_deck": decks[mover], "opponent_prior_deck": decks[1 - mover]}
     return json.dumps({"observation": observation, **lists})
@@ -65,7 +68,7 @@ def random_selection(observation: Json, rng: random.Random) -> list[int]:
 
 
 def random_deck(library: Any, rng: random.Random) -> list[int]:
-    """A legal deck: four Basic Pokémon with their evolutions, some Trainers, and their Energy."""
+    """Return a legal deck: four Basic Pokémon, their evolutions, some Trainers, and Energy."""
     by_type = collections.defaultdict(list)
     for card in {card["name"]: card for card in json.loads(library.AllCard())}.values():
         if not card["aceSpec"]:

@@ -10,7 +10,7 @@ ATTACHMENTS = ("energyCards", "tools", "preEvolution")
 
 
 class Belief:
-    """The deck lists are the mover's, then the opponent's, which may be a guess."""
+    """A sampler of hidden cards, from the mover's deck list and a guess at the opponent's."""
 
     def __init__(
         self, observation: Json, deck_lists: Sequence[Sequence[int]], basics: Collection[int]
@@ -70,7 +70,7 @@ class _Side:
 
 
 class _Pile:
-    """When it runs out, as it may with a wrong list, it goes on with copies of listed cards."""
+    """Shuffled cards. If a wrong deck list makes them run out, listed cards are copied."""
 
     def __init__(
         self, cards: list[int], listed: Sequence[int], basics: Collection[int], rng: random.Random
@@ -84,8 +84,8 @@ class _Pile:
     def take_basics(self, count: int) -> list[int]:
         taken = []
         for _ in range(count):
-            # Not the first in the pile: that would leave too few of them near its top.
-            if left := [place for place, card in enumerate(self._cards) if card in self._basics]:
+            # Taking the first in the pile would leave too few of them near its top.
+            if left := [index for index, card in enumerate(self._cards) if card in self._basics]:
                 taken.append(self._cards.pop(self._rng.choice(left)))
             else:
                 taken.append(self._rng.choice([c for c in self._listed if c in self._basics]))

@@ -39,7 +39,7 @@ class Hidden(NamedTuple):
     opponent_deck: Sequence[int]
     opponent_prize: Sequence[int]
     opponent_hand: Sequence[int]
-    opponent_active: Sequence[int]  # if it is face down
+    opponent_active: Sequence[int]  # only if that Pokémon is face down
 
 
 @dataclass(slots=True)
@@ -56,7 +56,7 @@ class Handle(NamedTuple):
 
 @functools.cache
 def open_library(path: str) -> Any:
-    """Once for each process, since a second `GameInitialize` crashes."""
+    """Load and initialize the library once per process, as a second `GameInitialize` crashes."""
     try:
         library = ctypes.CDLL(path)
         for name, (result, *arguments) in SIGNATURES.items():
@@ -69,7 +69,7 @@ def open_library(path: str) -> Any:
 
 
 class Engine:
-    """For one thread. Two agents take turns, so that each falls idle even under steady load."""
+    """One thread's simulator. Two agents alternate, so that each falls idle even under load."""
 
     def __init__(self, library: Any) -> None:
         self._library = library
@@ -82,7 +82,7 @@ class Engine:
         self._agents = [_Agent(library.AgentStart()) for _ in range(2)]
 
     def begin(self, blob: bytes, hidden: Hidden) -> tuple[Handle, Json]:
-        """A world, and its observation."""
+        """Create the world with these hidden cards, and return its handle and observation."""
         if self._agents[0].issued > IDS_PER_SEARCH and not self._agents[1].held:
             self._agents.reverse()
         agent = self._agents[0]
@@ -94,7 +94,7 @@ class Engine:
         return _held(agent, reply["state"])
 
     def step(self, handle: Handle, indices: Sequence[int]) -> tuple[Handle, Json]:
-        """A new state, after the options `indices`."""
+        """Select the options `indices`, and return the new state's handle and observation."""
         agent, search_id = handle
         text = self._library.SearchStep(agent.pointer, search_id, c_ints(indices), len(indices))
         reply = json.loads(text)

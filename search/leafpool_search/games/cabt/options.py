@@ -26,19 +26,19 @@ class Meaning(NamedTuple):
     type: int
     area: int = 0  # where the card is
     card: int = 0
-    place: int = 0  # of the Pokémon that is, holds or gets the card
+    place: int = 0  # the board spot of the Pokémon that is, holds or gets the card
     pokemon: int = 0  # that Pokémon's card
     attack: int = 0
     number: int = 0
 
 
 def place_of(area: int, index: int, opponents: bool) -> int:
-    """1 for the Active Spot, and from 2 for the Bench."""
+    """Return the number of a board spot: 1 for the Active Spot, and from 2 for the Bench."""
     return (1 if area == ACTIVE else 2 + index) + OPPONENTS * opponents
 
 
 def actions(observation: Json) -> list[Action]:
-    """Each action's `key` is its options' meanings in order, and its `data` their indices."""
+    """Return the legal actions, with their options' meanings as `key` and indices as `data`."""
     select = observation["select"]
     meanings = [_meaning(observation, option) for option in select["option"]]
     listed = []
@@ -51,12 +51,12 @@ def actions(observation: Json) -> list[Action]:
 
 
 def indices_of(name: str) -> list[int]:
-    """The options that the action of this name selects."""
+    """Return the indices of the options that the action of this name selects."""
     return [] if name == NO_OPTION else list(map(int, name.split(",")))
 
 
 def _selections(meanings: list[Meaning], fewest: int, most: int) -> list[tuple[int, ...]]:
-    """All of them if they fit, else one of each meaning, else a sample that is always the same."""
+    """Return all selections if they fit, else one of each meaning, else a fixed sample."""
     count = len(meanings)
     sizes = range(fewest, min(most, count) + 1)
     if sum(math.comb(count, size) for size in sizes) <= MAX_ACTIONS:
@@ -100,7 +100,10 @@ def _meaning(observation: Json, option: Json) -> Meaning:
 
 
 def _card(observation: Json, owner: int, area: int, index: int) -> Json | None:
-    """Never a prize: a search's observations show the sampled ones, which the mover cannot see."""
+    """Return the card at `index` in an area, or None if the mover cannot see it.
+
+    Prizes count as unseen, although a search's observations show the sampled ones.
+    """
     current = observation["current"]
     if area in _ZONES:
         pile = current["players"][owner][_ZONES[area]]

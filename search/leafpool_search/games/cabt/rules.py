@@ -31,9 +31,9 @@ class _Root(NamedTuple):
 
 @dataclass
 class State:
-    handle: Handle | None  # of a world
+    handle: Handle | None  # set only for a world
     observation: Json
-    root: _Root | None = None  # of a request
+    root: _Root | None = None  # set only for a request's own state
 
     @functools.cached_property
     def tokens(self) -> Floats:
@@ -118,7 +118,7 @@ class Cabt(Rules[State]):
         return "\n".join(lines)
 
     def _root(self, start: Start) -> State:
-        """Does to the observation all that a search will, so that a bad one fails here."""
+        """Build a request's state, and use it as a search will, so that a bad one fails here."""
         state = State(None, start.observation)
         if self.payoff(state) is not None:
             return state

@@ -18,7 +18,7 @@ class Start(NamedTuple):
 
 
 def read_start(text: str, engine: Engine) -> Start:
-    """Checks every card id that will go to the engine, but for those in the observation."""
+    """Parse `start`, and check the card ids that go to the engine, except the observation's."""
     if len(text) > MAX_LENGTH:
         raise InvalidInputError(f"start: over the limit of {MAX_LENGTH} characters")
     try:

@@ -24,7 +24,8 @@ from leafpool_search.plugin import Action
 
 MAX_STATE_TOKENS = 160
 STATE_FIELDS = ("kind", "card", "place", "amount")
-# The first option's meaning, with 1 added to its type, the next two's cards, and the count.
+# These are the first option's meaning, with 1 added to its type, the cards of the next two options,
+# and the number of options.
 ACTION_FIELDS = (*Meaning._fields, "second_card", "third_card", "options")
 SHAPES = ((MAX_STATE_TOKENS, len(STATE_FIELDS)), (MAX_ACTIONS, len(ACTION_FIELDS)))
 
@@ -39,7 +40,7 @@ _OF_PLAYER = (
     *("poisoned", "burned", "asleep", "paralyzed", "confused"),
 )
 _OF_POKEMON = ("hp", "maxHp", "appearThisTurn")
-# And each of these, like an attachment, has a token for each card, whose amount is the copies.
+# Each of these, like an attachment, has a token for each card, with its copies as the amount.
 _PILES = ("effect", "contextCard", "stadium", "looking", "hand", "deck", "discard")
 _OTHERS = ("type", "context", "wentFirst", "prizes", "faceDown")
 
@@ -48,7 +49,7 @@ _KINDS = {name: number for number, name in enumerate(KINDS, 1)}  # 0 is padding
 
 
 def state_tokens(observation: Json) -> Floats:
-    """`[tokens, STATE_FIELDS]`, with those last that the network can best do without."""
+    """Return an array `[tokens, STATE_FIELDS]`, with the least important tokens last."""
     select, current = observation["select"], observation["current"]
     mover = current["yourIndex"]
     sides = (0, current["players"][mover]), (OPPONENTS, current["players"][1 - mover])
@@ -75,7 +76,7 @@ def state_tokens(observation: Json) -> Floats:
 
 
 def padded(tokens: Floats, actions: Sequence[Action]) -> tuple[Floats, Floats]:
-    """The network's inputs. Row i of the second describes the action whose logit is i."""
+    """Return the network's inputs. Row i of the second describes the action with logit i."""
     state, by_logit = (np.zeros(shape, np.float32) for shape in SHAPES)
     state[: len(tokens)] = tokens[:MAX_STATE_TOKENS]
     by_logit[: len(actions)] = list(map(_action_token, actions))

@@ -3,13 +3,13 @@
 import importlib.util
 
 from leafpool_search.errors import GameError, InvalidInputError, UnknownNameError, quoted
-from leafpool_search.plugin import Recipe, WorkerGame, WorkerLimits
+from leafpool_search.plugin import RulesSpec, WorkerGame, WorkerLimits
 
 PREFIX = "openspiel:"
 
 
 def check_name(name: str) -> None:
-    """Refuse a name that is wrong on the face of it, at no cost of a process."""
+    """Refuse a malformed or unknown name without starting a worker process."""
     if importlib.util.find_spec("pyspiel") is None:
         raise UnknownNameError(f"no game {quoted(name)}; it needs Leafpool's `openspiel` extra")
 
@@ -19,9 +19,9 @@ def check_name(name: str) -> None:
 
 
 def load(name: str, limits: WorkerLimits) -> WorkerGame:
-    """A new game with workers of its own. `name` may come from anyone."""
+    """Return a new game with workers of its own. `name` may be untrusted."""
     check_name(name)
     try:
-        return WorkerGame(Recipe(f"{__name__}.rules:OpenSpielRules", (name,)), limits)
+        return WorkerGame(RulesSpec(f"{__name__}.rules:OpenSpielRules", (name,)), limits)
     except GameError as error:
         raise InvalidInputError(f"game: {quoted(name)}: {error}") from None

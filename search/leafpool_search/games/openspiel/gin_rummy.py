@@ -18,15 +18,15 @@ class _Seen:
 
     def __init__(self, game: Any, history: Sequence[int], opponent: int) -> None:
         self._game, self._actions = game, list(history)
-        self.blanks: list[int] = []  # the places of those draws
+        self.blanks: list[int] = []  # where those draws are in the history
         state = game.new_initial_state()
         unseen, secret = set(state.legal_actions()), set()
-        for place, action in enumerate(history):
+        for index, action in enumerate(history):
             dealt, before = state.is_chance_node(), set(state.hands()[opponent])
             state.apply_action(action)
             hand = set(state.hands()[opponent])
             if dealt and action in hand:
-                self.blanks.append(place)
+                self.blanks.append(index)
                 secret.add(action)
             elif dealt:
                 unseen.remove(action)
@@ -50,13 +50,13 @@ class _Seen:
         return self.filled(self.unseen)
 
 
-class GinRummyDealer:
+class GinRummyDeterminizer:
     def __init__(self, game: Any) -> None:
         self._ranks = game.get_parameters()["num_ranks"]
-        # Playing a game again costs as much as twenty deals, and a root is dealt from many times.
+        # A replay costs as much as twenty resamplings, and each root is determinized many times.
         self._seen = functools.lru_cache(maxsize=4096)(functools.partial(_Seen, game))
 
-    def deal(self, state: Any, rng: random.Random) -> Any:
+    def determinize(self, state: Any, rng: random.Random) -> Any:
         mover = state.current_player()
         seen = self._seen(tuple(state.history()), 1 - mover)
         if not state.knocked()[1 - mover]:
@@ -65,7 +65,7 @@ class GinRummyDealer:
         return seen.filled(self._deadwood(seen, allowance, rng))
 
     def _deadwood(self, seen: _Seen, allowance: int, rng: random.Random) -> list[int]:
-        """Cards for the blanks, with few enough points to have knocked."""
+        """Return cards for the blanks, with few enough points for the opponent to have knocked."""
         cards, rest = [], sorted(seen.unseen, key=self._points)
         for still_to_draw in reversed(range(len(seen.blanks))):
             most = allowance - sum(map(self._points, rest[:still_to_draw]))

@@ -20,7 +20,7 @@ _KINDS = {kind.short_name: kind for kind in pyspiel.registered_games()}
 
 
 def read_name(name: str) -> tuple[str, dict[str, Any]]:
-    """The short name and the parameters."""
+    """Return the game's short name and its checked parameters."""
     match = _NAME.fullmatch(name) if len(name) <= MAX_NAME_LENGTH else None
     if match is None:
         raise InvalidInputError(

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from open_spiel.python.observation import INFO_STATE_OBS_TYPE, make_observation
 
 from leafpool_search.errors import InvalidInputError, quoted
-from leafpool_search.games.openspiel.gin_rummy import GinRummyDealer
+from leafpool_search.games.openspiel.gin_rummy import GinRummyDeterminizer
 from leafpool_search.games.openspiel.names import read_name
 from leafpool_search.plugin import CHANCE, Action, Key, Rules
 
@@ -33,7 +33,9 @@ class OpenSpielRules(Rules[Any]):
             self.hidden_information = (
                 kind.information != pyspiel.GameType.Information.PERFECT_INFORMATION
             )
-            self._dealer = GinRummyDealer(game) if kind.short_name == "gin_rummy" else None
+            self._determinizer = (
+                GinRummyDeterminizer(game) if kind.short_name == "gin_rummy" else None
+            )
             self.logit_count = game.num_distinct_actions()
             self._require(game.num_players() == 2, f"has {game.num_players()} players, not 2")
             self._require(self.logit_count <= MAX_LOGITS, f"has over {MAX_LOGITS} actions")
@@ -81,8 +83,8 @@ class OpenSpielRules(Rules[Any]):
         return str(state.observation_string())
 
     def determinize(self, state: Any, rng: random.Random) -> Any:
-        if self._dealer:
-            return self._dealer.deal(state, rng)
+        if self._determinizer:
+            return self._determinizer.determinize(state, rng)
         return state.resample_from_infostate(state.current_player(), rng.random)
 
     def _check_first_decision(self) -> None:
@@ -99,7 +101,7 @@ class OpenSpielRules(Rules[Any]):
                 self._require(False, "has hidden information, and OpenSpiel cannot resample it")
 
     def _choose_input(self) -> None:
-        """The information state tensor if there is one, and else the observation tensor."""
+        """Use the information state tensor if there is one, and else the observation tensor."""
         game, recall = self._game, self._kind.provides_information_state_tensor
         shape = game.information_state_tensor_shape() if recall else game.observation_tensor_shape()
         self._require(math.prod(shape) <= MAX_INPUTS, f"has over {MAX_INPUTS} inputs")

@@ -43,7 +43,7 @@ class Constant(int):
 
 
 def stored(bitboards: Any) -> Records:
-    """Nested lists of bitboards as an array of `STORED`, of the same shape."""
+    """Return nested lists of bitboards as an array of `STORED`, of the same shape."""
     values = np.array(bitboards, object)
     table = np.empty(values.shape, STORED)
     table["low"], table["high"] = values % (1 << WORD_BITS), values >> WORD_BITS
@@ -117,7 +117,7 @@ def _address(builder: Any, place: Any) -> Any:
 
 @_primitive(_BITBOARD(_STORED), lambda b, place: b.load(_address(b, place), align=1))
 def load(place: Record) -> Bitboard:
-    """The bitboard in a `STORED` record."""
+    """Return the bitboard in a `STORED` record."""
     raise NotImplementedError
 
 
@@ -134,31 +134,31 @@ def store(place: Record, bits: Bitboard) -> Bitboard:
 
 @_primitive(_BITBOARD(types.int64), lambda b, square: b.shl(_WIDE(1), b.zext(square, _WIDE)))
 def only(square: int) -> Bitboard:
-    """The set of one square."""
+    """Return the set that holds only `square`."""
     raise NotImplementedError
 
 
 @_primitive(types.int64(_BITBOARD), lambda b, bits: b.trunc(b.ctpop(bits), _WORD))
 def count(bits: Bitboard) -> int:
-    """How many squares the set has."""
+    """Return the number of squares in the set."""
     raise NotImplementedError
 
 
 @_primitive(types.uint64(_BITBOARD), lambda b, bits: b.trunc(bits, _WORD))
 def low_word(bits: Bitboard) -> int:
-    """The lowest 64 bits."""
+    """Return the lowest 64 bits."""
     raise NotImplementedError
 
 
 @_primitive(_BITBOARD(_BITBOARD), ir.IRBuilder.bitreverse)
 def reversed_bits(bits: Bitboard) -> Bitboard:
-    """All 128 bits in the opposite order."""
+    """Return all 128 bits in the opposite order."""
     raise NotImplementedError
 
 
 @_primitive(_SQUARES(_BITBOARD), cgutils.alloca_once_value)
 def squares(bits: Bitboard) -> Iterator[int]:
-    """The squares of the set, lowest first."""
+    """Iterate over the squares of the set, lowest first."""
     raise NotImplementedError
 
 

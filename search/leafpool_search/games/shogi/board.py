@@ -88,7 +88,7 @@ def all_occupied(board: Record) -> Bitboard:
 
 @kernel
 def attacks(board: Record, square: int, occupied: Bitboard) -> Bitboard:
-    """What the piece on `square` attacks or defends."""
+    """Return the squares that the piece on `square` attacks or defends."""
     piece = board.cells[square]
     reach = load(REACH[piece, square])
     if IS_SLIDER[piece]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leafpool_search.compiled import Ints, Records, brief
+from leafpool_search.compiled import Ints, Records, keeps_gil
 from leafpool_search.core.game import Game, Position, Shortcut, States, StopReason
 from leafpool_search.games.shogi import sfen
 from leafpool_search.games.shogi.board import BOARD
@@ -17,7 +17,7 @@ from leafpool_search.games.shogi.replay import replay, workspace
 from leafpool_search.games.shogi.wins import NO_MOVE, find_mate
 
 
-@brief
+@keeps_gil
 def _list_move_codes(boards: Records, out: Ints) -> int:
     end = list_moves(boards[0], boards[1], out, 0)
     for index in range(end):

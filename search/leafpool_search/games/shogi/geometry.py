@@ -29,11 +29,11 @@ from leafpool_search.games.shogi.pieces import (
 
 SIZE = 9
 SQUARES = SIZE * SIZE
-LAST_SQUARE = SQUARES - 1  # minus a square: that square as the opponent sees it
+LAST_SQUARE = SQUARES - 1  # subtract a square from this to get it in the opponent's view
 ZONE_RANKS = 3
 DEAD_RANKS = {PAWN: 1, LANCE: 1, KNIGHT: 2}  # the far ranks, from which these could never move
 
-# (file, rank) steps, in the order of dlshogi's labels.
+# Steps are (file, rank), in the order of dlshogi's labels.
 _UP, _UP_LEFT, _UP_RIGHT, _LEFT, _RIGHT = (0, -1), (1, -1), (-1, -1), (1, 0), (-1, 0)
 _DOWN, _DOWN_LEFT, _DOWN_RIGHT = (0, 1), (1, 1), (-1, 1)
 _JUMPS = ((1, -2), (-1, -2))
@@ -57,7 +57,7 @@ _SLIDES = {LANCE: (_UP,), BISHOP: _DIAGONAL, HORSE: _DIAGONAL, ROOK: _STRAIGHT, 
 
 @functools.cache
 def _ray(square: int, step: tuple[int, int]) -> tuple[int, ...]:
-    """The squares met by repeating `step`, nearest first."""
+    """Return the squares met by repeating `step`, nearest first."""
     file, rank = square // SIZE + step[0], square % SIZE + step[1]
     if not (0 <= file < SIZE and 0 <= rank < SIZE):
         return ()
@@ -65,7 +65,7 @@ def _ray(square: int, step: tuple[int, int]) -> tuple[int, ...]:
 
 
 def paths(kind: int, square: int) -> list[tuple[int, ...]]:
-    """Each run of squares along which the mover's piece may go until it meets another."""
+    """Return each run of squares along which the mover's piece may go until it is blocked."""
     steps = [_ray(square, step)[:1] for step in _SINGLE_STEPS.get(kind, ())]
     return steps + [_ray(square, step) for step in _SLIDES.get(kind, ())]
 
@@ -98,15 +98,15 @@ EVERYWHERE: Bitboard = Constant(_ranks(0, SIZE))
 PROMOTION_ZONE: Bitboard = Constant(_ranks(0, ZONE_RANKS))
 FIRST_FILE: Bitboard = Constant(_set_of(range(SIZE)))
 
-# [direction]: what one step adds to a square.
+# STRIDE[direction] is what one step adds to a square.
 STRIDE = np.array([SIZE * file + rank for file, rank in _STEPS])
-# [origin, target]: the direction from one to the other, where there is one.
+# DIRECTION[origin, target] is the direction from one to the other, where there is one.
 DIRECTION = _direction_table()
-# [direction, square]: the squares beyond that one.
+# RAY[direction, square] holds the squares beyond that one.
 RAY = stored([[_set_of(_ray(square, step)) for square in range(SQUARES)] for step in _STEPS])
-# [piece, square]: what it attacks on an empty board.
+# REACH[piece, square] holds the squares that the piece attacks on an empty board.
 REACH = stored([[_reach(piece, sq) for sq in range(SQUARES)] for piece in range(PIECE_CODES)])
-# [piece]: whether others can block it.
+# IS_SLIDER[piece] says whether other pieces can block it.
 IS_SLIDER = np.array([piece & KIND_MASK in _SLIDES for piece in range(PIECE_CODES)])
-# [kind]: the squares on which the mover's piece may stand.
+# ALIVE[kind] holds the squares on which the mover's piece may stand.
 ALIVE = stored([_ranks(DEAD_RANKS.get(kind, 0), SIZE) for kind in range(SIDE_STRIDE)])

@@ -18,7 +18,7 @@ _EXPOSES_KING = "it leaves the king in check"
 
 
 def why_illegal(board: Record, move: str) -> str:
-    """The rest of a sentence that starts with the move."""
+    """Return the reason, as the rest of a sentence that starts with the move."""
     if move == DECLARE:
         return (
             "is illegal: a declaration needs the king in the far three ranks and out of check, "

@@ -38,7 +38,7 @@ def drop_label(kind: int, target: int) -> int:
 
 @kernel
 def read_label(board: Record, label: int) -> tuple[int, int, bool]:
-    """The origin, target and promotion of a legal action. A drop's origin is `81 + kind - 1`."""
+    """Return a legal action's origin, target and promotion. Drops come from `81 + kind - 1`."""
     way, target = divmod(label, SQUARES)
     if label >= FIRST_DROP:
         return SQUARES + way - 2 * DIRECTIONS, target, False
@@ -51,7 +51,7 @@ def read_label(board: Record, label: int) -> tuple[int, int, bool]:
 
 @kernel
 def _change_view(board: Record, origin: int, target: int) -> tuple[int, int]:
-    """From the mover's view to Black's, or back."""
+    """Convert a move's squares from the mover's view to Black's, or back."""
     if board.mover != WHITE:
         return origin, target
     return (LAST_SQUARE - origin if origin < SQUARES else origin), LAST_SQUARE - target
@@ -59,7 +59,7 @@ def _change_view(board: Record, origin: int, target: int) -> tuple[int, int]:
 
 @kernel
 def move_code(board: Record, label: int) -> int:
-    """The code of a legal action."""
+    """Return the move code of a legal action."""
     origin, target, promotes = read_label(board, label)
     origin, target = _change_view(board, origin, target)
     return 2 * (SQUARES * origin + target) + promotes
@@ -67,6 +67,6 @@ def move_code(board: Record, label: int) -> int:
 
 @kernel
 def read_move_code(board: Record, code: int) -> tuple[int, int, bool]:
-    """As `read_label`, for any move code, legal or not."""
+    """Return the origin, target and promotion of any move code, legal or not."""
     origin, target = _change_view(board, code // 2 // SQUARES, code // 2 % SQUARES)
     return origin, target, code % 2 == 1

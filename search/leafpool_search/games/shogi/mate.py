@@ -48,7 +48,7 @@ class ShogiMate(Shogi):
         return _MateStates(self)
 
     def shortcut(self, position: Position) -> None:
-        """Shogi's shortcuts win without a check too."""
+        """Return no shortcut, since shogi's own can win without giving check."""
 
 
 class _MateStates(ShogiStates):

@@ -28,7 +28,7 @@ MAX_LEGAL_MOVES = _MOST_DROPS + _MOST_BOARD_MOVES
 
 @inlined
 def _targets(board: Record, origin: int) -> Bitboard:
-    """Where the mover's piece on `origin` may go."""
+    """Return the squares to which the mover's piece on `origin` may go."""
     open_squares = ~load(board.occupied[US])
     if board.cells[origin] == KING:
         return load(board.king_moves) & open_squares
@@ -41,7 +41,7 @@ def _targets(board: Record, origin: int) -> Bitboard:
 
 @kernel
 def has_board_move(board: Record) -> bool:
-    """Whether any piece on the board can move."""
+    """Return whether any of the mover's pieces on the board can move."""
     for origin in squares(load(board.occupied[US])):  # noqa: SIM110 (no generators in kernels)
         if _targets(board, origin):
             return True
@@ -50,7 +50,7 @@ def has_board_move(board: Record) -> bool:
 
 @kernel
 def list_board_moves(board: Record, origins: Bitboard, out: Ints, end: int) -> int:
-    """The moves of the pieces on `origins`."""
+    """List the moves of the pieces on `origins`."""
     for origin in squares(origins & load(board.occupied[US])):
         kind = board.cells[origin]
         targets = _targets(board, origin)
@@ -67,7 +67,7 @@ def list_board_moves(board: Record, origins: Bitboard, out: Ints, end: int) -> i
 
 @kernel
 def _pawn_drops(board: Record, targets: Bitboard, scratch: Record) -> Bitboard:
-    """`targets` without the files that have a pawn, and without a drop that mates."""
+    """Return `targets` without the files that have a pawn, and without a drop that mates."""
     for square in squares(load(board.occupied[US])):
         if board.cells[square] == PAWN:
             targets &= ~(FIRST_FILE << square // SIZE * SIZE)
@@ -83,7 +83,7 @@ def _pawn_drops(board: Record, targets: Bitboard, scratch: Record) -> Bitboard:
 
 @kernel
 def list_drops(board: Record, onto: Bitboard, scratch: Record, out: Ints, end: int) -> int:
-    """The drops on the squares `onto`."""
+    """List the drops on the squares `onto`."""
     vacant = onto & load(board.check_cures) & ~all_occupied(board)
     for kind in range(PAWN, GOLD + 1):
         if board.hands[US, kind]:
@@ -98,6 +98,6 @@ def list_drops(board: Record, onto: Bitboard, scratch: Record, out: Ints, end: i
 
 @kernel
 def list_moves(board: Record, scratch: Record, out: Ints, end: int) -> int:
-    """All legal moves."""
+    """List all legal moves."""
     end = list_board_moves(board, EVERYWHERE, out, end)
     return list_drops(board, EVERYWHERE, scratch, out, end)

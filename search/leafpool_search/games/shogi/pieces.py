@@ -4,7 +4,7 @@ BLACK, WHITE = 0, 1
 PLAYERS = ("Black", "White")
 US, THEM = 0, 1  # the side to move and its opponent
 
-# In the order of dlshogi's planes and drop labels.
+# The kinds are in the order of dlshogi's planes and drop labels.
 EMPTY, PAWN, LANCE, KNIGHT, SILVER, BISHOP, ROOK, GOLD, KING = range(9)
 PROMOTED = 8  # added to a kind up to ROOK
 HORSE, DRAGON = BISHOP + PROMOTED, ROOK + PROMOTED

@@ -34,7 +34,7 @@ _FIRST_ATTACK_PLANE = KINDS
 _FIRST_COUNT_PLANE = 2 * KINDS
 _SIDE_PLANES = _FIRST_COUNT_PLANE + 3
 
-# Each side's hand in unary, as (kind, planes). One plane for check follows the two hands.
+# Each side's hand is in unary, listed here as (kind, planes). A plane for check follows the hands.
 _HAND_PLANES = ((PAWN, 8), (LANCE, 4), (KNIGHT, 4), (SILVER, 4), (GOLD, 4), (BISHOP, 2), (ROOK, 2))
 _CHECK_PLANE = 2 * sum(planes for _, planes in _HAND_PLANES)
 

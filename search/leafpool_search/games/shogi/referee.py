@@ -54,7 +54,7 @@ class RefereedStates(ShogiStates, Referee):
 
     def play(self, roots: Ints, codes: Ints) -> Records:
         pool, statuses = self._histories, np.empty(len(roots), STATUS)
-        pool.make_room(roots, self._boards["ply"][roots] + 1)
+        pool.enlarge(roots, self._boards["ply"][roots] + 1)
         spares, labels = np.empty(2, BOARD), np.empty(2 * MAX_LEGAL_MOVES, INT)
         _play(self._boards, pool.spans, pool.sightings, roots, codes, spares, labels, statuses)
         return statuses

@@ -9,12 +9,12 @@ from typing import TypeVar
 import numpy as np
 
 from leafpool_search.arrays import grown
-from leafpool_search.compiled import Ints, Record, Records, brief, kernel, record
+from leafpool_search.compiled import Ints, Record, Records, keeps_gil, kernel, record
 from leafpool_search.games.shogi.pieces import THEM, US
 
 FOURFOLD = 4
-MIN_GROWTH = 64  # A history that is full gets room for this many moves beyond twice its own.
-MAX_IDLE_BYTES = 4 * 2**20  # that a pool keeps when it has no root
+MIN_GROWTH = 64  # A full history grows to hold twice its moves, plus this many.
+MAX_IDLE_BYTES = 4 * 2**20  # the most memory that a pool keeps when it has no root
 
 SIGHTING = record(key=np.uint64, first_ply=np.int32, times=np.int32)  # unused while times is 0
 SPAN = record(start=np.int64, stop=np.int64)
@@ -22,7 +22,7 @@ _Count = TypeVar("_Count", int, Ints)
 
 
 def new_history(moves: int) -> Records:
-    """Return an empty table for a game of so many moves."""
+    """Return an empty hash table that is large enough for a game of `moves` moves."""
     return np.zeros(_table_size(moves), SIGHTING)
 
 
@@ -32,7 +32,7 @@ def _table_size(moves: _Count) -> _Count:
 
 @kernel
 def sighting(history: Records, board: Record) -> Record:
-    """The entry for this position, or the unused one where it belongs. Only its `key` is read."""
+    """Return the entry for `board.key`, or the unused one where it belongs."""
     index = np.int64(board.key % np.uint64(len(history)))
     while history[index].times and history[index].key != board.key:
         index = index + 1 if index + 1 < len(history) else np.int64(0)
@@ -49,7 +49,7 @@ def remember(history: Records, board: Record) -> Record:
     return entry
 
 
-@brief
+@keeps_gil
 def _carry_over(earlier: Records, history: Records) -> None:
     """Put the entries of a smaller table into an empty one."""
     for old in earlier:
@@ -60,7 +60,10 @@ def _carry_over(earlier: Records, history: Records) -> None:
 
 @kernel
 def repetition_value(board: Record, first_ply: int) -> int:
-    """For the mover at a fourth sighting: a draw, but a side that checked throughout loses."""
+    """Return the mover's value at a fourfold repetition: a draw, unless by perpetual check.
+
+    A side that gave check throughout loses.
+    """
     moves_each = (board.ply - first_ply) // 2
     opponent_loses = 1 if board.check_runs[THEM] >= moves_each else 0
     mover_loses = 1 if board.check_runs[US] >= moves_each else 0
@@ -74,7 +77,7 @@ class HistoryPool:
         self.sightings: Records = np.zeros(0, SIGHTING)
         self.spans: Records = np.zeros(0, SPAN)  # [slot of a root]: its part of `sightings`
         self._live: set[int] = set()
-        self._memory = bytearray()  # of `sightings`
+        self._memory = bytearray()  # the buffer behind `sightings`
         self._used = 0  # bytes
 
     def reserve(self, slots: int) -> None:
@@ -84,7 +87,7 @@ class HistoryPool:
         added = dict(zip(roots, histories, strict=True))
         self._used = self._used if self._live else 0
         if self._used + sum(map(len, histories)) > len(self._memory):
-            # Start again with the live ones only. Room for as much again keeps the copying linear.
+            # Repack the live histories only. Doubling the capacity keeps the copying linear.
             added, self._used = {root: self._of(root).tobytes() for root in self._live} | added, 0
             self._memory = bytearray(max(len(self._memory), 2 * sum(map(len, added.values()))))
             self.sightings = np.frombuffer(self._memory, SIGHTING)
@@ -94,8 +97,8 @@ class HistoryPool:
             self._memory[start : self._used] = history
             self.spans[root] = start // SIGHTING.itemsize, self._used // SIGHTING.itemsize
 
-    def make_room(self, roots: Ints, moves: Ints) -> None:
-        """Enlarge the histories of those roots that are too small for games of so many moves."""
+    def enlarge(self, roots: Ints, moves: Ints) -> None:
+        """Enlarge each root's history that is too small for a game of its number of `moves`."""
         full = self.spans["stop"][roots] - self.spans["start"][roots] < _table_size(moves)
         larger = {}
         for root, count in zip(roots[full].tolist(), moves[full].tolist(), strict=True):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leafpool_search.compiled import Ints, Record, Records, brief, kernel
+from leafpool_search.compiled import Ints, Record, Records, keeps_gil, kernel
 from leafpool_search.core.game import MAX_MOVES, Outcome
 from leafpool_search.core.referee import DRAW, GOES_ON
 from leafpool_search.errors import InvalidInputError, quoted
@@ -44,14 +44,14 @@ class ShogiState(NamedTuple):
 
 
 def workspace(board: bytes) -> tuple[Records, Ints]:
-    """The board followed by two spares, and room for two lists of moves."""
+    """Return the board followed by two spares, and a buffer for two lists of moves."""
     boards = np.frombuffer(bytearray(board * _WORKSPACE_BOARDS), BOARD)
     return boards, np.empty(2 * MAX_LEGAL_MOVES, np.int32)
 
 
 @kernel
 def find_label(board: Record, code: int, scratch: Record, labels: Ints) -> int:
-    """The legal action with this move code, or `NO_MOVE`."""
+    """Return the legal action with this move code, or `NO_MOVE`."""
     origin, target, _ = read_move_code(board, code)
     if origin < SQUARES:
         end = list_board_moves(board, only(origin), labels, 0)
@@ -64,13 +64,13 @@ def find_label(board: Record, code: int, scratch: Record, labels: Ints) -> int:
     return NO_MOVE
 
 
-@brief
+@keeps_gil
 def _play_out(
     boards: Records, labels: Ints, codes: Ints, history: Records
 ) -> tuple[int, int, int, bool]:
     """Play until the moves run out, one is illegal, or the game ends.
 
-    Returns the moves played, the `ending`, and whether the mover can declare. The position
+    Return the moves played, the `ending`, and whether the mover can declare. The position
     reached is `boards[played % 2]`.
     """
     board, scratch = boards[0], boards[2]
@@ -89,7 +89,7 @@ def _play_out(
 
 @functools.lru_cache(maxsize=256)  # most games share a few starts
 def _start(text: str) -> tuple[bytes, int, int]:
-    """The board of a bare SFEN, its mover and its move number."""
+    """Return the board of a bare SFEN, its mover and its move number."""
     setup = sfen.read(text)
     boards = np.zeros(2, BOARD)
     set_up(boards, np.frombuffer(setup.cells, np.uint8), np.array(setup.hands, np.uint8))
@@ -100,7 +100,7 @@ def _start(text: str) -> tuple[bytes, int, int]:
 
 
 def replay(start: str, moves: Sequence[str]) -> tuple[ShogiState, int, Outcome | None]:
-    """The state, mover and outcome after `moves`, or `InvalidInputError`."""
+    """Return the state, mover and outcome after `moves`, or raise `InvalidInputError`."""
     text, tail = sfen.split_start(start)
     moves = [*tail, *map(str.strip, moves)]
     if len(moves) > MAX_MOVES:

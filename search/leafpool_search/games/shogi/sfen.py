@@ -1,4 +1,4 @@
-"""SFEN: reading it as people paste it, refusing what cannot be, and writing it."""
+"""Reading SFEN as people paste it, refusing impossible positions, and writing it."""
 
 import itertools
 import re
@@ -33,7 +33,7 @@ from leafpool_search.games.shogi.pieces import (
 )
 
 INITIAL = "lnsgkgsnl/1r5b1/ppppppppp/9/9/9/PPPPPPPPP/1B5R1/LNSGKGSNL b - 1"
-MAX_LENGTH = 10 * MAX_MOVES  # room for the longest tail of moves
+MAX_LENGTH = 10 * MAX_MOVES  # enough for the longest list of moves
 
 _SIDE_LETTERS = ("b", "w")
 _HAND_ORDER = (ROOK, BISHOP, GOLD, SILVER, KNIGHT, LANCE, PAWN)
@@ -61,7 +61,7 @@ def refusal(cause: str) -> InvalidInputError:
 
 
 def split_start(start: str) -> tuple[str, list[str]]:
-    """The bare SFEN and the moves in anything from "" to a whole USI `position` command."""
+    """Return the bare SFEN and the moves of anything from "" to a USI `position` command."""
     if len(start) > MAX_LENGTH:
         raise refusal(f"{len(start)} characters is over the limit of {MAX_LENGTH}")
     words = start.split()
@@ -76,7 +76,7 @@ def split_start(start: str) -> tuple[str, list[str]]:
 
 
 def read(sfen: str) -> Setup:
-    """The setup, once its pieces are known to be possible. Checks are left to the caller."""
+    """Parse an SFEN, and refuse impossible pieces. The caller must look for a king in check."""
     match sfen.split():
         case [board, side, hands]:
             number = "1"
@@ -150,7 +150,7 @@ def _check_placement(cells: bytes, side: int) -> None:
 
 
 def setup_of(board: Record, first_move_number: int) -> Setup:
-    """A board record, turned back to Black's view."""
+    """Return the setup of a board record, turned back to Black's view."""
     cells, hands, mover = board["cells"].tolist(), board["hands"], int(board["mover"])
     if mover == WHITE:
         cells = [piece ^ SIDE_STRIDE if piece & KIND_MASK else EMPTY for piece in reversed(cells)]
@@ -165,7 +165,7 @@ def write(setup: Setup) -> str:
 
 
 def draw(setup: Setup) -> str:
-    """A diagram in ASCII with Black, in capitals, at the bottom."""
+    """Return an ASCII diagram with Black, in capitals, at the bottom."""
 
     def hand(side: int) -> str:
         return f"{PLAYERS[side]}'s hand: {' '.join(_hand_items(setup, side)) or '-'}"
@@ -181,7 +181,7 @@ def draw(setup: Setup) -> str:
 
 
 def _row(setup: Setup, rank: int) -> bytes:
-    """From file 9 to file 1, as it is written."""
+    """Return a rank's cells from file 9 to file 1, as SFEN writes them."""
     return setup.cells[rank::SIZE][::-1]
 
 

@@ -22,7 +22,7 @@ _NO_PARENT = -1
 def _sightings(
     boards: Records, parent_of: Ints, spans: Records, sightings: Records, slot: int
 ) -> tuple[int, int]:
-    """How often this position has arisen in the game and on the path, and at which ply first."""
+    """Return how often the position arose in the game and on the path, and its first ply."""
     board = boards[slot]
     times, first_ply = 0, board.ply
     while parent_of[slot] != _NO_PARENT:

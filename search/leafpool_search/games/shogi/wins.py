@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from leafpool_search.compiled import Ints, Record, Records, brief, kernel
+from leafpool_search.compiled import Ints, Record, Records, keeps_gil, kernel
 from leafpool_search.games.shogi.bitboard import Bitboard, load, only, squares
 from leafpool_search.games.shogi.board import NO_KING, play
 from leafpool_search.games.shogi.geometry import NOWHERE, PROMOTION_ZONE, REACH, SQUARES
@@ -32,7 +32,7 @@ _POINTS[[BISHOP, ROOK, HORSE, DRAGON]] = 5
 
 @kernel
 def can_declare(board: Record) -> bool:
-    """Whether the mover wins by the 27-point rule."""
+    """Return whether the mover wins by the 27-point rule."""
     king = board.kings[US]
     if king == NO_KING or board.in_check or not PROMOTION_ZONE & only(king):
         return False
@@ -54,7 +54,7 @@ def _lines_to_their_king(board: Record) -> Bitboard:
 
 @kernel
 def _only_check_can_mate(board: Record) -> bool:
-    """Whether the opponent is sure to have a reply to any move that gives no check.
+    """Return whether the opponent is sure to have a reply to any move that gives no check.
 
     A piece off the lines to its king cannot be pinned, and only its own side can hem it in. If
     two such pieces can move, one still can after a capture.
@@ -71,7 +71,7 @@ def _only_check_can_mate(board: Record) -> bool:
 
 @kernel
 def _may_give_check(board: Record, label: int) -> bool:
-    """A quick test that misses no check, direct or discovered."""
+    """Return whether a move might give check. This misses none, direct or discovered."""
     king = board.kings[THEM]
     if king == NO_KING:
         return False
@@ -87,7 +87,7 @@ def _may_give_check(board: Record, label: int) -> bool:
 
 @kernel
 def keep_checks(board: Record, scratch: Record, labels: Ints, first: int, end: int) -> int:
-    """Drop the moves of `labels[first:end]` that give no check. Returns the new end."""
+    """Remove the moves of `labels[first:end]` that give no check, and return the new end."""
     kept = first
     for label in labels[first:end]:
         if _may_give_check(board, label + 0):
@@ -98,7 +98,7 @@ def keep_checks(board: Record, scratch: Record, labels: Ints, first: int, end: i
     return kept
 
 
-@brief
+@keeps_gil
 def find_mate(boards: Records, labels: Ints) -> int:
     """Return the `mating_move` of the first of `boards`. The other two are spares."""
     return mating_move(boards[0], boards[1], boards[2], labels)
@@ -108,7 +108,7 @@ def find_mate(boards: Records, labels: Ints) -> int:
 def mating_move(board: Record, child: Record, scratch: Record, labels: Ints) -> int:
     """Return the code of a move that leaves the opponent with no legal action, or `NO_MOVE`.
 
-    `labels` has room for two lists of moves.
+    `labels` must be able to hold two lists of moves.
     """
     checks_only = _only_check_can_mate(board)
     end = list_moves(board, scratch, labels, 0)
