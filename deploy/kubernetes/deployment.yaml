@@ -68,7 +68,7 @@ spec:
                 command: [sleep, "5"]
           resources:
             requests:
-              cpu: "3" # the event loop, an engine, and a model's thread
+              cpu: "3" # the event loop, a search thread, and a model's thread
               memory: 12Gi
             limits:
               memory: 12Gi

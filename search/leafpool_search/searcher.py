@@ -97,5 +97,5 @@ class Analyst(_Caller):
         )
         job = Job(self.game.position(start, moves), config, seed, options)
         job.tree_key, job.history = "the only tree", (start, *moves)
-        job.ends_when_full = not (limits.will_end or should_stop)
+        job.ends_when_full = options.is_endless and not should_stop
         return self._run([job], config, should_stop)[0]

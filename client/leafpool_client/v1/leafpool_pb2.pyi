@@ -148,7 +148,7 @@ class _StopReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enu
     STOP_REASON_NODE_LIMIT: _StopReason.ValueType  # 6
     STOP_REASON_DEPTH_LIMIT: _StopReason.ValueType  # 7
     STOP_REASON_MEMORY_LIMIT: _StopReason.ValueType  # 8
-    """The tree has filled `limits.memory_bytes`, or the server has no more to give."""
+    """The tree has filled `limits.memory_bytes`, and pruning cannot help or would never end the search."""
     STOP_REASON_STOPPED: _StopReason.ValueType  # 9
     """By the client, or by a server that is shutting down. Progress replies have this too."""
     STOP_REASON_PROVEN: _StopReason.ValueType  # 10
@@ -171,7 +171,7 @@ STOP_REASON_TIME_LIMIT: StopReason.ValueType  # 5
 STOP_REASON_NODE_LIMIT: StopReason.ValueType  # 6
 STOP_REASON_DEPTH_LIMIT: StopReason.ValueType  # 7
 STOP_REASON_MEMORY_LIMIT: StopReason.ValueType  # 8
-"""The tree has filled `limits.memory_bytes`, or the server has no more to give."""
+"""The tree has filled `limits.memory_bytes`, and pruning cannot help or would never end the search."""
 STOP_REASON_STOPPED: StopReason.ValueType  # 9
 """By the client, or by a server that is shutting down. Progress replies have this too."""
 STOP_REASON_PROVEN: StopReason.ValueType  # 10
@@ -301,7 +301,7 @@ global___SearchConfig = SearchConfig
 
 @typing.final
 class Limits(google.protobuf.message.Message):
-    """A search ends at the first limit that it reaches."""
+    """A search ends at the first limit of time, nodes or depth that it reaches."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -316,7 +316,7 @@ class Limits(google.protobuf.message.Message):
     depth: builtins.int
     """Of the deepest simulation, in moves."""
     memory_bytes: builtins.int
-    """Of the tree. Default 1 GiB."""
+    """Of the tree, which is pruned when it is full. Default 1 GiB."""
     def __init__(
         self,
         *,

@@ -26,7 +26,7 @@ from leafpool_search.errors import EvaluationError, LeafpoolError
 from leafpool_search.evaluation.leaves import Evaluations, Leaves
 from leafpool_search.evaluation.priors import NOT_FINITE
 
-NO_CEILING = 2**31
+NO_LIMIT = 2**31
 MIN_MEASURED_SIMULATIONS = 64  # A smaller tree is mostly the unused ends of its units.
 _NONE_CACHED = np.zeros(0, np.bool_)
 
@@ -64,14 +64,14 @@ class Forest(abc.ABC):
         self._slot_bytes, self._measured_simulation_bytes = -1, 0
 
     def gather(
-        self, limit: int, ceiling: int = NO_CEILING, quotas: Quotas | None = None
+        self, limit: int, lone_limit: int = NO_LIMIT, quotas: Quotas | None = None
     ) -> Wave | None:
         """Advance the searches that `shares.choose` picks, and return their leaves, if any."""
         if quotas is None:
             quotas = self._unlimited
         else:
             self._cursors = grown(self._cursors, len(quotas))
-        if (wave := self._gather(quotas, limit, ceiling)) is not None:
+        if (wave := self._gather(quotas, limit, lone_limit)) is not None:
             self._waves.add(wave)
         if self.states.failures:
             self.abort_spoiled()
@@ -219,7 +219,7 @@ class Forest(abc.ABC):
         """Cut a tree that waits for no leaves down to `size` bytes, as far as it can be cut."""
 
     @abc.abstractmethod
-    def _gather(self, quotas: Quotas, limit: int, ceiling: int) -> Wave | None: ...
+    def _gather(self, quotas: Quotas, limit: int, lone_limit: int) -> Wave | None: ...
 
     @abc.abstractmethod
     def _back_up(self, wave: Wave, answers: Answers, auxiliary: Floats | None) -> None:

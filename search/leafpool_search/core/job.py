@@ -31,7 +31,7 @@ class Limits:
     seconds: float | None = None
     nodes: int | None = None  # These are simulations.
     depth: int | None = None  # This limits the deepest simulation.
-    memory_bytes: int = 2**30  # A tree that fills this is pruned.
+    memory_bytes: int = 2**30  # A tree that fills this is pruned, if something else will end it.
 
     def __post_init__(self) -> None:
         for field, (low, high) in RANGES.items():
@@ -46,8 +46,8 @@ class Limits:
 
     @property
     def will_end(self) -> bool:
-        """Whether any of these limits ends a search that nobody stops."""
-        return (self.seconds, self.nodes, self.depth) != (None, None, None)
+        """Whether these limits are sure to end a search. A pruned tree may never reach a depth."""
+        return self.seconds is not None or self.nodes is not None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +60,11 @@ class AnalysisOptions:
     line_count: int = 1
     max_width: int = MAX_LEAF_BATCH  # An open-ended search has no more leaves in one wave.
     cost: BatchCost | None = None  # A search on the clock suits its waves to this.
+
+    @property
+    def is_endless(self) -> bool:
+        """Whether only a stop or a full tree is sure to end the search."""
+        return self.open_ended and not self.limits.will_end
 
 
 class Work(Generic[_Answer]):

@@ -77,13 +77,13 @@ def start_queued(
 
 @inlined
 def choose(
-    searches: Records, quotas: Quotas, cursors: Ints, limit: int, ceiling: int, rows: Ints
+    searches: Records, quotas: Quotas, cursors: Ints, limit: int, lone_limit: int, rows: Ints
 ) -> int:
     """List the searches of the next wave in `rows`, and return their number.
 
     Within a share they take turns, from its cursor on, until its quota of leaves is used up. A
     search's wave is never split, so the last may overdraw the quota. All together stay within
-    `limit`, except that a lone search may have up to `ceiling` leaves.
+    `limit`, except that a lone search may have up to `lone_limit` leaves.
     """
     count = leaves = 0
     for wrapped in (False, True):
@@ -93,7 +93,7 @@ def choose(
             if (row < cursors[search.share]) != wrapped:
                 continue
             leaves += search.width
-            if leaves > (limit if count else ceiling):
+            if leaves > (limit if count else lone_limit):
                 return _advance_cursors(searches, cursors, rows[:count])
             quotas[search.share] -= search.width
             rows[count] = row

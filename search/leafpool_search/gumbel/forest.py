@@ -98,13 +98,13 @@ class GumbelForest(Forest):
     def prune(self, row: int, size: int) -> None:
         self._compact(row, size, 0)
 
-    def _gather(self, quotas: Quotas, limit: int, ceiling: int) -> Wave | None:
+    def _gather(self, quotas: Quotas, limit: int, lone_limit: int) -> Wave | None:
         if limit > len(self._steps):
             self._widen(limit)
         searches, rows = self.searches, self._rows
         self._reserve(self._blocks, limit + self._widest_blocks)
         count, some_done = waves.descend(
-            self._arena, searches, quotas, self._cursors, limit, ceiling, self._steps, rows
+            self._arena, searches, quotas, self._cursors, limit, lone_limit, self._steps, rows
         )
         self.some_done |= some_done
         if count == 0:

@@ -30,7 +30,7 @@ def descend(
     quotas: Quotas,
     cursors: Ints,
     limit: int,
-    ceiling: int,
+    lone_limit: int,
     steps: Records,
     rows: Ints,
 ) -> tuple[int, bool]:
@@ -41,7 +41,7 @@ def descend(
     """
     chosen = rows[len(steps) :]
     count, some_done = 0, False
-    for row in chosen[: choose(searches, quotas, cursors, limit, ceiling, chosen)]:
+    for row in chosen[: choose(searches, quotas, cursors, limit, lone_limit, chosen)]:
         search = searches[row]
         at_root, is_only_wave = not search.has_answer, search.pending == 0
         search.phase = WAITING

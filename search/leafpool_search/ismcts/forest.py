@@ -113,7 +113,7 @@ class IsmctsForest(Forest):
         search["fallback"] = failure
         return None
 
-    def _gather(self, quotas: Quotas, limit: int, ceiling: int) -> Wave | None:
+    def _gather(self, quotas: Quotas, limit: int, lone_limit: int) -> Wave | None:
         """Run one leaf batch of each search that is chosen."""
         searches, widest = self.searches, max(limit, MAX_LEAF_BATCH)
         if len(self._walk.plies) < widest:
@@ -121,7 +121,14 @@ class IsmctsForest(Forest):
         self._chosen = grown(self._chosen, widest)
         self._reserve(plies=2 * widest)  # A simulation may also start a world to be reused.
         count, chosen = waves.launch(
-            self._arena, searches, quotas, self._cursors, limit, ceiling, self._walk, self._chosen
+            self._arena,
+            searches,
+            quotas,
+            self._cursors,
+            limit,
+            lone_limit,
+            self._walk,
+            self._chosen,
         )
         if count == 0:
             return None

@@ -91,7 +91,7 @@ class EvaluationQueue(abc.ABC, Generic[_Answer]):
             loads["at_work"] += jobs
             loads["demand"] += demands
 
-    def gather(self, limit: int, ceiling: int, quotas: Quotas) -> _Wave | None:
+    def gather(self, limit: int, lone_limit: int, quotas: Quotas) -> _Wave | None:
         parts, taken, left = [], 0, quotas.tolist()
         for job, share in self._shares.items():
             if (count := min(len(job.rows) - job.gathered, left[share], limit - taken)) > 0:

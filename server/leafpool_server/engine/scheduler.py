@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from leafpool_search.compiled import Records
-from leafpool_search.core.forest import NO_CEILING, Forest
+from leafpool_search.core.forest import NO_LIMIT, Forest
 from leafpool_search.core.shares import LOAD, Load, Quotas
 from leafpool_server.engine.batch_queue import BatchQueue, Plan
 
@@ -29,7 +29,7 @@ class Source(Protocol):
     """A forest, or a queue of evaluations."""
 
     def survey(self, loads: Records) -> None: ...
-    def gather(self, limit: int, ceiling: int, quotas: Quotas) -> Any: ...
+    def gather(self, limit: int, lone_limit: int, quotas: Quotas) -> Any: ...
 
 
 @dataclass(slots=True)
@@ -139,7 +139,7 @@ class Scheduler:
             if taken >= min(limit, total):
                 break
             # Rows too many cost a forward pass, but the widest search must get through.
-            wave = source.gather(limit - taken, limit - taken if taken else NO_CEILING, quotas)
+            wave = source.gather(limit - taken, limit - taken if taken else NO_LIMIT, quotas)
             left = quotas.tolist()
             taken = total - sum(left)
             if wave is not None:

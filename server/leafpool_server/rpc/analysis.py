@@ -75,7 +75,7 @@ async def _until_stop(requests: AsyncIterator[pb.AnalyzeRequest], job: Job) -> N
             return
     # A client that has nothing more to say still wants the search, but can no longer stop it.
     assert job.options is not None
-    job.ends_when_full = job.options.open_ended and not job.options.limits.will_end
+    job.ends_when_full = job.options.is_endless
     await asyncio.Future()
 
 

@@ -156,7 +156,7 @@ def _options(
         raise InvalidInputError(f"config.lines: {lines} is not between 1 and {MAX_LINES}")
     if len(message.tree_key) > MAX_KEY_LENGTH:
         raise InvalidInputError(f"config.tree_key: over the limit of {MAX_KEY_LENGTH} characters")
-    open_ended = not has_budget and (streamed or limits.will_end)
+    open_ended = not has_budget and (streamed or limits.will_end or limits.depth is not None)
     return AnalysisOptions(
         limits=limits,
         open_ended=open_ended,

@@ -32,8 +32,10 @@ def read_search(catalog: Catalog, request: pb.SearchRequest, *, streamed: bool =
     seed = message.seed if message.HasField("seed") else None
     config, background, options = read_plan(message, engine, catalog.memory, streamed=streamed)
     job = Job(position, config, seed, options)
-    if options and (key := message.tree_key):
-        job.tree_key, job.history = key, (where.start, *where.moves)
+    if options:
+        job.ends_when_full = options.is_endless and not streamed
+        if key := message.tree_key:
+            job.tree_key, job.history = key, (where.start, *where.moves)
     return Search(engine, job, background)
 
 
