@@ -149,17 +149,17 @@ class Forest(abc.ABC):
         self.states.release(self.searches["origin"][list(self.owners)].tolist())
 
     def survey(self, loads: Records) -> None:
-        shares.survey(self.searches, *self.sizes(), loads)
+        shares.survey(self.searches, *self._planned_sizes(), loads)
 
     def start_queued(self, loads: Records, allowances: Quotas) -> None:
-        shares.start_queued(self.searches, *self.sizes(), loads, allowances)
+        shares.start_queued(self.searches, *self._planned_sizes(), loads, allowances)
 
     def sizes(self) -> tuple[UnitBytes, int]:
         """Return the bytes of each pool's unit, and about how many one simulation adds."""
         if self._slot_bytes != self.states.slot_bytes:  # That of a plug-in is measured as it runs.
             self._slot_bytes = self.states.slot_bytes
             units: Any = (*[pool.unit_bytes for pool in self.pools], 0, 0)[:POOLS]
-            self._sizes = units, max(self._simulation_bytes(), self._measured_simulation_bytes)
+            self._sizes = units, self._simulation_bytes()
         return self._sizes
 
     @property
@@ -233,6 +233,11 @@ class Forest(abc.ABC):
     def _simulation_bytes(self) -> int:
         """Return about how much memory one simulation adds to a tree."""
 
+    def _planned_sizes(self) -> tuple[UnitBytes, int]:
+        """Return `sizes` as other searches have shown them to be. No result may depend on these."""
+        units, simulation_bytes = self.sizes()
+        return units, max(simulation_bytes, self._measured_simulation_bytes)
+
     def _abandon_leaves(self, rows: Ints) -> None:
         for wave in self._waves:
             wave.rows[np.isin(wave.rows, rows)] = NOBODY
@@ -245,4 +250,3 @@ class Forest(abc.ABC):
         if (large := counts >= MIN_MEASURED_SIMULATIONS).any():
             held = (searches["units"][large] @ self.sizes()[0]).sum()
             self._measured_simulation_bytes = int(held // counts[large].sum())
-            self._slot_bytes = -1
