@@ -46,6 +46,7 @@ class Holder(Protocol):
     def runners(self) -> Sequence[Runner]: ...
     def background_shares(self) -> list[int]: ...
     def trim(self) -> None: ...
+    def wake(self) -> None: ...
 
 
 class Memory:
@@ -142,3 +143,5 @@ class Memory:
             ):
                 break
         self._tolerated[limit] = self._resident(holders, limit) + MIN_GROWTH * limit
+        for holder in holders:  # A search that was ended here may have been its thread's last.
+            holder.wake()

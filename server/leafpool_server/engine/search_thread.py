@@ -122,6 +122,10 @@ class SearchThread:
     def halt(self) -> None:
         self._running = False
 
+    def wake(self) -> None:
+        """Have the thread take another step. Any thread may call this directly."""
+        self.post(_nothing)
+
     # `Memory` may call these three from any thread that holds the lock.
 
     @property
@@ -182,7 +186,7 @@ class SearchThread:
     def _evaluate(self, gathered: list[tuple[Batch, bool]]) -> None:
         for batch, has_other_work in gathered:
             self._in_flight.append(batch)
-            batch.queue.evaluate(batch, has_other_work, functools.partial(self.post, _nothing))
+            batch.queue.evaluate(batch, has_other_work, self.wake)
 
     def _wait(self) -> list[Callable[[], object]]:
         """Return the next message, or none once it is time to look at something else."""
