@@ -18,7 +18,7 @@ from leafpool_server.engine.eviction import drop_kept_trees, shrink_searches
 from leafpool_server.settings import MEGABYTE
 
 # All of these are shares of the budget. Pairs are for interactive and for background work.
-TREE_LIMIT = 0.75  # One tree may take this much.
+TREE_LIMIT = 0.75  # A tree with limits may take this much.
 ACCEPTED_LIMIT = (0.25, 0.125)  # Jobs may take this much before they have any tree.
 EXPECTED_LIMIT = (0.75, 0.5)  # Queued searches start while the trees expected are within this.
 RECLAIM_FROM, RECLAIM_TO = 0.95, 0.8
@@ -139,7 +139,7 @@ class Memory:
             excess = self._resident(holders, limit) - RECLAIM_TO * limit
             if excess <= 0 or not (
                 drop_kept_trees([runner for runner, _ in runners], excess)
-                or shrink_searches(runners, excess, int(TREE_LIMIT * limit))
+                or shrink_searches(runners, excess, int(RECLAIM_FROM * limit))
             ):
                 break
         self._tolerated[limit] = self._resident(holders, limit) + MIN_GROWTH * limit
