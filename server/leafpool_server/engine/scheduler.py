@@ -79,16 +79,21 @@ class Scheduler:
 
     def start_queued(
         self, forests: Sequence[Forest], allowance: Callable[[bool, int], int]
-    ) -> None:
-        """`allowance` gives the bytes that a share may add, by its priority and what it expects."""
+    ) -> bool:
+        """Return whether any search has started.
+
+        `allowance` gives the bytes that a share may add, by its priority and what it expects.
+        """
         allowances = np.zeros(len(self._loads), np.int64)
         for share, account in self.accounts.items():
             if account.load.queued:
                 allowances[account.number] = allowance(
                     share.background, account.load.expected_bytes
                 )
+        before = allowances.sum()
         for forest in forests:
             forest.start_queued(self._loads, allowances)
+        return bool(allowances.sum() < before)
 
     def plan(self, queue: BatchQueue, model_is_busy: bool, max_leaves: int) -> Plan | None:
         """Gather a batch for `queue`, the interactive leaves first."""

@@ -154,9 +154,7 @@ class SearchThread:
                 batch.deliver()
             if self._has_queued:
                 self._survey()
-                forests = [runner.forest for runner in self._runners.values()]
-                allowance = functools.partial(self._memory.allowance, self.game)
-                self._scheduler.start_queued(forests, allowance)
+                self._start_queued()
             self._complete()
             self._measure()
             self._metrics.worked(time.perf_counter() - started_at)
@@ -179,6 +177,8 @@ class SearchThread:
                         plan.waves, plan.simulations, plan.background, plan.left_out
                     )
                     gathered += [(batch, plan.left_out or in_flight > 0) for batch in new]
+            if self._is_idle and self._has_queued:  # What has just ended may have made room.
+                self._is_idle = not self._start_queued()
             self._release_old_models()
             self._metrics.worked(time.perf_counter() - started_at)
         return gathered or None
@@ -224,6 +224,11 @@ class SearchThread:
             runner.admit(jobs, share, queued)
         now = time.perf_counter()
         self._metrics.admitted([now - order.placed_at for order in orders])
+
+    def _start_queued(self) -> bool:
+        forests = [runner.forest for runner in self._runners.values()]
+        allowance = functools.partial(self._memory.allowance, self.game)
+        return self._scheduler.start_queued(forests, allowance)
 
     def _complete(self) -> None:
         complete = []
