@@ -66,6 +66,7 @@ class _Progress:
     """How far a job has got."""
 
     share: int
+    max_games: int  # This falls when games are given up, and rises again as others are sent.
     rows: set[int] = field(default_factory=set)
     finished: list[int] = field(default_factory=list)  # These rows hold games that are not sent.
     sent: int = 0
@@ -103,7 +104,7 @@ class SelfPlay:
 
     def admit(self, job: SelfPlayJob, share: int) -> None:
         """Queue the first games of `job`, which start with the forest's `start_queued`."""
-        self.jobs[job] = _Progress(share)
+        self.jobs[job] = _Progress(share, job.parallel_games)
         self._begin_games(job)
 
     def use_model(self, version: str, share_of: Callable[[SelfPlayJob], int]) -> None:
@@ -112,6 +113,27 @@ class SelfPlay:
         for job, progress in self.jobs.items():
             progress.share = share_of(job)
             self._games["share"][list(progress.rows)] = progress.share
+
+    def give_up_games(self, fraction: float) -> bool:
+        """Free this fraction of each job's records, and return whether any game was given up.
+
+        The shortest games go first, and are played again from their seeds. Each job keeps one.
+        """
+        before = len(self.forest.owners)
+        for job, progress in self.jobs.items():
+            rows = np.array(list(progress.rows), INT)
+            sizes = sum(each.lengths(rows) * each.pool.records.itemsize for each in self._journals)
+            order = np.argsort(sizes := np.asarray(sizes, np.int64))
+            count = 1 + int(np.searchsorted(sizes[order].cumsum(), fraction * sizes.sum()))
+            if not len(rows := rows[order[: min(count, len(rows) - 1)]]):
+                continue
+            job.seeds.extendleft(self._games["seed"][rows].tolist())
+            progress.rows.difference_update(rows.tolist())
+            progress.finished = [row for row in progress.finished if row in progress.rows]
+            progress.max_games = len(progress.rows)
+            self.forest.requeue(rows)  # They wait for no leaves after this.
+            self._remove(rows)
+        return len(self.forest.owners) < before
 
     def take_finished(self) -> list[SelfPlayJob]:
         """Hand over the games that are due, and return the jobs that have ended."""
@@ -126,6 +148,7 @@ class SelfPlay:
                 if due and job.credit.acquire(blocking=False):
                     self._send(job, progress)
                     progress.sent_at = now
+                    progress.max_games = min(progress.max_games + 1, job.parallel_games)
                     self._begin_games(job)
             if job.result is not None or not progress.rows:
                 ended.append(job)
@@ -155,7 +178,7 @@ class SelfPlay:
     def _begin_games(self, job: SelfPlayJob) -> None:
         forest, progress, seeds = self.forest, self.jobs[job], []
         with contextlib.suppress(IndexError):  # Another thread may take the last seed.
-            for _ in range(job.parallel_games - len(progress.rows)):
+            for _ in range(progress.max_games - len(progress.rows)):
                 seeds.append(job.seeds.popleft())  # noqa: PERF401 (those taken must be kept)
         if not (count := len(seeds)):
             return

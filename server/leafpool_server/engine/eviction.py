@@ -1,8 +1,8 @@
 """Whose memory is taken when the server's runs short.
 
-Kept trees go first, then background searches, then interactive ones. A search with a fixed budget
-goes back to the queue and later starts again, which gives the same result. An open-ended one is
-pruned.
+Kept trees go first, then self-play games beyond their share, then background searches, then
+interactive ones. A game, or a search with a fixed budget, later starts again from its seed, which
+gives the same result. An open-ended search is pruned.
 """
 
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from leafpool_search import InvalidInputError
 from leafpool_search.compiled import INT, Records, record
 from leafpool_search.core.life_cycle import READY, WAITING
 from leafpool_search.core.runner import Runner
+from leafpool_search.selfplay import SelfPlay
 from leafpool_server.settings import MEGABYTE
 
 LARGE_SHARE = 1 / 8  # A tree with this much of one tree's limit is pruned before others are queued.
@@ -39,6 +40,13 @@ def drop_kept_trees(runners: Sequence[Runner], excess: float) -> bool:
             runner.drop_tree(key)
             excess -= before - runner.forest.held_bytes
     return bool(kept)
+
+
+def give_up_games(self_plays: Sequence[SelfPlay], allowed: float) -> bool:
+    """Cut the records of unsent games to `allowed` bytes. Return whether any game was given up."""
+    if (held := sum([each.held_bytes for each in self_plays])) <= max(allowed, 0):
+        return False
+    return sum([each.give_up_games(1 - allowed / held) for each in self_plays]) > 0
 
 
 def shrink_searches(

@@ -14,13 +14,15 @@ from typing import Protocol
 from leafpool_search import Game, InvalidInputError
 from leafpool_search.core.runner import Runner
 from leafpool_search.errors import OverloadedError
-from leafpool_server.engine.eviction import drop_kept_trees, shrink_searches
+from leafpool_search.selfplay import SelfPlay
+from leafpool_server.engine.eviction import drop_kept_trees, give_up_games, shrink_searches
 from leafpool_server.settings import MEGABYTE
 
 # All of these are shares of the budget. Pairs are for interactive and for background work.
 TREE_LIMIT = 0.75  # A tree with limits may take this much.
 ACCEPTED_LIMIT = (0.25, 0.125)  # Jobs may take this much before they have any tree.
 EXPECTED_LIMIT = (0.75, 0.5)  # Queued searches start while the trees expected are within this.
+GAMES_LIMIT = 0.5  # The records of self-play games keep this much when memory is short.
 RECLAIM_FROM, RECLAIM_TO = 0.95, 0.8
 MIN_GROWTH = 1 / 32  # After a reclaim that fell short, the next waits for this much more.
 
@@ -44,6 +46,8 @@ class Holder(Protocol):
 
     @property
     def runners(self) -> Sequence[Runner]: ...
+    @property
+    def self_plays(self) -> Sequence[SelfPlay]: ...
     def background_shares(self) -> list[int]: ...
     def trim(self) -> None: ...
     def wake(self) -> None: ...
@@ -133,12 +137,16 @@ class Memory:
         runners = [
             (runner, each.background_shares()) for each in holders for runner in each.runners
         ]
+        self_plays = [self_play for each in holders for self_play in each.self_plays]
+        interactive = sum([each.usage.running[False] for each in holders])
+        for_games = min(GAMES_LIMIT * limit, RECLAIM_TO * limit - interactive)
         while True:
             for holder in holders:
                 holder.trim()
             excess = self._resident(holders, limit) - RECLAIM_TO * limit
             if excess <= 0 or not (
                 drop_kept_trees([runner for runner, _ in runners], excess)
+                or give_up_games(self_plays, for_games)
                 or shrink_searches(runners, excess, int(RECLAIM_FROM * limit))
             ):
                 break

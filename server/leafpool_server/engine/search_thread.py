@@ -88,7 +88,8 @@ class SearchThread:
             return error
         finally:
             with self.lock:
-                self._runners, self._memory_users, self.usage = {}, [], Usage()
+                self._runners, self._self_plays = {}, {}
+                self._memory_users, self.usage = [], Usage()
             self._metrics.under_way(-self._jobs_under_way)
         return None
 
@@ -126,11 +127,15 @@ class SearchThread:
         """Have the thread take another step. Any thread may call this directly."""
         self.post(_nothing)
 
-    # `Memory` may call these three from any thread that holds the lock.
+    # `Memory` may call these four from any thread that holds the lock.
 
     @property
     def runners(self) -> list[Runner]:
         return list(self._runners.values())
+
+    @property
+    def self_plays(self) -> list[SelfPlay]:
+        return list(self._self_plays.values())
 
     def background_shares(self) -> list[int]:
         return [each.number for share, each in self._scheduler.accounts.items() if share.background]
