@@ -12,8 +12,10 @@ def usable_cores() -> int:
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
-    quotas = (text.split() for text in _cgroup_values("", "cpu.max"))
-    return min([cores, *(int(quota) // int(period) for quota, period in quotas if quota != "max")])
+    version_1 = (_cgroup_values("cpu", f"cpu.cfs_{name}_us") for name in ("quota", "period"))
+    quotas = [*map(str.split, _cgroup_values("", "cpu.max")), *zip(*version_1, strict=False)]
+    limits = [int(quota) // int(period) for quota, period in quotas if quota not in ("max", "-1")]
+    return max(1, min([cores, *limits]))
 
 
 def usable_memory() -> int:
