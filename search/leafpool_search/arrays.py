@@ -16,6 +16,7 @@ MIN_MAPPED_BYTES = 2**16
 # Huge pages make a large tree faster. The start of an array has none, so a small tree stays small.
 HUGE_PAGES_FROM = 2**22
 MOVED_AT_ONCE = 4096
+MOVED_PAGES = 512  # A large array that grows is moved this many pages at a time.
 
 
 def zeros(length: int, dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -30,11 +31,16 @@ def zeros(length: int, dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
-    """Return `array` with at least `length` items. Doubling keeps the copying linear."""
+    """Return `array` with at least `length` items. Doubling keeps the copying linear.
+
+    If that is another array, the old one may have lost its contents.
+    """
     if length <= len(array):
         return array
     larger = zeros(max(length, 2 * len(array)), array.dtype)
-    if len(array):
+    if array.nbytes > MOVED_PAGES * mmap.PAGESIZE and isinstance(array.base, mmap.mmap):
+        _move_pages(array.base, larger.base)
+    elif len(array):
         opaque(larger)[: len(array)] = opaque(array)
     return larger
 
@@ -80,6 +86,22 @@ def move_records(records: Records, sources: Ints, targets: Ints) -> None:
 def physical_memory() -> int:
     """Return the machine's memory in bytes."""
     return os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+
+
+def _move_pages(source: mmap.mmap, target: Any) -> None:
+    """Copy the pages that are not all zeros, and free each piece of `source` behind them.
+
+    A plain copy would hold the array twice, and take memory for pages that were never written.
+    """
+    old, new = np.frombuffer(source, np.uint8), np.frombuffer(target, np.uint8)
+    end = len(old) - len(old) % mmap.PAGESIZE
+    new[end : len(old)] = old[end:]
+    old_pages, new_pages = (each[:end].reshape(-1, mmap.PAGESIZE) for each in (old, new))
+    for first in range(0, len(old_pages), MOVED_PAGES):
+        piece = old_pages[first : first + MOVED_PAGES]
+        written = np.flatnonzero(piece.view(np.uint64).max(axis=1))
+        new_pages[first + written] = piece[written]
+        source.madvise(mmap.MADV_DONTNEED, first * mmap.PAGESIZE, piece.nbytes)
 
 
 @functools.cache
