@@ -30,6 +30,7 @@ from leafpool_search.selfplay.position_referee import PositionReferee
 # Finished games wait for company until they are this share of their job's, or for this long.
 SENT_TOGETHER, MAX_WAIT_SECONDS = 1 / 8, 0.05
 MAX_SENT_ACTIONS = 2**17  # The games that are sent together have about this many root actions.
+MIN_BUDGET_PER_SENT_ACTION = 4096  # A message is copied many times, outside the memory budget.
 MAX_UNSENT = 2
 MOVE_LIMIT = "move_limit"  # This rule ends a game that would go on.
 GAME_BYTES = 2048  # A game takes about this much before it has a tree or a move.
@@ -296,7 +297,9 @@ class SelfPlay:
 
     def _send(self, job: SelfPlayJob, progress: _Progress) -> None:
         rows = np.array(progress.finished, INT)
-        count = 1 + int(np.searchsorted(self._actions.lengths(rows).cumsum(), MAX_SENT_ACTIONS))
+        affordable = self.forest.max_bytes // MIN_BUDGET_PER_SENT_ACTION or MAX_SENT_ACTIONS
+        actions = self._actions.lengths(rows).cumsum()
+        count = 1 + int(np.searchsorted(actions, min(affordable, MAX_SENT_ACTIONS)))
         rows, progress.finished = rows[:count], progress.finished[count:]
         games, decisions = picked(self._games, rows), self._decisions.read(rows)
         sent = Games(

@@ -267,6 +267,7 @@ class SearchThread:
 
     def _max_leaves(self) -> int:
         leaf_bytes = max([runner.forest.sizes()[1] for runner in self._runners.values()], default=1)
+        leaf_bytes *= self.game.max_legal_actions // self.game.typical_actions  # This is at worst.
         return max(1, self._memory.budget(self.game) // (MIN_WAVES_IN_BUDGET * leaf_bytes))
 
     def _release_old_models(self) -> None:
