@@ -83,9 +83,12 @@ class SelfPlay:
         self._referee = states if isinstance(states, Referee) else PositionReferee(states)
         self._versions = [version]  # New searches use the last of these.
         self._games: Records = np.zeros(0, _game_dtype(forest))  # Each row has one.
-        self._journals = self._played, self._decisions, self._actions, self._diagnostics = [
-            Journal(dtype, forest.max_bytes) for dtype in (PLAYED, DECISION, MOVE, DIAGNOSTICS)
-        ]
+        self._played, self._decisions, self._diagnostics = (
+            Journal(dtype, forest.max_bytes) for dtype in (PLAYED, DECISION, DIAGNOSTICS)
+        )
+        # Where these are many, a game has whole pages of the system's, which can be given back.
+        self._actions = Journal(MOVE, forest.max_bytes, 4 * forest.game.typical_actions)
+        self._journals = self._played, self._decisions, self._actions, self._diagnostics
 
     @property
     def has_unsent_games(self) -> bool:

@@ -44,9 +44,9 @@ def drop_kept_trees(runners: Sequence[Runner], excess: float) -> bool:
 
 def give_up_games(self_plays: Sequence[SelfPlay], allowed: float) -> bool:
     """Cut the records of unsent games to `allowed` bytes. Return whether any game was given up."""
-    if (held := sum([each.held_bytes for each in self_plays])) <= max(allowed, 0):
+    if (size := sum([each.resident_bytes for each in self_plays])) <= max(allowed, 0):
         return False
-    return sum([each.give_up_games(1 - allowed / held) for each in self_plays]) > 0
+    return sum([each.give_up_games(1 - allowed / size) for each in self_plays]) > 0
 
 
 def shrink_searches(
