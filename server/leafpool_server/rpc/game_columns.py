@@ -9,12 +9,16 @@ from numpy.typing import NDArray
 
 from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_search import StopReason
-from leafpool_search.compiled import INT, Bools, Ints, Records
+from leafpool_search.compiled import FLOAT, INT, Bools, Ints, Records
 from leafpool_search.core.diagnostics import FALLBACK_REASONS, MAX_ROUNDS, Round
 from leafpool_search.core.referee import DRAW
 from leafpool_search.selfplay import Games
 
 _STOP_REASONS = ["", *(reason.name.lower() for reason in StopReason)]
+# A plain reply has these diagnostics in single precision, and the columns have the same values.
+_ROUNDED = [
+    field.name for field in pb.IsmctsDiagnostics.DESCRIPTOR.fields if field.type == field.TYPE_FLOAT
+]
 
 
 def columns_reply(games: Games, common: pb.SelfPlayResponse) -> pb.SelfPlayResponse:
@@ -65,7 +69,7 @@ def _decisions(games: Games, with_diagnostics: bool) -> pa.Array:
 
 
 def _diagnostics(diagnostics: Records) -> pa.Array:
-    counts, fallbacks = diagnostics["rounds"], diagnostics["fallback"]
+    counts, fallbacks, tally = diagnostics["rounds"], diagnostics["fallback"], diagnostics["tally"]
     rounds = diagnostics["trace"][np.arange(MAX_ROUNDS) < counts[:, None]]
     columns = dict(zip(Round._fields, map(pa.array, rounds.T), strict=True))
     return _struct(
@@ -73,7 +77,8 @@ def _diagnostics(diagnostics: Records) -> pa.Array:
             "stops": _struct(_fields(diagnostics["stops"])),
             "rounds": _lists(counts, _struct(columns)),
             "fallback_reason": _texts(fallbacks, ["", *FALLBACK_REASONS], is_null=fallbacks == 0),
-            **_fields(diagnostics["tally"]),
+            **_fields(tally),
+            **{name: pa.array(tally[name].astype(FLOAT), pa.float64()) for name in _ROUNDED},
         }
     )
 
