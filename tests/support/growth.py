@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-# Each side has about 300 legal moves here and for many plies after, where a typical one has 80.
-FULL_HANDS = "4k4/3ppp3/9/9/9/9/9/3PPP3/4K4 b RB2G2S2N2L6Prb2g2s2n2l6p 1"
+# Each side has over 400 legal moves here and for many plies after, where a typical one has 80.
+FULL_HANDS = "4k4/9/3ppp3/9/9/9/3PPP3/9/4K4 b RB2G2S2N2L6Prb2g2s2n2l6p 1"
 
 
 def workers(server):

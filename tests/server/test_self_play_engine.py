@@ -1,0 +1,94 @@
+"""Self-play games inside an engine, under memory pressure, new models and failures."""
+
+import asyncio
+
+import pytest
+
+from leafpool_search import EvaluationError, GumbelConfig, ISMCTSConfig, load_game
+from leafpool_search.core.runner import Runner
+from leafpool_search.plugin import PluginGame
+from leafpool_search.selfplay import SelfPlay
+from leafpool_server.engine import Memory
+from support.engine_games import assert_played_as_alone, self_play_job
+from support.examples import example
+from support.gated_model import GatedModel, running_engine
+from support.growth import FULL_HANDS
+from support.hashed_model import HashedModel, hashed
+
+pytestmark = pytest.mark.asyncio
+
+SHOGI, CONNECT_FOUR = load_game("shogi"), load_game("connect_four")
+NOISY = GumbelConfig(simulations=8, gumbel_scale=1)
+
+
+@pytest.mark.parametrize(
+    ("game", "config"),
+    [
+        (CONNECT_FOUR, NOISY),
+        (load_game("leduc_poker"), ISMCTSConfig(simulations=16)),
+        (PluginGame(example("prize_duel").PrizeDuel()), ISMCTSConfig(simulations=16)),
+    ],
+    ids=["connect_four", "leduc_poker", "plug-in"],
+)
+async def test_seeds_and_chance_are_those_of_pythons_generator(game, config):
+    seeds = [*range(12), 2**63, 2**64 - 1]
+    async with running_engine(game, HashedModel()) as engine:
+        await engine.run([job := self_play_job(game, config, seeds, 512, 5)])
+    assert sorted(each.seed for each in job.games) == seeds
+    for record in job.games:
+        assert_played_as_alone(game, config, record)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize(
+    ("owner", "method", "simulations", "max_moves", "budget"),
+    [(Runner, "requeue", 100, 3, 2**22), (SelfPlay, "give_up_games", 2, 12, 2**19)],
+    ids=["trees", "records"],
+)
+async def test_memory_pressure_and_threads_change_no_game(
+    monkeypatch, threads, owner, method, simulations, max_moves, budget
+):
+    calls, original = [], getattr(owner, method)
+    monkeypatch.setattr(owner, method, lambda *each: calls.append(1) or original(*each))
+    config = GumbelConfig(simulations=simulations, gumbel_scale=1)
+    async with running_engine(SHOGI, HashedModel(), 0, Memory(9, budget), threads) as engine:
+        jobs = [self_play_job(SHOGI, config, range(16), max_moves, 8, FULL_HANDS) for _ in "ab"]
+        jobs[1].seeds = jobs[0].seeds
+        await engine.run(jobs)
+    games = jobs[0].games + jobs[1].games
+    assert calls
+    assert sorted(each.seed for each in games) == list(range(16))
+    for record in games:
+        assert_played_as_alone(SHOGI, config, record)
+
+
+async def test_a_new_model_plays_from_the_next_move_and_the_old_one_is_closed():
+    old, new, closed = GatedModel(64), HashedModel("new"), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    old.close = lambda: loop.call_soon_threadsafe(closed.set)
+    config = GumbelConfig(policy_only=True, gumbel_scale=1)  # Each move takes one batch.
+    async with running_engine(CONNECT_FOUR, old) as engine:
+        playing = engine.run([job := self_play_job(CONNECT_FOUR, config, [0], 6, 1)])
+        for _ in range(2):
+            (await old.next()).answer(hashed("gated"))
+        third = await old.next()
+        engine.use([new])
+        assert not closed.is_set()
+        third.answer(hashed("gated"))
+        await playing
+        await closed.wait()
+    (record,) = job.games
+    assert [each.search.model_version for each in record.decisions] == ["gated"] * 3 + ["new"] * 3
+    assert_played_as_alone(CONNECT_FOUR, config, record)
+
+
+async def test_a_model_error_fails_only_the_call_in_its_batch():
+    async with running_engine(CONNECT_FOUR, model := GatedModel(64)) as engine:
+        failing, sound = (self_play_job(CONNECT_FOUR, NOISY, [7, 8], 4, 1) for _ in "ab")
+        tasks = [engine.run([failing])]
+        batch = await model.next()
+        tasks.append(engine.run([sound]))
+        batch.future.set_exception(MemoryError())
+        await model.answer_until(*tasks)
+    assert (type(failing.result), failing.failed_seed) == (EvaluationError, 7)
+    assert sound.result == len(sound.games) == 2
