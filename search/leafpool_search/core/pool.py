@@ -62,13 +62,13 @@ class Pool:
     def reserve(self, units: int, expected_bytes: int = 0) -> bool:
         """Make sure that so many more units can be taken, and return whether the arrays changed.
 
-        Growing copies the arrays, which would stall a search on the clock. So the pool grows to
-        `expected_bytes` at once, which costs no memory until it is written.
+        Growing copies the arrays, which would stall a search on the clock. So the pool grows
+        past `expected_bytes` at once, which costs no memory until it is written.
         """
         needed = self._header[_TAKEN] + units
         if needed <= self._capacity:
             return False
-        expected = min(expected_bytes, physical_memory()) // self.unit_bytes
+        expected = min(expected_bytes * 5 // 4, physical_memory()) // self.unit_bytes
         expected = min(expected, MAX_RECORDS // self._unit - FIRST_UNIT)
         self.links = grown(self.links, FIRST_UNIT + max(needed, expected))
         self.records = grown(self.records, len(self.links) * self._unit)

@@ -34,6 +34,7 @@ MIN_AT_WORK, MOVED_TOGETHER = 256, 1 / 2
 # Finished games wait for company until they are this share of their job's, or for this long.
 SENT_TOGETHER, MAX_WAIT_SECONDS = 1 / 8, 0.05
 MAX_SENT_ACTIONS = 2**17  # The games that are sent together have about this many root actions.
+MIN_BUDGET_PER_SENT_ACTION = 4096  # A message is copied many times, outside the memory budget.
 MAX_UNSENT = 2
 MOVE_LIMIT = "move_limit"  # This rule ends a game that would go on.
 GAME_BYTES = 2048  # A game takes about this much before it has a tree or a move.
@@ -70,6 +71,7 @@ class _Progress:
     """How far a job has got."""
 
     share: int
+    max_games: int  # This falls when games are given up, and rises again as others are sent.
     rows: set[int] = field(default_factory=set)
     finished: list[int] = field(default_factory=list)  # These rows hold games that are not sent.
     sent: int = 0
@@ -85,9 +87,12 @@ class SelfPlay:
         self._referee = states if isinstance(states, Referee) else PositionReferee(states)
         self._versions = [version]  # New searches use the last of these.
         self._games: Records = np.zeros(0, _game_dtype(forest))  # Each row has one.
-        self._journals = self._played, self._decisions, self._actions, self._diagnostics = [
-            Journal(dtype, forest.max_bytes) for dtype in (PLAYED, DECISION, MOVE, DIAGNOSTICS)
-        ]
+        self._played, self._decisions, self._diagnostics = (
+            Journal(dtype, forest.max_bytes) for dtype in (PLAYED, DECISION, DIAGNOSTICS)
+        )
+        # Where these are many, a game has whole pages of the system's, which can be given back.
+        self._actions = Journal(MOVE, forest.max_bytes, 4 * forest.game.typical_actions)
+        self._journals = self._played, self._decisions, self._actions, self._diagnostics
 
     @property
     def has_unsent_games(self) -> bool:
@@ -107,7 +112,7 @@ class SelfPlay:
 
     def admit(self, job: SelfPlayJob, share: int) -> None:
         """Queue the first games of `job`, which start with the forest's `start_queued`."""
-        self.jobs[job] = _Progress(share)
+        self.jobs[job] = _Progress(share, job.parallel_games)
         self._begin_games(job)
 
     def use_model(self, version: str, share_of: Callable[[SelfPlayJob], int]) -> None:
@@ -116,6 +121,27 @@ class SelfPlay:
         for job, progress in self.jobs.items():
             progress.share = share_of(job)
             self._games["share"][list(progress.rows)] = progress.share
+
+    def give_up_games(self, fraction: float) -> bool:
+        """Free this fraction of each job's records, and return whether any game was given up.
+
+        The shortest games go first, and are played again from their seeds. Each job keeps one.
+        """
+        before = len(self.forest.owners)
+        for job, progress in self.jobs.items():
+            rows = np.array(list(progress.rows), INT)
+            sizes = sum(each.lengths(rows) * each.pool.records.itemsize for each in self._journals)
+            order = np.argsort(sizes := np.asarray(sizes, np.int64))
+            count = 1 + int(np.searchsorted(sizes[order].cumsum(), fraction * sizes.sum()))
+            if not len(rows := rows[order[: min(count, len(rows) - 1)]]):
+                continue
+            job.seeds.extendleft(self._games["seed"][rows].tolist())
+            progress.rows.difference_update(rows.tolist())
+            progress.finished = [row for row in progress.finished if row in progress.rows]
+            progress.max_games = len(progress.rows)
+            self.forest.requeue(rows)  # They wait for no leaves after this.
+            self._remove(rows)
+        return len(self.forest.owners) < before
 
     def take_finished(self) -> list[SelfPlayJob]:
         """Hand over the games that are due, and return the jobs that have ended."""
@@ -130,6 +156,7 @@ class SelfPlay:
                 if due and job.credit.acquire(blocking=False):
                     self._send(job, progress)
                     progress.sent_at = now
+                    progress.max_games = min(progress.max_games + 1, job.parallel_games)
                     self._begin_games(job)
             if job.result is not None or not progress.rows:
                 ended.append(job)
@@ -158,7 +185,7 @@ class SelfPlay:
     def _begin_games(self, job: SelfPlayJob) -> None:
         forest, progress, seeds = self.forest, self.jobs[job], []
         with contextlib.suppress(IndexError):  # Another thread may take the last seed.
-            for _ in range(job.parallel_games - len(progress.rows)):
+            for _ in range(progress.max_games - len(progress.rows)):
                 seeds.append(job.seeds.popleft())  # noqa: PERF401 (those taken must be kept)
         if not (count := len(seeds)):
             return
@@ -277,7 +304,9 @@ class SelfPlay:
 
     def _send(self, job: SelfPlayJob, progress: _Progress) -> None:
         rows = np.array(progress.finished, INT)
-        count = 1 + int(np.searchsorted(self._actions.lengths(rows).cumsum(), MAX_SENT_ACTIONS))
+        affordable = self.forest.max_bytes // MIN_BUDGET_PER_SENT_ACTION or MAX_SENT_ACTIONS
+        actions = self._actions.lengths(rows).cumsum()
+        count = 1 + int(np.searchsorted(actions, min(affordable, MAX_SENT_ACTIONS)))
         rows, progress.finished = rows[:count], progress.finished[count:]
         games, decisions = picked(self._games, rows), self._decisions.read(rows)
         sent = Games(

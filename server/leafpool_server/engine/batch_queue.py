@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from leafpool_search import EvaluationError, Evaluations, Game, Leaves
+from leafpool_search.core.stages import SEARCH_COST
 from leafpool_search.evaluation.cache import EvaluationCache, Lookup
 from leafpool_server.engine.batch_size import BatchSize
 from leafpool_server.metrics import EngineMetrics
@@ -74,7 +75,9 @@ class BatchQueue:
         metrics: EngineMetrics,
         on_close: Callable[[], object],
     ) -> None:
-        self.model, self.size = model, BatchSize(model.max_batch, model.cost)
+        # Where the model costs nothing, a batch takes as long as the search takes over it.
+        cost = model.cost if model.concurrency else SEARCH_COST
+        self.model, self.size = model, BatchSize(model.max_batch, cost)
         self.cache = EvaluationCache(game.layout, game.logit_count, 0)
         self._users, self._metrics, self._on_close = users, metrics, on_close
         self._lock = threading.Lock()

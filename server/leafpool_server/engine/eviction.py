@@ -1,8 +1,8 @@
 """Whose memory is taken when the server's runs short.
 
-Kept trees go first, then background searches, then interactive ones. A search with a fixed budget
-goes back to the queue and later starts again, which gives the same result. An open-ended one is
-pruned.
+Kept trees go first, then self-play games beyond their share, then background searches, then
+interactive ones. A game, or a search with a fixed budget, later starts again from its seed, which
+gives the same result. An open-ended search is pruned.
 """
 
 from collections.abc import Sequence
@@ -42,6 +42,14 @@ def drop_kept_trees(workloads: Sequence[Workload], excess: float) -> bool:
             runner.drop_tree(key)
             excess -= before - runner.forest.held_bytes
     return bool(kept)
+
+
+def give_up_games(workloads: Sequence[Workload], allowed: float) -> bool:
+    """Cut the records of unsent games to `allowed` bytes. Return whether any game was given up."""
+    self_plays = [self_play for each in workloads for self_play in each.self_plays.values()]
+    if (size := sum([each.resident_bytes for each in self_plays])) <= max(allowed, 0):
+        return False
+    return sum([each.give_up_games(1 - allowed / size) for each in self_plays]) > 0
 
 
 def shrink_searches(workloads: Sequence[Workload], excess: float, tree_limit: int) -> bool:

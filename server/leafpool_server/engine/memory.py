@@ -11,14 +11,15 @@ from collections.abc import Sequence
 
 from leafpool_search import Game, InvalidInputError
 from leafpool_search.errors import OverloadedError
-from leafpool_server.engine.eviction import drop_kept_trees, shrink_searches
+from leafpool_server.engine.eviction import drop_kept_trees, give_up_games, shrink_searches
 from leafpool_server.engine.workload import Workload
 from leafpool_server.settings import MEGABYTE
 
 # All of these are shares of the budget. Pairs are for interactive and for background work.
-TREE_LIMIT = 0.75  # One tree may take this much.
+TREE_LIMIT = 0.75  # A tree with limits may take this much.
 ACCEPTED_LIMIT = (0.25, 0.125)  # Jobs may take this much before they have any tree.
 EXPECTED_LIMIT = (0.75, 0.5)  # Queued searches start while the trees expected are within this.
+GAMES_LIMIT = 0.5  # The records of self-play games keep this much when memory is short.
 RECLAIM_FROM, RECLAIM_TO = 0.95, 0.8
 MIN_GROWTH = 1 / 32  # After a reclaim that fell short, the next waits for this much more.
 
@@ -106,13 +107,18 @@ class Memory:
         return resident > self._tolerated.get(limit, -math.inf)
 
     def _reclaim(self, workloads: Sequence[Workload], limit: int) -> None:
+        interactive = sum([each.scheduler.running_bytes[False] for each in workloads])
+        for_games = min(GAMES_LIMIT * limit, RECLAIM_TO * limit - interactive)
         while True:
             for each in workloads:
                 each.trim()
             excess = self._resident(workloads, limit) - RECLAIM_TO * limit
             if excess <= 0 or not (
                 drop_kept_trees(workloads, excess)
-                or shrink_searches(workloads, excess, int(TREE_LIMIT * limit))
+                or give_up_games(workloads, for_games)
+                or shrink_searches(workloads, excess, int(RECLAIM_FROM * limit))
             ):
                 break
         self._tolerated[limit] = self._resident(workloads, limit) + MIN_GROWTH * limit
+        for each in workloads:  # A search that was ended here may have been its thread's last.
+            each.wake()

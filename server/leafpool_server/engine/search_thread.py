@@ -23,6 +23,7 @@ MAX_IDLE_BYTES = 64 * MEGABYTE  # An idle thread keeps this much freed memory fo
 # Memory is checked between batches, after leaves that take about this share of the budget, or after
 # this many. No batch has more than the first allows.
 CHECKED_SHARE, CHECKED_LEAVES = 1 / 64, 256
+ACTION_BYTES = 8  # A leaf may have far more actions than is typical, and each takes this much.
 
 Message = Order | Callable[[], object]
 
@@ -42,7 +43,7 @@ class SearchThread:
         self._memory, self._metrics, self._on_complete = memory, metrics, on_complete
         self._inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self.post = self._inbox.put
-        self._wake = functools.partial(self.post, lambda: None)
+        workload.wake = functools.partial(self.post, lambda: None)
         # Each version of the model has its batches in flight. New jobs use the last version.
         self._in_flight: dict[BatchQueue, list[Batch]] = {batches: []}
         self._running, self._is_idle = True, True
@@ -82,10 +83,7 @@ class SearchThread:
                     batch.deliver()
             if self._scheduler.has_queued:
                 workload.survey()
-                forests = [runner.forest for runner in workload.runners.values()]
-                self._scheduler.start_queued(
-                    forests, functools.partial(self._memory.allowance, workload.game)
-                )
+                self._start_queued()
             if complete := workload.take_complete():
                 self._on_complete(complete)
         if self._leaves_until_check <= 0:
@@ -105,6 +103,8 @@ class SearchThread:
                     self._leaves_until_check -= plan.simulations
                     gathered += (new := batches.look_up(plan, bool(in_flight)))
                     in_flight.extend(new)
+            if self._is_idle and scheduler.has_queued:  # What has just ended may have made room.
+                self._is_idle = not self._start_queued()
         if len(self._in_flight) > 1:
             self._release_old_models()
         if scheduler.jobs != self._jobs_counted:
@@ -115,7 +115,7 @@ class SearchThread:
 
     def _evaluate(self, gathered: list[Batch]) -> None:
         for batch in gathered:
-            batch.queue.evaluate(batch, self._wake)
+            batch.queue.evaluate(batch, self.workload.wake)
 
     def _wait(self) -> list[Message]:
         """Return the next message, or none once it is time to look at something else."""
@@ -148,13 +148,19 @@ class SearchThread:
             if message:
                 message()
 
+    def _start_queued(self) -> bool:
+        forests = [runner.forest for runner in self.workload.runners.values()]
+        allowance = functools.partial(self._memory.allowance, self.workload.game)
+        return self._scheduler.start_queued(forests, allowance)
+
     def _check_memory(self) -> None:
         workload = self.workload
         with workload.lock:
             workload.measure()
             sizes = [runner.forest.sizes()[1] for runner in workload.runners.values()]
         budget = CHECKED_SHARE * self._memory.budget(workload.game)
-        self._max_leaves = max(1, int(budget // max(sizes, default=1)))
+        most_bytes = max(sizes, default=0) + ACTION_BYTES * workload.game.max_legal_actions
+        self._max_leaves = max(1, int(budget // most_bytes))
         self._leaves_until_check = min(self._max_leaves, CHECKED_LEAVES)
         self._memory.reclaim_if_full(workload.game)
 

@@ -42,6 +42,7 @@ class Workload:
         self.self_plays: dict[type[SearchConfig], SelfPlay] = {}
         # These are as of the last `measure`, so that any thread may read them without the lock.
         self.resident_bytes = self.held_bytes = 0
+        self.wake: Callable[[], None] = lambda: None  # This has its thread take another step.
         self._batches, self._max_bytes, self._on_report = batches, max_bytes, on_report
         self._evaluations: dict[type, EvaluationQueue[Any]] = {}
         self._job_holders: list[Runner | SelfPlay | EvaluationQueue[Any]] = []
