@@ -20,7 +20,11 @@ from leafpool_search.gumbel.selection import (
     select_at_root,
     select_below_root,
 )
-from leafpool_search.gumbel.tree import NEW, OPEN, PENDING, TERMINAL, Arena
+from leafpool_search.gumbel.tree import BLOCK, NEW, OPEN, PENDING, TERMINAL, Arena
+from leafpool_search.prefetch import prefetch
+
+LOOK_AHEAD = 4  # This many leaves lie between the stages of prefetching.
+MAX_PREFETCHED_NODES = 64  # A wave touches too little of a larger tree.
 
 
 @entry_point
@@ -41,7 +45,9 @@ def descend(
     """
     chosen = rows[len(steps) :]
     count, some_done = 0, False
-    for row in chosen[: choose(searches, quotas, cursors, limit, lone_limit, chosen)]:
+    chosen = chosen[: choose(searches, quotas, cursors, limit, lone_limit, chosen)]
+    for i, row in enumerate(chosen):
+        _prefetch_tree(arena, searches, chosen[i + 1 :])
         search = searches[row]
         at_root, is_only_wave = not search.has_answer, search.pending == 0
         search.phase = WAITING
@@ -59,6 +65,31 @@ def descend(
             plan_wave(search)
             some_done |= search.phase == DONE
     return count, some_done
+
+
+@inlined
+def _prefetch_tree(arena: Arena, searches: Records, coming: Ints) -> None:
+    """Prefetch the record of a search that comes later, and the next one's tree if it is small."""
+    if len(coming) > 1:
+        prefetch(searches, coming[1])
+        search = searches[coming[0]]
+        block, count = search.block_chain, (search.node_count - 1) % BLOCK + 1
+        while block != NONE and search.node_count <= MAX_PREFETCHED_NODES:
+            for number in range(block * BLOCK, block * BLOCK + count):
+                prefetch(arena.nodes, number)
+            block, count = arena.block_pool[block], BLOCK
+
+
+@inlined
+def _prefetch_path(arena: Arena, coming: Ints) -> None:
+    """Prefetch a leaf that comes later, and what backing up a nearer one will touch."""
+    if len(coming) > 3 * LOOK_AHEAD:
+        nodes = arena.nodes
+        prefetch(nodes, coming[3 * LOOK_AHEAD])
+        middle, near = nodes[coming[2 * LOOK_AHEAD]], nodes[coming[LOOK_AHEAD]]
+        prefetch(nodes, middle.parent)
+        prefetch(arena.edges, middle.first_edge)
+        prefetch(nodes, nodes[near.parent].parent)
 
 
 @inlined
@@ -135,6 +166,7 @@ def absorb(arena: Arena, searches: Records, rows: Ints, leaves: Ints, answers: A
     offsets, logits, values, _ = answers
     some_done = False
     for i, number in enumerate(leaves):
+        _prefetch_path(arena, leaves[i:])
         if rows[i] == NOBODY:
             continue
         search, node = searches[rows[i]], arena.nodes[number]

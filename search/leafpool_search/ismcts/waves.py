@@ -25,7 +25,7 @@ from leafpool_search.core.shares import Quotas, choose
 from leafpool_search.core.views import STAY, Views
 from leafpool_search.ismcts import simulation, table, tree
 from leafpool_search.ismcts.modes import BY_HALVING
-from leafpool_search.ismcts.prefetch import prefetch
+from leafpool_search.prefetch import prefetch
 from leafpool_search.ismcts.records import NO_FAILURE, PLIES, Arena, Waiting, Walk
 from leafpool_search.ismcts.root import halve, open_root
 from leafpool_search.ismcts.simulation import NEEDS_EVALUATION

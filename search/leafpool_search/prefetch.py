@@ -1,7 +1,7 @@
 """Asking the processor for memory before it is needed.
 
-The trees of a few hundred searches outgrow the processor's caches, and a ply reads a bucket, then
-a node, then its edges. Waiting for each in turn would take most of the time.
+The trees of a few hundred searches outgrow the processor's caches, and each step reads a node that
+the last one named. Waiting for each in turn would take most of the time.
 """
 
 from collections.abc import Callable
@@ -13,6 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+_LINE = 64  # A cache line has this many bytes.
 _FOR_READING, _KEEP_CLOSE, _DATA = (ir.IntType(32)(flag) for flag in (0, 3, 1))
 
 
@@ -23,11 +24,11 @@ def _prefetch(_typing: Any, array: Any, index: Any) -> Any:
         data = context.make_array(array)(context, builder, arguments[0]).data
         offset = context.cast(builder, arguments[1], index, types.intp)
         address = builder.bitcast(builder.gep(data, [offset]), cgutils.voidptr_t)
-        operands = [address, _FOR_READING, _KEEP_CLOSE, _DATA]
-        kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
-        builder.call(
-            builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind), operands
-        )
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[_DATA.type] * 3])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        for start in range(0, context.get_abi_sizeof(context.get_data_type(array.dtype)), _LINE):
+            line = builder.gep(address, [cgutils.intp_t(start)])
+            builder.call(function, [line, _FOR_READING, _KEEP_CLOSE, _DATA])
         return context.get_dummy_value()
 
     return types.void(array, index), generate
