@@ -4,7 +4,6 @@ import contextlib
 import functools
 import mmap
 import os
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -67,12 +66,6 @@ def opaque(records: Records) -> NDArray[np.void]:
 def picked(records: Records, places: Ints) -> Records:
     """Return a copy of the records at `places`."""
     return opaque(records).take(places).view(records.dtype)
-
-
-def put_records(records: Records, places: Ints, packed: Iterable[bytes]) -> None:
-    """Write each record's bytes to its place."""
-    target = opaque(records)
-    target[places] = np.frombuffer(b"".join(packed), target.dtype)
 
 
 def move_records(records: Records, sources: Ints, targets: Ints) -> None:

@@ -84,6 +84,10 @@ def _with_fixed_types(function: _Function) -> _Function:
         nonlocal code
         if code is None:
             code = dispatcher.compile(tuple(map(numba.typeof, arguments)))
+            # Callers that look the name up in its module can now skip this wrapper.
+            namespace = dispatcher.py_func.__globals__
+            if namespace.get(dispatcher.__name__) is call:
+                namespace[dispatcher.__name__] = code
         return code(*arguments)
 
     def checked_call(*arguments: Any) -> Any:

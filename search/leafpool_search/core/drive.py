@@ -1,6 +1,7 @@
 """The loop that drives searches, in a program's own thread and in a server's."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -16,16 +17,17 @@ _Batch = TypeVar("_Batch")
 def drive(
     settle: Callable[[], bool],
     gather: Callable[[], _Batch | None],
-    evaluate: Callable[[_Batch], None],
+    evaluate: Callable[[_Batch], bool],
 ) -> None:
     """Repeat three steps until the first returns false.
 
     `settle` takes in new work and hands over what has ended. `gather` advances the searches to
     their next leaves. `evaluate` sends those to the model, and delivers its answer now or later.
+    It returns whether it is sure that there is nothing to settle, which spares a small search much.
     """
     while settle():
-        if (batch := gather()) is not None:
-            evaluate(batch)
+        while (batch := gather()) is not None and evaluate(batch):
+            pass
 
 
 def run_jobs(
@@ -39,7 +41,7 @@ def run_jobs(
 
     The first failure is raised at once. It leaves searches half done, so it closes the forest.
     """
-    forest = runner.forest
+    forest, has_limits = runner.forest, any([job.options for job in jobs])
 
     def settle() -> bool:
         if should_stop and should_stop():
@@ -48,12 +50,13 @@ def run_jobs(
             job.answer()
         return runner.running > 0
 
-    def evaluate(wave: Wave) -> None:
+    def evaluate(wave: Wave) -> bool:
         forest.deliver(wave, evaluator(wave.leaves))
+        return not (forest.some_done or has_limits)
 
     try:
         runner.admit(jobs)
-        drive(settle, lambda: forest.gather(max_batch), evaluate)
+        drive(settle, functools.partial(forest.gather, max_batch), evaluate)
     except BaseException:
         with contextlib.suppress(Exception):  # It may have stopped with roots half loaded.
             forest.close()

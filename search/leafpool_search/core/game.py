@@ -247,8 +247,7 @@ class States(abc.ABC):
         The children's actions follow one another with no gap. Both arrays are valid until the next
         call.
         """
-        count = len(steps)
-        if count > len(self._observations):
+        if (count := len(steps)) > len(self._observations):
             self._observations = grown(self._observations, count)
             capacity = len(self._observations) * self.game.max_legal_actions
             self._actions = np.empty(capacity, np.int32)

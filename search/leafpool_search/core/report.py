@@ -2,12 +2,12 @@
 
 import itertools
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from leafpool_search.compiled import Record, Records, kernel, record
+from leafpool_search.compiled import Ints, Record, Records, kernel, record
 from leafpool_search.core.diagnostics import DIAGNOSTICS, runtime_stats
 from leafpool_search.core.game import StopReason
 from leafpool_search.core.improvement import expected_value
@@ -66,15 +66,21 @@ class Report(NamedTuple):
             joined.lines[field] += shifts.repeat([len(each.lines) for each in reports])
         return joined
 
-    def results(self, names: list[str]) -> list[SearchResult]:
-        """Return the searches one by one, given the name of each move."""
+    def results(self, name_moves: Callable[[Ints, Ints], list[str]]) -> list[SearchResult]:
+        """Return the searches one by one. `name_moves` takes the slots and actions of all moves."""
         summaries, moves, lines, diagnostics = self
+        names = name_moves(moves["slot"].copy(), moves["action"].copy())
         visits, policy = moves["visits"].copy(), moves["policy"].copy()
         priors, q_values = moves["prior"].copy(), moves["q"].copy()
         new: Any = tuple.__new__  # A named tuple's own constructor takes twice as long.
-        all_lines = (
-            new(Line, (names[start:end], value, line_visits, mate_in or None))
-            for start, end, value, line_visits, mate_in in lines.tolist()
+        all_lines, first_line = (
+            [
+                new(Line, (names[start:end], value, line_visits, mate_in or None))
+                for start, end, value, line_visits, mate_in in (
+                    lines.tolist() if len(lines) else ()
+                )
+            ],
+            0,
         )
         results = []
         for summary, its_diagnostics in zip(
@@ -87,7 +93,8 @@ class Report(NamedTuple):
             )
             root, pv, analysis = slice(start, first), names[first:end], None
             if line_count:
-                its_lines = list(itertools.islice(all_lines, line_count))
+                its_lines = all_lines[first_line : first_line + line_count]
+                first_line += line_count
                 pv, analysis = its_lines[0].pv, new(Analysis, (its_lines, seconds, reused, size))
             fields = (
                 names[first],

@@ -144,11 +144,10 @@ class Runner:
         forest, report = self.forest, self.forest.report(rows)
         if final:
             forest.on_report(report)
-        slots, actions = report.moves["slot"].copy(), report.moves["action"].copy()
-        names = forest.states.action_names(slots, actions)
+        results = report.results(forest.states.action_names)
         if forest.states.failures:  # A game that has failed names no move.
             forest.abort_spoiled()
-        return report.results(names)
+        return results
 
     def _finish(self, rows: Ints) -> None:
         owners = self.forest.owners

@@ -4,10 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leafpool_search.arrays import grown, move_records, put_records
-from leafpool_search.compiled import Ints, Records
+from leafpool_search.arrays import grown, move_records
+from leafpool_search.compiled import Ints, Records, generic
 from leafpool_search.core.game import Game, Position, States
 from leafpool_search.core.referee import Referee
+
+
+@generic
+def _load(states: Records, slots: Ints, roots: Records) -> None:
+    for index, slot in enumerate(slots):
+        states[slot] = roots[index]
 
 
 class RecordStates(States, Referee):
@@ -27,7 +33,8 @@ class RecordStates(States, Referee):
         self._states = grown(self._states, slots)
 
     def load(self, slots: Ints, positions: Sequence[Position]) -> None:
-        put_records(self._states, slots, [position.state for position in positions])
+        packed = b"".join([position.state for position in positions])
+        _load(self._states, slots, np.frombuffer(packed, self._states.dtype))
 
     def compact(self, dropped: Ints, sources: Ints, targets: Ints, parents: Ints) -> None:
         move_records(self._states, sources, targets)

@@ -17,13 +17,13 @@ from leafpool_search.core.shares import Quotas
 from leafpool_search.core.stages import Stage
 from leafpool_search.core.views import STEP
 from leafpool_search.evaluation.leaves import Leaves
-from leafpool_search.gumbel import starts, waves
+from leafpool_search.gumbel import report, starts, waves
 from leafpool_search.gumbel.compaction import compact
 from leafpool_search.gumbel.config import GumbelConfig
-from leafpool_search.gumbel.report import measure_report, write_report
 from leafpool_search.gumbel.tree import BLOCK, EDGE, NODE, SEARCH, Arena
 
 MIN_PAGE_SIZE = 128
+EXTRA_UNITS = 1024  # Reserving this many more than are needed spares small waves that work.
 MIN_EXHAUSTING_STAGE = 4096  # A stage of this size that adds no node has only finished games left.
 # The other replies to the last move keep up to this share of a re-rooted tree, for a ponder miss.
 SIBLINGS_SHARE = 0.25
@@ -45,27 +45,29 @@ class GumbelForest(Forest):
         self._arena = Arena(*self._pool_arrays(), arms, page_size, game.logit_count)
         self._root_blocks = game.max_legal_actions // BLOCK + 1  # These hold a root's candidates.
         self._widen(max(MAX_LEAF_BATCH, game.max_legal_actions))  # Any one search's wave fits.
-        self._widest_blocks = len(self._steps) // BLOCK + 1
+        self._spare_units = 0  # Each pool can give at least this many without growing.
 
     def start(self, rows: Ints, seeds: Words, configs: Records) -> Ints:
-        self._reserve(self._blocks, len(rows))
+        self._spend(len(rows))
         roots = np.empty(len(rows), INT)
         starts.start(self._arena, self.searches, rows, seeds, configs, roots)
         return roots
 
     def report(self, rows: Ints) -> Report:
-        moves, lines = measure_report(self._arena, self.searches, rows)
+        moves, lines = report.measure_report(self._arena, self.searches, rows)
         if lines:
-            self._reserve(self._blocks, len(rows) * self._root_blocks)
-        summaries, all_moves = np.empty(len(rows), SUMMARY), np.empty(moves, MOVE)
+            self._spend(len(rows) * self._root_blocks)
+        # For a lone search, `np.empty` would take twice as long over so many fields.
+        summaries = np.frombuffer(bytearray(len(rows) * SUMMARY.itemsize), SUMMARY)
+        all_moves = np.empty(moves, MOVE)
         all_lines = np.empty(lines, LINE) if lines else NO_LINES
-        moves, lines = write_report(
+        moves, lines = report.write_report(
             self._arena, self.searches, rows, summaries, all_moves, all_lines
         )
         return Report(summaries, all_moves[:moves], all_lines[:lines] if lines else NO_LINES)
 
     def begin_stage(self, rows: Ints, job: Job, options: AnalysisOptions, stage: Stage) -> None:
-        self._reserve(self._blocks, len(rows) * self._root_blocks)
+        self._spend(len(rows) * self._root_blocks)
         starts.begin_stage(
             self._arena, self.searches, rows, stage.simulations, *stage.waves, options.prove
         )
@@ -102,34 +104,34 @@ class GumbelForest(Forest):
         if limit > len(self._steps):
             self._widen(limit)
         searches, rows = self.searches, self._rows
-        self._reserve(self._blocks, limit + self._widest_blocks)
-        count, some_done = waves.descend(
+        if self._spare_units < len(self._steps):
+            self._reserve(len(self._steps))
+        size, some_done = waves.descend(
             self._arena, searches, quotas, self._cursors, limit, lone_limit, self._steps, rows
         )
-        self.some_done |= some_done
+        if size == 0:
+            self.some_done |= some_done
+            return None
+        steps, wave = self._steps[:size], np.empty(3 * size + 1, INT)
+        observations, legal = self.states.step(steps)
+        count, actions, more_done = waves.expand(
+            self._arena, searches, steps, rows, observations, legal, wave
+        )
+        self._spare_units -= size  # A step takes at most one block and one page.
+        if some_done or more_done:
+            self.some_done = True
         if count == 0:
             return None
-        steps = self._steps[:count]
-        observations, legal = self.states.step(steps)
-
-        self._reserve(self._pages, count)
-        nodes, offsets = np.empty(count, INT), np.empty(count + 1, INT)
-        count, actions = waves.expand(
-            self._arena, searches, steps, rows, observations, legal, nodes, offsets
+        nodes, offsets = wave[size : size + count], wave[2 * size : 2 * size + count + 1]
+        inputs = self.states.encode(nodes)
+        return Wave(
+            Leaves(self.game.layout, inputs, offsets, legal[:actions].copy()), wave[:count], nodes
         )
-        if count < len(steps):
-            self.some_done = True  # A finished game may have been a search's last simulation.
-            if count == 0:
-                return None
-            nodes, offsets = nodes[:count], offsets[: count + 1]
-        leaves = Leaves(
-            self.game.layout, self.states.encode(nodes), offsets, legal[:actions].copy()
-        )
-        return Wave(leaves, rows[:count].copy(), nodes)
 
     def _back_up(self, wave: Wave, answers: Answers, auxiliary: Floats | None) -> None:
-        self._reserve(self._blocks, len(wave.rows) + len(answers[1]) // BLOCK)
-        self.some_done |= waves.absorb(self._arena, self.searches, wave.rows, wave.places, answers)
+        self._spend(len(wave.rows) + len(answers[1]) // BLOCK)  # Roots get their candidates.
+        if waves.absorb(self._arena, self.searches, wave.rows, wave.places, answers):
+            self.some_done = True
 
     def _free_trees(self, rows: Ints) -> Ints:
         origins = np.empty(len(rows), INT)
@@ -157,8 +159,15 @@ class GumbelForest(Forest):
         # The steps are zeroed, since plug-ins read their seeds, which `descend` does not write.
         self._steps, self._rows = np.zeros(leaves, STEP), np.empty(2 * leaves, INT)
 
-    def _reserve(self, pool: Pool, units: int) -> None:
-        if pool.reserve(units, self.max_bytes):
+    def _spend(self, units: int) -> None:
+        """Make sure that a kernel can take so many units."""
+        if self._spare_units < units:
+            self._reserve(units)
+        self._spare_units -= units
+
+    def _reserve(self, units: int) -> None:
+        self._spare_units = units + EXTRA_UNITS
+        if sum([pool.reserve(self._spare_units, self.max_bytes) for pool in self.pools]):
             self._arena = Arena(*self._pool_arrays(), *self._arena[4:])
 
     def _pool_arrays(self) -> tuple[Records, Records, Ints, Ints]:

@@ -127,15 +127,16 @@ def expand(
     rows: Ints,
     observations: Records,
     legal: Ints,
-    leaves: Ints,
-    offsets: Ints,
-) -> tuple[int, int]:
+    wave: Ints,
+) -> tuple[int, int, bool]:
     """Back up the finished games among `steps`, and give the other nodes their edges.
 
-    Those are the wave's `leaves`. Their searches move to the front of `rows`, and `offsets` marks
-    their part of `legal`. Returns the number of leaves, and of their actions.
+    Those are the wave's leaves. The thirds of `wave` get their rows, their nodes, and the offsets
+    of their parts of `legal`. Returns the number of leaves, that of their actions, and whether a
+    search is done.
     """
-    count = offsets[0] = 0
+    leaves, offsets = wave[len(steps) :], wave[2 * len(steps) :]
+    count, offsets[0], some_done = 0, 0, False
     for i, observation in enumerate(observations):
         row, number = rows[i], steps[i].child
         search, node = searches[row], arena.nodes[number]
@@ -150,13 +151,14 @@ def expand(
             search.pending -= 1
             if search.pending == 0:
                 plan_wave(search)
+                some_done |= search.phase == DONE
         else:
             end = observation.first_action + observation.action_count
             tree.add_edges(arena, search, node, legal[observation.first_action : end])
-            rows[count], leaves[count] = row, number
+            wave[count], leaves[count] = row, number
             count += 1
             offsets[count] = end
-    return count, offsets[count]
+    return count, offsets[count], some_done
 
 
 @entry_point

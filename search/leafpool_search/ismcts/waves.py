@@ -25,12 +25,12 @@ from leafpool_search.core.shares import Quotas, choose
 from leafpool_search.core.views import STAY, Views
 from leafpool_search.ismcts import simulation, table, tree
 from leafpool_search.ismcts.modes import BY_HALVING
-from leafpool_search.prefetch import prefetch
 from leafpool_search.ismcts.records import NO_FAILURE, PLIES, Arena, Waiting, Walk
 from leafpool_search.ismcts.root import halve, open_root
 from leafpool_search.ismcts.simulation import NEEDS_EVALUATION
 from leafpool_search.ismcts.streams import CHANCE_EVENTS, WORLDS
 from leafpool_search.noise import draw
+from leafpool_search.prefetch import prefetch
 
 LOOK_AHEAD = 3  # plies between the stages of prefetching
 

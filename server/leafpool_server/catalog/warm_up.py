@@ -70,8 +70,9 @@ def _play_games(forest: Forest) -> None:
     forest.survey(loads := np.zeros(1, LOAD))
     forest.start_queued(loads, np.ones(1, np.int64))
 
-    def evaluate(wave: Wave) -> None:
+    def evaluate(wave: Wave) -> bool:
         forest.deliver(wave, uniform(wave.leaves))
+        return False
 
     drive(lambda: not self_play.take_finished(), lambda: forest.gather(BATCH), evaluate)
 

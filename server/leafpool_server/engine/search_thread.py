@@ -113,9 +113,10 @@ class SearchThread:
         self._metrics.worked(time.perf_counter() - self._awake_at)
         return gathered or None
 
-    def _evaluate(self, gathered: list[Batch]) -> None:
+    def _evaluate(self, gathered: list[Batch]) -> bool:
         for batch in gathered:
             batch.queue.evaluate(batch, self.workload.wake)
+        return False
 
     def _wait(self) -> list[Message]:
         """Return the next message, or none once it is time to look at something else."""

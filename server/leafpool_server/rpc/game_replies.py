@@ -16,9 +16,8 @@ def game_replies(games: Games, common: pb.SelfPlayResponse) -> Iterator[pb.SelfP
     """Yield a copy of `common` with each game in it."""
     moves = iter(games.names(games.moves))
     about = games.decisions[["ply", "mover", "version"]].tolist()
-    decisions = zip(
-        about, games.report.results(games.names(games.report.moves["action"])), strict=True
-    )
+    results = games.report.results(lambda _, codes: games.names(codes))
+    decisions = zip(about, results, strict=True)
     endings = games.endings[["winner", "value", "rule"]].tolist()
     counts = games.move_counts.tolist(), games.decision_counts.tolist()
     for seed, ending, move_count, decision_count in zip(

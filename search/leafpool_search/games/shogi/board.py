@@ -6,7 +6,7 @@ all written for one side: the one to move.
 
 import numpy as np
 
-from leafpool_search.compiled import Bytes, Record, Records, kernel, record
+from leafpool_search.compiled import Bytes, Record, Records, inlined, kernel, record
 from leafpool_search.games.shogi.bitboard import (
     STORED,
     WORD_BITS,
@@ -23,6 +23,7 @@ from leafpool_search.games.shogi.geometry import (
     EVERYWHERE,
     IS_SLIDER,
     LAST_SQUARE,
+    NEAR_KING,
     NOWHERE,
     RAY,
     REACH,
@@ -49,6 +50,8 @@ NO_KING = -1
 
 BOARD = record(
     occupied=(STORED, 2),  # [US or THEM], as are all the pairs below
+    pawns=STORED,  # of both sides
+    sliders=STORED,  # the pieces of both sides that others can block
     king_moves=STORED,  # the squares around the mover's king that are safe from attack
     check_cures=STORED,  # where another piece must land to leave that king out of check
     pinned=STORED,  # the pieces that alone shield that king from a slider
@@ -91,9 +94,14 @@ def attacks(board: Record, square: int, occupied: Bitboard) -> Bitboard:
     """Return the squares that the piece on `square` attacks or defends."""
     piece = board.cells[square]
     reach = load(REACH[piece, square])
-    if IS_SLIDER[piece]:
-        for blocker in squares(reach & occupied):
-            reach &= ~load(RAY[DIRECTION[square, blocker], blocker])
+    return unblocked(square, reach, occupied) if IS_SLIDER[piece] else reach
+
+
+@inlined
+def unblocked(square: int, reach: Bitboard, occupied: Bitboard) -> Bitboard:
+    """Return the part of a slider's `reach` from `square` that lies behind no other piece."""
+    for blocker in squares(reach & occupied):
+        reach &= ~load(RAY[DIRECTION[square, blocker], blocker])
     return reach
 
 
@@ -102,11 +110,18 @@ def _toggle(board: Record, square: int, piece: int) -> None:
     """Put `piece` on an empty square, or take it off the one where it stands."""
     side = piece // SIDE_STRIDE
     store(board.occupied[side], load(board.occupied[side]) ^ only(square))
+    store(board.pawns, load(board.pawns) ^ (only(square) if piece & KIND_MASK == PAWN else NOWHERE))
+    store(board.sliders, load(board.sliders) ^ (only(square) if IS_SLIDER[piece] else NOWHERE))
     board.key -= _CELL_KEYS[board.mover, board.cells[square], square]
     board.cells[square] ^= piece
     board.key += _CELL_KEYS[board.mover, board.cells[square], square]
     if piece & KIND_MASK == KING:
         board.kings[side] = square
+
+
+@inlined
+def _turned(bits: Bitboard) -> Bitboard:
+    return reversed_bits(bits) >> _UNUSED_BITS
 
 
 @kernel
@@ -115,9 +130,11 @@ def _turn(board: Record, turned: Record) -> None:
     for square in range(SQUARES):
         piece = board.cells[LAST_SQUARE - square]
         turned.cells[square] = EMPTY if piece == EMPTY else piece ^ SIDE_STRIDE
+    store(turned.pawns, _turned(load(board.pawns)))
+    store(turned.sliders, _turned(load(board.sliders)))
     for side in range(2):
         other = 1 - side
-        store(turned.occupied[side], reversed_bits(load(board.occupied[other])) >> _UNUSED_BITS)
+        store(turned.occupied[side], _turned(load(board.occupied[other])))
         king = board.kings[other]
         turned.kings[side] = NO_KING if king == NO_KING else LAST_SQUARE - king
         turned.check_runs[side] = board.check_runs[other]
@@ -137,7 +154,8 @@ def _find_threats(board: Record) -> None:
         around = load(REACH[KING, king])
         near = around | only(king)
         blockers = all_occupied(board) ^ only(king)  # a king cannot hide behind itself
-        for square in squares(load(board.occupied[THEM])):
+        in_range = load(board.sliders) | load(NEAR_KING[king])
+        for square in squares(load(board.occupied[THEM]) & in_range):
             reach = load(REACH[board.cells[square], square])
             if not reach & near:
                 continue

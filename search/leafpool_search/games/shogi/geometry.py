@@ -85,6 +85,16 @@ def _reach(piece: int, square: int) -> Bitboard:
     return _set_of(LAST_SQUARE - target for path in turned for target in path)
 
 
+def _near_king(king: int) -> Bitboard:
+    """Return the squares from which a step or a jump can reach a king or its neighbours."""
+    file, rank = divmod(king, SIZE)
+    return _set_of(
+        square
+        for square in range(SQUARES)
+        if abs(square // SIZE - file) <= 2 and -3 <= square % SIZE - rank <= 2
+    )
+
+
 def _direction_table() -> np.ndarray[tuple[int, int], np.dtype[np.int8]]:
     table = np.zeros((SQUARES, SQUARES), np.int8)
     for square in range(SQUARES):
@@ -110,3 +120,5 @@ REACH = stored([[_reach(piece, sq) for sq in range(SQUARES)] for piece in range(
 IS_SLIDER = np.array([piece & KIND_MASK in _SLIDES for piece in range(PIECE_CODES)])
 # ALIVE[kind] holds the squares on which the mover's piece may stand.
 ALIVE = stored([_ranks(DEAD_RANKS.get(kind, 0), SIZE) for kind in range(SIDE_STRIDE)])
+# [square]: where a piece that does not slide must stand to threaten the mover's king there.
+NEAR_KING = stored([_near_king(square) for square in range(SQUARES)])

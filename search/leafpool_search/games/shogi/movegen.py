@@ -68,9 +68,8 @@ def list_board_moves(board: Record, origins: Bitboard, out: Ints, end: int) -> i
 @kernel
 def _pawn_drops(board: Record, targets: Bitboard, scratch: Record) -> Bitboard:
     """Return `targets` without the files that have a pawn, and without a drop that mates."""
-    for square in squares(load(board.occupied[US])):
-        if board.cells[square] == PAWN:
-            targets &= ~(FIRST_FILE << square // SIZE * SIZE)
+    for square in squares(load(board.occupied[US]) & load(board.pawns)):
+        targets &= ~(FIRST_FILE << square // SIZE * SIZE)
     king = board.kings[THEM]
     # For a king on the mover's back rank this is the top of the next file, where no pawn drops.
     in_front = king + 1

@@ -14,8 +14,8 @@ from leafpool_search.compiled import (
 )
 from leafpool_search.evaluation.layout import InputLayout, InputTensor, Packing
 from leafpool_search.games.shogi.bitboard import WORD_BITS, Bitboard, load, low_word, squares
-from leafpool_search.games.shogi.board import all_occupied, attacks
-from leafpool_search.games.shogi.geometry import NOWHERE, SIZE, SQUARES
+from leafpool_search.games.shogi.board import all_occupied, unblocked
+from leafpool_search.games.shogi.geometry import NOWHERE, REACH, SIZE, SQUARES
 from leafpool_search.games.shogi.pieces import (
     BISHOP,
     GOLD,
@@ -26,6 +26,7 @@ from leafpool_search.games.shogi.pieces import (
     PAWN,
     ROOK,
     SILVER,
+    US,
 )
 
 # Each side has a plane per kind for its pieces, the same for their attacks, and then the
@@ -58,18 +59,25 @@ def _paint(row: Words, plane: int, bits: Bitboard) -> None:
 
 @inlined
 def _paint_side(row: Words, board: Record, side: int) -> None:
-    first = side * _SIDE_PLANES
-    occupied = all_occupied(board)
-    once = twice = thrice = NOWHERE
-    for square in squares(load(board.occupied[side])):
-        plane = first + (board.cells[square] & KIND_MASK) - PAWN
-        word, shift = divmod(plane * SQUARES + square, WORD_BITS)
-        row[word] |= np.uint64(1) << np.uint64(shift)
-        attacked = attacks(board, square, occupied)
-        _paint(row, plane + _FIRST_ATTACK_PLANE, attacked)
-        thrice |= twice & attacked
-        twice |= once & attacked
-        once |= attacked
+    first, own = side * _SIDE_PLANES, load(board.occupied[side])
+    occupied, pawns, sliders = all_occupied(board), own & load(board.pawns), load(board.sliders)
+    # Each pawn attacks the next square of its file, and none stands on the last.
+    once, twice, thrice = pawns >> 1 if side == US else pawns << 1, NOWHERE, NOWHERE
+    _paint(row, first, pawns)
+    _paint(row, first + _FIRST_ATTACK_PLANE, once)
+    # Taking the sliders apart from the others spares the processor a branch that it cannot predict.
+    for slides in (False, True):
+        for square in squares(own & sliders if slides else (own ^ pawns) & ~sliders):
+            piece = board.cells[square]
+            plane, attacked = first + (piece & KIND_MASK) - PAWN, load(REACH[piece, square])
+            if slides:
+                attacked = unblocked(square, attacked, occupied)
+            word, shift = divmod(plane * SQUARES + square, WORD_BITS)
+            row[word] |= np.uint64(1) << np.uint64(shift)
+            _paint(row, plane + _FIRST_ATTACK_PLANE, attacked)
+            thrice |= twice & attacked
+            twice |= once & attacked
+            once |= attacked
     _paint(row, first + _FIRST_COUNT_PLANE, once)
     _paint(row, first + _FIRST_COUNT_PLANE + 1, twice)
     _paint(row, first + _FIRST_COUNT_PLANE + 2, thrice)

@@ -84,15 +84,16 @@ class HistoryPool:
         self.spans = grown(self.spans, slots)
 
     def add(self, roots: Sequence[int], histories: Sequence[bytes]) -> None:
-        added = dict(zip(roots, histories, strict=True))
+        added = list(zip(roots, histories, strict=True))
         self._used = self._used if self._live else 0
         if self._used + sum(map(len, histories)) > len(self._memory):
             # Repack the live histories only. Doubling the capacity keeps the copying linear.
-            added, self._used = {root: self._of(root).tobytes() for root in self._live} | added, 0
-            self._memory = bytearray(max(len(self._memory), 2 * sum(map(len, added.values()))))
+            added += [(root, self._of(root).tobytes()) for root in self._live.difference(roots)]
+            size, self._used = sum([len(history) for _, history in added]), 0
+            self._memory = bytearray(max(len(self._memory), 2 * size))
             self.sightings = np.frombuffer(self._memory, SIGHTING)
         self._live.update(roots)
-        for root, history in added.items():
+        for root, history in added:
             start, self._used = self._used, self._used + len(history)
             self._memory[start : self._used] = history
             self.spans[root] = start // SIGHTING.itemsize, self._used // SIGHTING.itemsize

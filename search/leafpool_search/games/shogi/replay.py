@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leafpool_search.compiled import Ints, Record, Records, keeps_gil, kernel
+from leafpool_search.compiled import INT, Ints, Record, Records, keeps_gil, kernel
 from leafpool_search.core.game import MAX_MOVES, Outcome
 from leafpool_search.core.referee import DRAW, GOES_ON
 from leafpool_search.errors import InvalidInputError, quoted
@@ -46,7 +46,7 @@ class ShogiState(NamedTuple):
 def workspace(board: bytes) -> tuple[Records, Ints]:
     """Return the board followed by two spares, and a buffer for two lists of moves."""
     boards = np.frombuffer(bytearray(board * _WORKSPACE_BOARDS), BOARD)
-    return boards, np.empty(2 * MAX_LEGAL_MOVES, np.int32)
+    return boards, np.empty(2 * MAX_LEGAL_MOVES, INT)
 
 
 @kernel

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leafpool_search.arrays import grown, move_records, put_records
-from leafpool_search.compiled import Bytes, Ints, Records, entry_point, kernel
+from leafpool_search.arrays import grown, move_records
+from leafpool_search.compiled import BYTE, INT, Bytes, Ints, Records, entry_point, keeps_gil, kernel
 from leafpool_search.core.game import Game, Position, States
 from leafpool_search.core.views import STAY
 from leafpool_search.games.shogi import planes
@@ -71,6 +71,12 @@ def _step_all(
         row.action_count = end - row.first_action
 
 
+@keeps_gil
+def _load(boards: Records, parent_of: Ints, slots: Ints, roots: Records) -> None:
+    for index, slot in enumerate(slots):
+        boards[slot], parent_of[slot] = roots[index], _NO_PARENT
+
+
 @entry_point
 def _to_move_codes(boards: Records, slots: Ints, actions: Ints, codes: Ints) -> None:
     for index in range(len(slots)):
@@ -103,8 +109,8 @@ class ShogiStates(States):
         self._histories.reserve(slots)
 
     def load(self, slots: Ints, positions: Sequence[Position]) -> None:
-        put_records(self._boards, slots, [position.state.board for position in positions])
-        self._parent_of[slots] = _NO_PARENT
+        packed = b"".join([position.state.board for position in positions])
+        _load(self._boards, self._parent_of, slots, np.frombuffer(packed, BOARD))
         self._histories.add(slots.tolist(), [position.state.history for position in positions])
 
     def release(self, roots: Sequence[int]) -> None:
@@ -115,17 +121,25 @@ class ShogiStates(States):
         self._parent_of[targets] = parents
 
     def _step(self, steps: Records, observations: Records, actions: Ints) -> None:
-        pool = self._histories
-        tree = self._boards, self._parent_of, pool.spans, pool.sightings
-        _step_all(*tree, steps, observations, actions, self.checks_only)
+        boards, parents, pool = self._boards, self._parent_of, self._histories
+        _step_all(
+            boards,
+            parents,
+            pool.spans,
+            pool.sightings,
+            steps,
+            observations,
+            actions,
+            self.checks_only,
+        )
 
     def encode(self, slots: Ints) -> Bytes:
-        rows = np.empty((len(slots), planes.LAYOUT.row_bytes), np.uint8)
+        rows = np.empty((len(slots), planes.LAYOUT.row_bytes), BYTE)
         planes.encode(self._boards, slots, rows)
         return rows
 
     def move_codes(self, slots: Ints, actions: Ints) -> Ints:
-        codes = np.empty(len(slots), np.int32)
+        codes = np.empty(len(slots), INT)
         _to_move_codes(self._boards, slots, actions, codes)
         return codes
 
