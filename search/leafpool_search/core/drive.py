@@ -41,7 +41,7 @@ def run_jobs(
 
     The first failure is raised at once. It leaves searches half done, so it closes the forest.
     """
-    forest, has_limits = runner.forest, any([job.options for job in jobs])
+    forest, has_limits = runner.forest, any(job.options for job in jobs)
 
     def settle() -> bool:
         if should_stop and should_stop():

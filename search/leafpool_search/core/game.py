@@ -9,6 +9,7 @@ nor hidden information implements only the first, from which the second is deriv
 
 import abc
 import enum
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -103,7 +104,7 @@ class Game(abc.ABC):
         """The search that suits this game."""
         return "ismcts" if self.hidden_information or self.chance else "gumbel"
 
-    @property
+    @functools.cached_property
     def typical_actions(self) -> int:
         """An upper bound on the legal actions of most positions, for estimates of memory."""
         return min(self.max_legal_actions, TYPICAL_MAX_ACTIONS)

@@ -50,7 +50,7 @@ class Limits:
         return self.seconds is not None or self.nodes is not None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)  # Jobs that share one object start together.
 class AnalysisOptions:
     """What a job may ask for beyond a fixed budget. Its result then has an `analysis`."""
 

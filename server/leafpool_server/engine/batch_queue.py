@@ -97,9 +97,10 @@ class BatchQueue:
             batches.append(Batch(self, waves, cache, lookup, plan.background, is_alone))
             leaves, hits = leaves + len(lookup.sources), hits + lookup.hits
             misses += len(lookup.misses.inputs)
-        with self._lock:
-            self.size.learn(plan.simulations, misses)
-        self._metrics.gathered(leaves, hits, plan.left_out)
+        if plan.simulations:
+            with self._lock:
+                self.size.learn(plan.simulations, misses)
+            self._metrics.gathered(leaves, hits, plan.left_out)
         return batches
 
     def evaluate(self, batch: Batch, on_ready: Callable[[], None]) -> None:

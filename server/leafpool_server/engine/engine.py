@@ -83,18 +83,13 @@ class Engine:
 
         A search keeps the version that it starts on. A `client` has a share of its own.
         """
-        idlest_first = sorted(self.threads, key=lambda thread: self._open_jobs.get(thread, 0))
-        parts: dict[SearchThread, list[Work[Any]]] = {}
-        for turn, job in enumerate(jobs):
-            if self._accept(job, background):
-                thread = idlest_first[turn % len(self.threads)]
-                if isinstance(job, Job) and job.tree_key:  # Its tree is always on one thread.
-                    thread = self.threads[hash(job.tree_key) % len(self.threads)]
-                parts.setdefault(thread, []).append(job)
+        accepted = self._accept(jobs, background)
+        parts = self._spread(accepted) if len(self.threads) > 1 else {self.threads[0]: accepted}
         now = time.perf_counter()
         futures = [
             self._place(thread, Order(part, background, client, now, len(part)))
             for thread, part in parts.items()
+            if part
         ]
         return futures[0] if len(futures) == 1 else asyncio.gather(*futures)
 
@@ -133,16 +128,28 @@ class Engine:
         ]
         return self._queues * users
 
-    def _accept(self, job: Work[Any], background: bool) -> bool:
-        try:
-            if len(self._open_jobs) < len(self.threads):
-                raise StoppedError("the server is stopping")
-            self._memory.require_possible(job.expected_bytes)
-            self._memory.accept(job.nbytes, background)
-        except LeafpoolError as refusal:
-            job.result = without_frames(refusal)
-            return False
-        return True
+    def _accept(self, jobs: Sequence[Work[Any]], background: bool) -> list[Work[Any]]:
+        """Return the jobs that the server takes on, and give the others their refusals."""
+        accepted, is_stopping = [], len(self._open_jobs) < len(self.threads)
+        for job in jobs:
+            try:
+                if is_stopping:
+                    raise StoppedError("the server is stopping")
+                self._memory.accept(job, background)
+                accepted.append(job)
+            except LeafpoolError as refusal:
+                job.result = without_frames(refusal)
+        return accepted
+
+    def _spread(self, jobs: Sequence[Work[Any]]) -> dict[SearchThread, list[Work[Any]]]:
+        idlest_first = sorted(self.threads, key=lambda thread: self._open_jobs.get(thread, 0))
+        parts: dict[SearchThread, list[Work[Any]]] = {}
+        for turn, job in enumerate(jobs):
+            thread = idlest_first[turn % len(self.threads)]
+            if isinstance(job, Job) and job.tree_key:  # Its tree is always on one thread.
+                thread = self.threads[hash(job.tree_key) % len(self.threads)]
+            parts.setdefault(thread, []).append(job)
+        return parts
 
     def _place(self, thread: SearchThread, order: Order) -> asyncio.Future[None]:
         def cancel_if_abandoned(complete: asyncio.Future[None]) -> None:

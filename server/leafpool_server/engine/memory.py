@@ -8,8 +8,10 @@ import contextlib
 import math
 import threading
 from collections.abc import Sequence
+from typing import Any
 
 from leafpool_search import Game, InvalidInputError
+from leafpool_search.core.job import Work
 from leafpool_search.errors import OverloadedError
 from leafpool_server.engine.eviction import drop_kept_trees, give_up_games, shrink_searches
 from leafpool_server.engine.workload import Workload
@@ -43,22 +45,20 @@ class Memory:
         """Return the memory that all of a game's trees may take, which its worker may limit."""
         return min(self.max_bytes, game.max_bytes)
 
-    def require_possible(self, size: int) -> None:
-        if size > self.max_bytes:
+    def accept(self, job: Work[Any], background: bool) -> None:
+        """Count a job and the memory that it takes beside its trees, or raise its refusal."""
+        if (size := job.expected_bytes) > self.max_bytes:
             raise InvalidInputError(
                 f"this needs about {size // MEGABYTE} MB, which is over the server's "
                 f"limit of {self.max_bytes // MEGABYTE} MB; ask for fewer simulations or positions"
             )
-
-    def accept(self, size: int, background: bool) -> None:
-        """Count a job that takes `size` bytes beside its trees, or raise `OverloadedError`."""
         if self.jobs >= self.max_jobs:
             raise OverloadedError(f"the queue of {self.max_jobs} jobs is full")
         accepted = self._accepted[background]
-        if accepted and accepted + size > ACCEPTED_LIMIT[background] * self.max_bytes:
+        if accepted and accepted + job.nbytes > ACCEPTED_LIMIT[background] * self.max_bytes:
             raise OverloadedError(f"the memory budget of {self.max_bytes // MEGABYTE} MB is full")
         self.jobs += 1
-        self._accepted[background] += size
+        self._accepted[background] += job.nbytes
 
     def end(self, jobs: int, size: int, background: bool) -> None:
         self.jobs -= jobs

@@ -15,6 +15,7 @@ from leafpool_search.core.shares import LOAD, Load, Quotas
 from leafpool_server.engine.batch_queue import BatchQueue, Plan
 
 BACKGROUND_SHARE = 1 / 8  # Background work gets this much of a batch, whatever else waits.
+_UNLIMITED = 2**62
 
 
 class Share(NamedTuple):
@@ -52,9 +53,11 @@ class Scheduler:
         self._loads: Records = np.zeros(0, LOAD)
         self._free_numbers: list[int] = []
         self._overdrawn = 0  # Background work has had this many leaves beyond its allowance.
+        self._lone: tuple[Source, BatchQueue, Quotas] | None = None  # This is for `plan_again`.
 
     def number(self, share: Share) -> int:
         """Return the number of `share`, which lasts until a survey finds no job in it."""
+        self._lone = None
         if share not in self.accounts:
             number = self._free_numbers.pop() if self._free_numbers else len(self.accounts)
             self.accounts[share] = Account(number)
@@ -62,6 +65,7 @@ class Scheduler:
 
     def survey(self, kept: Collection[int] = ()) -> None:
         """Update each share's load. One with no jobs is dropped, unless its number is `kept`."""
+        self._lone = None
         self._loads = np.zeros(len(self.accounts) + len(self._free_numbers), LOAD)
         for source in self.sources:
             source.survey(self._loads)
@@ -126,7 +130,24 @@ class Scheduler:
             added = self._share_out(background, min(allowance, free), free, waves)
             self._overdrawn, taken = max(0, added - allowance), taken + added
         self.sources.rotate()
+        if self.jobs == 1 and interactive and waves and taken == demand:
+            self._lone = waves[0][0], queue, np.full(len(self._loads), _UNLIMITED)
         return Plan(waves, taken, not interactive, taken_urgent < demand)
+
+    def plan_again(self) -> tuple[BatchQueue, Plan] | None:
+        """Gather the next wave of a job that had the last batch to itself, and still is alone.
+
+        There is nothing to share out, so this needs no survey. It saves a player a quarter of the
+        host's time.
+        """
+        if self._lone is None:
+            return None
+        source, queue, quotas = self._lone
+        if (wave := source.gather(1, NO_LIMIT, quotas)) is None:
+            self._lone = None
+            return queue, Plan([], 0, background=False, left_out=False)
+        queue.size.interactive_at = time.monotonic()
+        return queue, Plan([(source, wave)], len(wave.leaves), background=False, left_out=False)
 
     def _share_out(
         self, accounts: list[Account], leaves: int, limit: int, waves: list[tuple[Source, Any]]

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 
 from leafpool_search.core.drive import drive
-from leafpool_server.engine.batch_queue import Batch, BatchQueue
+from leafpool_server.engine.batch_queue import Batch, BatchQueue, Plan
 from leafpool_server.engine.memory import Memory
 from leafpool_server.engine.workload import Order, Workload
 from leafpool_server.metrics import EngineMetrics
@@ -93,16 +93,17 @@ class SearchThread:
     def _gather(self) -> list[Batch] | None:
         scheduler, gathered = self._scheduler, []
         with self.workload.lock:
+            if not any(self._in_flight.values()) and (again := scheduler.plan_again()):
+                gathered = self._look_up(*again)
+                self._metrics.worked(time.perf_counter() - self._awake_at)
+                return gathered
             self.workload.survey()
             self._is_idle = True
             for batches, in_flight in self._in_flight.items():
                 if len(in_flight) < MAX_BATCHES_IN_FLIGHT and (
                     plan := scheduler.plan(batches, bool(in_flight), self._max_leaves)
                 ):
-                    self._is_idle = False
-                    self._leaves_until_check -= plan.simulations
-                    gathered += (new := batches.look_up(plan, bool(in_flight)))
-                    in_flight.extend(new)
+                    gathered += self._look_up(batches, plan)
             if self._is_idle and scheduler.has_queued:  # What has just ended may have made room.
                 self._is_idle = not self._start_queued()
         if len(self._in_flight) > 1:
@@ -112,6 +113,13 @@ class SearchThread:
             self._jobs_counted = scheduler.jobs
         self._metrics.worked(time.perf_counter() - self._awake_at)
         return gathered or None
+
+    def _look_up(self, batches: BatchQueue, plan: Plan) -> list[Batch]:
+        self._is_idle = False
+        self._leaves_until_check -= plan.simulations
+        new = batches.look_up(plan, has_others=bool(self._in_flight[batches]))
+        self._in_flight[batches] += new
+        return new
 
     def _evaluate(self, gathered: list[Batch]) -> bool:
         for batch in gathered:
@@ -158,6 +166,8 @@ class SearchThread:
         workload = self.workload
         with workload.lock:
             workload.measure()
+            if self._scheduler.jobs == 1:  # A lone job's batches skip the survey.
+                workload.survey()
             sizes = [runner.forest.sizes()[1] for runner in workload.runners.values()]
         budget = CHECKED_SHARE * self._memory.budget(workload.game)
         most_bytes = max(sizes, default=0) + ACTION_BYTES * workload.game.max_legal_actions

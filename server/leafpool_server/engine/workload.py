@@ -1,5 +1,6 @@
 """All the jobs of one search thread, in the forests and queues that run them."""
 
+import collections
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -49,7 +50,7 @@ class Workload:
         self._memory_users: list[Forest | SelfPlay] = []
 
     def admit(self, orders: Sequence[Order]) -> None:
-        searches: dict[tuple[Runner, int, bool], list[Job]] = {}
+        searches: dict[tuple[type, int, bool], list[Job]] = collections.defaultdict(list)
         for order in orders:
             self.order_of.update(dict.fromkeys(order.jobs, order))
             share = self._share(order)
@@ -58,13 +59,13 @@ class Workload:
             self.scheduler.has_queued |= queued
             for job in order.jobs:
                 if isinstance(job, Job):
-                    searches.setdefault((self._runner(job.config), share, queued), []).append(job)
+                    searches[type(job.config), share, queued].append(job)
                 elif isinstance(job, SelfPlayJob):
                     self._self_play(job.config).admit(job, share)
                 elif isinstance(job, EvaluationJob):
                     self._evaluation_queue(job).admit(job, share)
-        for (runner, share, queued), jobs in searches.items():
-            runner.admit(jobs, share, queued)
+        for (_, share, queued), jobs in searches.items():
+            self._runner(jobs[0].config).admit(jobs, share, queued)
 
     def take_complete(self) -> list[Order]:
         """Return the orders whose last jobs have ended. Call this before each batch is planned."""

@@ -64,36 +64,51 @@ class Plan(NamedTuple):
     options: AnalysisOptions | None
 
 
-class _Host(NamedTuple):
-    """What a plan depends on besides its request."""
-
-    default_search: str
-    max_bytes: int  # No request may ask for more.
-    game_bytes: int  # The game's trees have this much together.
-    max_batch: int
-    cost: BatchCost | None
-
-
 def read_plan(message: pb.SearchConfig, engine: Engine, memory: Memory, *, streamed: bool) -> Plan:
     """Return the plan of a message, whose seed this clears."""
     message.ClearField("seed")
     message.DiscardUnknownFields()
-    game, model = engine.game, engine.models[0]
-    host = (game.default_search, memory.max_bytes, memory.budget(game), model.max_batch, model.cost)
-    return _plan(message.SerializeToString(), host, streamed)
+    plan = _plan(message.SerializeToString(), engine.game.default_search, streamed)
+    if plan.options is None:
+        return plan
+    model, budgets = engine.models[0], (memory.max_bytes, memory.budget(engine.game))
+    options = _fitted(
+        plan.options, message.limits.memory_bytes, budgets, model.max_batch, model.cost
+    )
+    return Plan(plan.config, plan.background, options)
 
 
 @functools.lru_cache(maxsize=256)
-def _plan(serialized: bytes, host_fields: tuple[Any, ...], streamed: bool) -> Plan:
+def _plan(serialized: bytes, default: str, streamed: bool) -> Plan:
     # Clients repeat a few configs, and checking one costs more than a small search.
-    message, host = pb.SearchConfig.FromString(serialized), _Host(*host_fields)
-    algorithm, settings = _choose_algorithm(message, host.default_search)
+    message = pb.SearchConfig.FromString(serialized)
+    algorithm, settings = _choose_algorithm(message, default)
     config = _build(_ALGORITHMS[algorithm].config, settings, algorithm)
     background = _is_background(message.priority, by_default=False)
     options = None
     if streamed or _ANALYSIS_FIELDS & _set_fields(message).keys():
-        options = _options(message, bool(_BUDGET_FIELDS & settings.keys()), host, streamed)
+        options = _options(message, bool(_BUDGET_FIELDS & settings.keys()), streamed)
     return Plan(config, background, options)
+
+
+@functools.lru_cache(maxsize=256)
+def _fitted(
+    options: AnalysisOptions,
+    asked_bytes: int,
+    budgets: tuple[int, int],
+    max_batch: int,
+    cost: BatchCost | None,
+) -> AnalysisOptions:
+    """Return `options` for this model, within the memory budgets of the server and of the game."""
+    server_bytes, game_bytes = budgets
+    if asked_bytes > server_bytes:
+        raise InvalidInputError(
+            f"config.limits.memory_bytes: {asked_bytes} is over the server's limit "
+            f"of {server_bytes // MEGABYTE} MB"
+        )
+    size = min(options.limits.memory_bytes, max(int(TREE_LIMIT * game_bytes), MEGABYTE))
+    limits = dataclasses.replace(options.limits, memory_bytes=size)
+    return dataclasses.replace(options, limits=limits, max_width=max(1, max_batch // 2), cost=cost)
 
 
 def self_play_config(message: pb.SearchConfig, default: str) -> tuple[SearchConfig, bool]:
@@ -139,18 +154,8 @@ def _is_background(priority: int, *, by_default: bool) -> bool:
     return priority == pb.PRIORITY_BACKGROUND if priority else by_default
 
 
-def _options(
-    message: pb.SearchConfig, has_budget: bool, host: _Host, streamed: bool
-) -> AnalysisOptions:
-    given = _set_fields(message.limits)
-    limits = _build(Limits, given, "limits")
-    if given.get("memory_bytes", 0) > host.max_bytes:
-        raise InvalidInputError(
-            f"config.limits.memory_bytes: {limits.memory_bytes} is over the server's limit "
-            f"of {host.max_bytes // MEGABYTE} MB"
-        )
-    if limits.memory_bytes > (most := max(int(TREE_LIMIT * host.game_bytes), MEGABYTE)):
-        limits = dataclasses.replace(limits, memory_bytes=most)
+def _options(message: pb.SearchConfig, has_budget: bool, streamed: bool) -> AnalysisOptions:
+    limits = _build(Limits, _set_fields(message.limits), "limits")
     lines = message.lines if message.HasField("lines") else 1
     if not 1 <= lines <= MAX_LINES:
         raise InvalidInputError(f"config.lines: {lines} is not between 1 and {MAX_LINES}")
@@ -162,8 +167,6 @@ def _options(
         open_ended=open_ended,
         prove=message.prove if message.HasField("prove") else open_ended,
         line_count=lines,
-        max_width=max(1, host.max_batch // 2),
-        cost=host.cost,
     )
 
 

@@ -32,9 +32,16 @@ def response_fields(result: SearchResult, model_version: str) -> dict[str, Any]:
 
 
 def _analysis_fields(analysis: Analysis, simulations: int) -> dict[str, Any]:
-    return analysis._asdict() | {
-        "lines": [line._asdict() for line in analysis.lines],
-        "nodes_per_second": simulations / analysis.seconds,
+    lines, seconds, reused_visits, tree_bytes = analysis
+    return {
+        "lines": [
+            {"pv": pv, "value": value, "visits": visits, "mate_in": mate_in}
+            for pv, value, visits, mate_in in lines
+        ],
+        "seconds": seconds,
+        "nodes_per_second": simulations / seconds,
+        "reused_visits": reused_visits,
+        "tree_bytes": tree_bytes,
     }
 
 
