@@ -66,8 +66,8 @@ def keeps_gil(function: _Function) -> _Function:
 
 
 def generic(function: _Function) -> _Function:
-    """Compile a `keeps_gil` kernel once for each dtype of its first argument."""
-    variants = collections.defaultdict[Any, Any](lambda: keeps_gil(function))
+    """Compile an `entry_point` once for each dtype of its first argument."""
+    variants = collections.defaultdict[Any, Any](lambda: entry_point(function))
 
     @functools.wraps(function)
     def call(records: Records, *arguments: Any) -> Any:

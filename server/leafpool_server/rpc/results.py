@@ -8,6 +8,7 @@ from leafpool_search.core.result import Analysis
 
 def response_fields(result: SearchResult, model_version: str) -> dict[str, Any]:
     """Fields, not a message: a message would be built and then copied into its parent."""
+    stats = result.stats
     fields = {
         "action": result.action,
         "actions": result.actions,
@@ -20,12 +21,19 @@ def response_fields(result: SearchResult, model_version: str) -> dict[str, Any]:
         "pv": result.pv,
         "seed": result.seed,
         "model_version": model_version,
-        "stats": result.stats._asdict(),
+        "stats": {  # `_asdict` would take a twentieth of the time of a small search in a batch.
+            "simulations": stats.simulations,
+            "network_calls": stats.network_calls,
+            "network_evaluations": stats.network_evaluations,
+            "cache_hits": stats.cache_hits,
+            "collisions": stats.collisions,
+            "max_depth": stats.max_depth,
+        },
         "stop_reason": result.stop_reason,
     }
     if result.analysis:
         fields["cut_short"] = result.stop_reason.cut_short
-        fields["analysis"] = _analysis_fields(result.analysis, result.stats.simulations)
+        fields["analysis"] = _analysis_fields(result.analysis, stats.simulations)
     if result.diagnostics:
         fields["diagnostics"] = _diagnostics_fields(result.diagnostics)
     return fields
