@@ -51,10 +51,16 @@ def discard(array: NDArray[Any], starts: NDArray[np.int64], stops: NDArray[np.in
     first_pages = -(-starts * array.itemsize // mmap.PAGESIZE)
     sizes = (stops * array.itemsize // mmap.PAGESIZE - first_pages) * mmap.PAGESIZE
     whole = sizes > 0
-    _advise(mapping, "MADV_NOHUGEPAGE", 0)  # The kernel would fill the holes again.
+    use_small_pages(array)  # The kernel would fill the holes again.
     for page, size in zip(first_pages[whole].tolist(), sizes[whole].tolist(), strict=True):
         mapping.madvise(mmap.MADV_DONTNEED, page * mmap.PAGESIZE, size)
     return int(sizes[whole].sum())
+
+
+def use_small_pages(array: NDArray[Any]) -> None:
+    """Keep `array` out of huge pages, each of which takes 2 MB as soon as one byte is written."""
+    if isinstance(array.base, mmap.mmap):
+        _advise(array.base, "MADV_NOHUGEPAGE", 0)
 
 
 def opaque(records: Records) -> NDArray[np.void]:

@@ -1,6 +1,8 @@
 """How much of the machine this process may use. A container sees more than it is given."""
 
+import ctypes
 import os
+import platform
 from pathlib import Path
 
 from leafpool_search.arrays import physical_memory
@@ -22,6 +24,12 @@ def usable_memory() -> int:
     """Return the bytes that the machine has, or the lowest limit of this process's cgroups."""
     limits = _cgroup_values("", "memory.max") + _cgroup_values("memory", "memory.limit_in_bytes")
     return min([physical_memory(), *(int(limit) for limit in limits if limit != "max")])
+
+
+def give_back_free_heap() -> None:
+    """Have glibc return what threads have freed, which it would keep in their arenas."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _cgroup_values(controller: str, name: str) -> list[str]:

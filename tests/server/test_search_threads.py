@@ -11,7 +11,7 @@ from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_search import GumbelConfig, load_game
 from leafpool_search.core.job import Job
 from leafpool_server.engine import Memory
-from leafpool_server.engine.batch_queue import BatchQueue
+from leafpool_server.engine.batch_queue import BatchQueue, Plan
 from leafpool_server.metrics import Metrics
 from support.evaluators import scrambled
 from support.gated_model import GatedModel, running_engine
@@ -42,8 +42,8 @@ async def test_waiting_batches_go_by_priority_and_small_ones_are_merged():
     def send(rows, background):
         wave = SimpleNamespace(leaves=SHOGI.leaves([next(positions) for _ in range(rows)]))
         source = SimpleNamespace(deliver=lambda *pair: delivered.append(pair))
-        batches.extend(queue.look_up([(source, wave)], rows, background, False))
-        queue.evaluate(batches[-1], True, lambda: None)
+        batches.extend(queue.look_up(Plan([(source, wave)], rows, background, False), True))
+        queue.evaluate(batches[-1], lambda: None)
 
     for rows, background in [(1, 1), (1, 1), (6, 1), (3, 0), (2, 1), (4, 0), (5, 0)]:
         send(rows, background)

@@ -136,12 +136,14 @@ def test_a_second_go_ends_the_first(gui):
     assert len(answers(gui.pending())) == 2
 
 
-def test_a_full_tree_keeps_its_answer_for_stop(gui):
+def test_a_full_tree_is_pruned_and_searches_until_stop(gui):
     gui.set(USI_Hash=2)
-    gui.go("startpos", "infinite", until="info string the tree has filled")
-    lines = gui.ask(until="info depth") + gui.pending()
+    lines = gui.go("startpos", "infinite", until="info depth")
+    while last_info(lines).nodes < 20_000:  # These would take 12 MB.
+        lines += gui.ask(until="info depth")
     assert answers(lines) == []
-    assert 500 <= last_info(lines).hashfull <= 1000
+    assert not any("has filled" in line for line in lines)
+    assert 200 <= last_info(lines).hashfull <= 1000
     played(gui.ask("stop", until="bestmove")[-1].split()[1::2])
 
 

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from leafpool_search.arrays import discard, grown, physical_memory
+from leafpool_search.arrays import discard, grown, physical_memory, use_small_pages
 from leafpool_search.compiled import INT, Ints, Records, entry_point, kernel
 
 NONE = 0
@@ -19,6 +19,7 @@ NONE = 0
 # units in use, and the highest that this number has been since the last trim.
 _FREE, _UNUSED, _TAKEN, _PEAK, FIRST_UNIT = range(5)
 MAX_RECORDS = 2**31 - 1
+MIN_BYTES_FOR_HUGE_PAGES = 2**29  # Their unused ends would be much of a smaller budget.
 
 
 class Slots(Protocol):
@@ -52,6 +53,10 @@ class Pool:
         return int(self._unit * (self.records.itemsize + slot_bytes) + INT.itemsize)
 
     @property
+    def _arrays(self) -> list[Records]:
+        return [self.records, *(self._slots.slot_arrays if self._slots else ())]
+
+    @property
     def taken(self) -> int:
         return self._header[_TAKEN]
 
@@ -75,6 +80,9 @@ class Pool:
         self._header, self._capacity = self.links.data, len(self.links) - FIRST_UNIT
         if self._slots:
             self._slots.reserve(len(self.records))
+        if 0 < expected_bytes < MIN_BYTES_FOR_HUGE_PAGES:
+            for array in self._arrays:
+                use_small_pages(array)
         return True
 
     def units_of(self, chain: int, count: int) -> Ints:
@@ -94,10 +102,9 @@ class Pool:
         gaps = np.flatnonzero(np.diff(free) > 1)
         starts = free[np.r_[0, gaps + 1]].astype(np.int64) * self._unit
         stops = (free[np.r_[gaps, -1]].astype(np.int64) + 1) * self._unit
-        arrays = [self.records, *(self._slots.slot_arrays if self._slots else ())]
         self._stranded_bytes = sum(
             len(free) * self._unit * array.itemsize - discard(array, starts, stops)
-            for array in arrays
+            for array in self._arrays
         )
         links[_PEAK] = taken
 

@@ -1,9 +1,9 @@
 """Gives the memory of retired models back to the system."""
 
 import asyncio
-import ctypes
 import gc
-import platform
+
+from leafpool_server.machine import give_back_free_heap
 
 DELAY_SECONDS = 1  # until the calls that used a model have sent their replies
 
@@ -23,6 +23,4 @@ class Reclaimer:
         self._due = False
         # Reference cycles hold the weights of a `torch.export` program.
         gc.collect()
-        # Each version has threads of its own, and glibc keeps what they free in their arenas.
-        if platform.libc_ver()[0] == "glibc":
-            ctypes.CDLL(None).malloc_trim(0)
+        give_back_free_heap()

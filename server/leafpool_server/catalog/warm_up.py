@@ -45,22 +45,22 @@ def _warm_up(name: str) -> None:
     priors(leaves, evaluations.logits)
     for algorithm in dict.fromkeys([game.default_search, "ismcts"]):
         forest = ALGORITHMS[algorithm](game)
-        config, cut_short = (
-            forest.config_class(),
-            AnalysisOptions(limits=Limits(depth=1), open_ended=True),
-        )
-        run_jobs(
-            Runner(forest),
-            [Job(position, config), Job(position, config, 0, cut_short)],
-            evaluate,
-            BATCH,
-        )
+        runner, config = Runner(forest), forest.config_class()
+        run_jobs(runner, [Job(position, config), Job(position, config)], evaluate, BATCH)
+        _stop_in_mid_stage(runner, Job(position, config, 0, AnalysisOptions(open_ended=True)))
         _play_games(forest)
         forest.trim()
     if game.default_search == "gumbel":
         analyst = Analyst(game, evaluate)
         move = analyst.analyze(limits=Limits(nodes=64)).action
         analyst.analyze(moves=[move], limits=Limits(nodes=64))  # This compacts the kept tree.
+
+
+def _stop_in_mid_stage(runner: Runner, job: Job) -> None:
+    def is_in_second_stage() -> bool:
+        return bool(runner.forest.searches["earlier_simulations"][job.row])
+
+    run_jobs(runner, [job], uniform, BATCH, should_stop=is_in_second_stage)
 
 
 def _play_games(forest: Forest) -> None:

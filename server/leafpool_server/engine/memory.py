@@ -15,6 +15,7 @@ from leafpool_search.core.job import Work
 from leafpool_search.errors import OverloadedError
 from leafpool_server.engine.eviction import drop_kept_trees, give_up_games, shrink_searches
 from leafpool_server.engine.workload import Workload
+from leafpool_server.machine import give_back_free_heap
 from leafpool_server.settings import MEGABYTE
 
 # All of these are shares of the budget. Pairs are for interactive and for background work.
@@ -119,6 +120,7 @@ class Memory:
                 or shrink_searches(workloads, excess, int(RECLAIM_FROM * limit))
             ):
                 break
+        give_back_free_heap()
         self._tolerated[limit] = self._resident(workloads, limit) + MIN_GROWTH * limit
         for each in workloads:  # A search that was ended here may have been its thread's last.
             each.wake()
