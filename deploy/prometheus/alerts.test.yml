@@ -137,7 +137,7 @@ tests:
   - interval: 1m
     input_series:
       - series: leafpool_reserved_bytes{instance="bad"}
-        values: 95x20
+        values: 85x20
       - series: leafpool_reservable_bytes{instance="bad"}
         values: 100x20
       - series: leafpool_reserved_bytes{instance="analysing"}
@@ -151,7 +151,7 @@ tests:
         exp_alerts:
           - exp_labels: { instance: bad, severity: warning }
             exp_annotations:
-              summary: Trees take over 90% of --tree-memory-mb.
+              summary: Trees take over 80% of --tree-memory-mb.
 
   - interval: 1m
     input_series:

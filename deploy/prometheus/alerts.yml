@@ -56,11 +56,11 @@ groups:
           summary: Over 1% of the work is refused. Add servers, or raise the limit that is full.
 
       - alert: LeafpoolTreeMemoryNearlyFull
-        expr: leafpool_reserved_bytes / leafpool_reservable_bytes > 0.9
+        expr: leafpool_reserved_bytes / leafpool_reservable_bytes > 0.8
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: Trees take over 90% of --tree-memory-mb.
+          summary: Trees take over 80% of --tree-memory-mb.
 
       - alert: LeafpoolStalled
         expr: leafpool_queue_jobs > 0 and rate(leafpool_engine_busy_seconds_total[2m]) == 0

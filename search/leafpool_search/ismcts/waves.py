@@ -51,7 +51,8 @@ def launch(
     Return the number of steps, and of searches.
     """
     count, chosen = 0, choose(searches, quotas, cursors, limit, lone_limit, rows)
-    for row in rows[:chosen]:
+    for i, row in enumerate(rows[:chosen]):
+        _prefetch_search(arena, searches, rows[i + 1 : chosen])
         search = searches[row]
         search.phase = WAITING
         for _ in range(search.width):
@@ -63,6 +64,14 @@ def launch(
             ply.slot = step.child
             count += 1
     return count, chosen
+
+
+@inlined
+def _prefetch_search(arena: Arena, searches: Records, coming: Ints) -> None:
+    """Prefetch the record of a search that comes later, and the next one's first candidate."""
+    if len(coming) > 1:
+        prefetch(searches, coming[1])
+        prefetch(arena.edges, searches[coming[0]].next_candidate)
 
 
 @inlined
@@ -100,10 +109,11 @@ def _start_simulation(arena: Arena, search: Record, ply: Record, step: Record) -
 def advance(arena: Arena, searches: Records, walk: Walk, views: Views, waiting: Waiting) -> int:
     """Show each simulation its view, and return how many go on. Their steps replace `walk`."""
     for i, view in enumerate(views.rows):
+        prefetch(arena.plies, walk.plies[min(i + 3 * LOOK_AHEAD, len(views.rows) - 1)])
         simulation.observe(arena, arena.plies[walk.plies[i]], view)
     going = 0
     for i, view in enumerate(views.rows):
-        _look_ahead(arena, walk.plies[i : len(views.rows)])
+        _look_ahead(arena, searches, walk.plies[i : len(views.rows)])
         number = walk.plies[i]
         ply = arena.plies[number]
         search = searches[ply.row]
@@ -127,12 +137,14 @@ def advance(arena: Arena, searches: Records, walk: Walk, views: Views, waiting: 
 
 
 @inlined
-def _look_ahead(arena: Arena, coming: Ints) -> None:
+def _look_ahead(arena: Arena, searches: Records, coming: Ints) -> None:
     """Prefetch the bucket of a ply that is far off, the node of a nearer one, then the edges."""
     if len(coming) > 3 * LOOK_AHEAD:
         buckets, plies = arena.buckets, arena.plies
         far, middle = plies[coming[3 * LOOK_AHEAD]], plies[coming[2 * LOOK_AHEAD]]
         near = plies[coming[LOOK_AHEAD]]
+        if far.row != plies[coming[3 * LOOK_AHEAD - 1]].row:
+            prefetch(searches, far.row)
         prefetch(buckets, table.bucket_of(buckets, far.row, far.key))
         prefetch(arena.nodes, buckets[table.bucket_of(buckets, middle.row, middle.key)])
         node = arena.nodes[table.find(buckets, arena.nodes, near.row, near.key)]
@@ -153,6 +165,10 @@ def absorb(
     count_and_check(searches, rows, answers)
     offsets, logits, values, _ = answers
     for i, row in enumerate(rows):
+        if i + 2 * LOOK_AHEAD < len(rows):
+            for edge in edges[offsets[i + 2 * LOOK_AHEAD] : offsets[i + 2 * LOOK_AHEAD + 1]]:
+                prefetch(arena.edges, edge)
+            prefetch(arena.nodes, arena.edges[edges[offsets[i + LOOK_AHEAD]]].node)
         if row == NOBODY:
             continue
         search, start, end = searches[row], offsets[i], offsets[i + 1]

@@ -23,7 +23,7 @@ TREE_LIMIT = 0.75  # A tree with limits may take this much.
 ACCEPTED_LIMIT = (0.25, 0.125)  # Jobs may take this much before they have any tree.
 EXPECTED_LIMIT = (0.75, 0.5)  # Queued searches start while the trees expected are within this.
 GAMES_LIMIT = 0.5  # The records of self-play games keep this much when memory is short.
-RECLAIM_FROM, RECLAIM_TO = 0.95, 0.8
+RECLAIM_FROM, RECLAIM_TO = 0.9, 0.75
 MIN_GROWTH = 1 / 32  # After a reclaim that fell short, the next waits for this much more.
 
 
