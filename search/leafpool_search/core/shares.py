@@ -105,8 +105,8 @@ def choose(
 def _advance_cursors(searches: Records, cursors: Ints, rows: Ints) -> int:
     """Move each cursor past the searches that had their turn.
 
-    Self-play has no use for turns, and thousands of half-grown trees outgrow the processor's caches.
-    So its cursor stays at the first search that is under way, until that has ended.
+    Self-play has no use for turns, and thousands of half-grown trees outgrow the processor's
+    caches. So its cursor stays at the first search that is under way, until that has ended.
     """
     for row in rows:
         cursors[searches[row].share] = row + 1

@@ -82,6 +82,7 @@ class BatchQueue:
         self._users, self._metrics, self._on_close = users, metrics, on_close
         self._lock = threading.Lock()
         self._waiting: tuple[deque[Batch], deque[Batch]] = (deque(), deque())  # by `background`
+        self.answers_at_once = False  # The last batch did not have to wait for another thread.
         self._passes = 0  # The model has this many.
         self._free_at = 0.0  # It answered the last pass then.
 
@@ -107,7 +108,7 @@ class BatchQueue:
         """Set the batch's `answer` now, or later on another thread that then calls `on_ready`."""
         rows, cost = len(batch.lookup.misses), self.model.cost
         if not rows:
-            batch.answer = lambda: None
+            batch.answer, self.answers_at_once = lambda: None, True
             return
         is_short = cost is not None and cost.seconds(rows) < MAX_INLINE_SECONDS
         with self._lock:
@@ -119,6 +120,7 @@ class BatchQueue:
             else:
                 batch.on_ready = on_ready
                 self._waiting[batch.background].append(batch)
+        self.answers_at_once = inline
         if inline:
             self._run(batch)
         else:

@@ -11,8 +11,9 @@ from leafpool_search import Game, LeafpoolError
 from leafpool_search.core.job import Job, Work
 from leafpool_search.evaluation.cache import EvaluationCache
 from leafpool_server.engine.batch_queue import BatchQueue
+from leafpool_server.engine.intake import Intake
 from leafpool_server.engine.memory import Memory
-from leafpool_server.engine.search_thread import SearchThread
+from leafpool_server.engine.search_thread import Message, SearchThread
 from leafpool_server.engine.workload import Order, Workload
 from leafpool_server.errors import AbandonedError, StoppedError, without_frames
 from leafpool_server.metrics import EngineMetrics
@@ -48,7 +49,7 @@ class Engine:
         self._threads_per_device, self._on_model_closed = threads_per_device, on_model_closed
         self._tickets: dict[Order, _Ticket] = {}
         self._queues: list[BatchQueue] = []
-        self._cache_bytes = 0
+        self._cache_bytes, self._intake = 0, Intake()
 
         def on_complete(orders: list[Order]) -> None:
             loop.call_soon_threadsafe(self._close, orders)
@@ -97,7 +98,7 @@ class Engine:
         """Serve a new version. The last one is closed when it has finished its searches."""
         self.resize_cache(0)
         for thread, batches in zip(self.threads, self._open(models), strict=True):
-            thread.post(functools.partial(thread.use_model, batches))
+            self._post(thread, functools.partial(thread.use_model, batches))
 
     def resize_cache(self, size: int) -> None:
         """Start empty caches of `size` bytes in all, unless that is their size already."""
@@ -111,7 +112,7 @@ class Engine:
     def hurry(self, jobs: Sequence[Job] | None = None) -> None:
         """Have these searches, or else all, give their results now if they have limits."""
         for thread in self.threads:
-            thread.post(functools.partial(thread.workload.stop, jobs))
+            self._post(thread, functools.partial(thread.workload.stop, jobs))
 
     async def stop(self) -> None:
         """Fail the jobs that are left, end the threads and close the model."""
@@ -155,14 +156,19 @@ class Engine:
         def cancel_if_abandoned(complete: asyncio.Future[None]) -> None:
             if complete.cancelled():
                 error = AbandonedError("the call was cancelled")
-                thread.post(functools.partial(thread.workload.cancel, order, error))
+                self._post(thread, functools.partial(thread.workload.cancel, order, error))
 
         complete = self._loop.create_future()
         complete.add_done_callback(cancel_if_abandoned)
         self._tickets[order] = _Ticket(thread, sum([job.nbytes for job in order.jobs]), complete)
         self._open_jobs[thread] += len(order.jobs)
-        thread.post(order)
+        overlaps = len(self._tickets) > 1 or self._intake.is_crowded
+        is_quick = len(order.jobs) == 1 and self._queues[0].answers_at_once
+        self._post(thread, order, may_hold=overlaps and is_quick)
         return complete
+
+    def _post(self, thread: SearchThread, message: Message, may_hold: bool = False) -> None:
+        self._intake.post(functools.partial(thread.post, message), may_hold)
 
     def _close(self, orders: Sequence[Order]) -> None:
         for order in orders:
@@ -174,7 +180,7 @@ class Engine:
 
     def _halt(self) -> None:
         for thread in self.threads:
-            thread.post(thread.halt)
+            self._post(thread, thread.halt)
 
     def _serve(self, thread: SearchThread) -> None:
         self._loop.call_soon_threadsafe(self._thread_ended, thread, thread.serve())
