@@ -57,6 +57,13 @@ def test_settings_are_resolved_with_noise_on(stub):
     assert (ismcts.dirichlet_fraction, ismcts.policy_target) == (0.25, pb.POLICY_TARGET_VISIT)
 
 
+def test_the_fixed_hidden_search_plays_from_before_the_deal(stub):
+    games = play(stub, "leduc_poker", config={"ismcts": {"fixed_hidden": True}})
+    assert [bool(game.decisions) and game.config.ismcts.fixed_hidden for game in games] == [
+        True
+    ] * 3
+
+
 def test_an_explicit_zero_turns_the_noise_off(stub):
     games = play(stub, config={"gumbel": {"gumbel_scale": 0}})
     assert len({tuple(game.position.moves) for game in games}) == 1

@@ -218,7 +218,8 @@ class LeducPoker(Game):
         return Position(self, state.tobytes(), mover, outcome)
 
     def require_revealed(self, position: Position) -> None:
-        _require_cards(_state(position), (0, 1), "the fixed-hidden search needs both cards")
+        if position.mover != CHANCE:  # Self-play may begin before the cards are dealt.
+            _require_cards(_state(position), (0, 1), "the fixed-hidden search needs both cards")
 
     def legal_actions(self, position: Position) -> list[str]:
         if position.outcome or position.mover == CHANCE:

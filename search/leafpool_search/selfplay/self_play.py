@@ -120,7 +120,11 @@ class SelfPlay:
         self._versions.append(version)
         for job, progress in self.jobs.items():
             progress.share = share_of(job)
-            self._games["share"][list(progress.rows)] = progress.share
+            searches, rows = self.forest.searches, np.array(list(progress.rows), INT)
+            self._games["share"][rows] = progress.share
+            queued = rows[searches["phase"][rows] == QUEUED]  # These have evaluated nothing yet.
+            searches["share"][queued] = progress.share
+            self._games["version"][queued] = len(self._versions) - 1
 
     def give_up_games(self, fraction: float) -> bool:
         """Free this fraction of each job's records, and return whether any game was given up.
@@ -267,7 +271,11 @@ class SelfPlay:
         """Play a move that wins on the spot. That happens once in a game, so Python may do it."""
         referee, opening = self._referee, self.forest.owners[row.item()].opening
         moves = [referee.move_names[code] for code in self._played.read(row)["code"].tolist()]
-        position = self.forest.game.position(opening.start, [*opening.moves, *moves])
+        try:
+            position = self.forest.game.position(opening.start, [*opening.moves, *moves])
+        except LeafpoolError as error:  # With the moves in its start, it may be over the limit.
+            self.forest.abort(row, error)
+            return
         shortcut = self.forest.game.shortcut(position)
         assert shortcut is not None
         result = shortcut_result(position, shortcut, seed)
