@@ -33,7 +33,7 @@ def background_batch(client):
 
 
 def self_play(client):
-    config = {"gumbel": {"simulations": 1600, "leaf_batch": 64}}
+    config = {"gumbel": {"simulations": 40_000, "leaf_batch": 64}}
     list(
         client.self_play(
             pb.SelfPlayRequest(position=position("shogi"), seeds=range(512), config=config)
