@@ -26,7 +26,7 @@ MAX_INLINE_SECONDS = 0.005
 class Plan(NamedTuple):
     """What a scheduler has gathered for the next batch."""
 
-    waves: list[tuple[Any, Any]]  # Each comes after its source.
+    waves: list[tuple[Any, Any]]  # Each pair is a source and its wave.
     simulations: int  # Those that end at a finished game or a pending leaf give no leaf.
     background: bool  # It has no interactive work.
     left_out: bool  # Some of its most urgent work did not fit.
@@ -63,8 +63,8 @@ class Batch:
 class BatchQueue:
     """All search threads of the device share it, and the last to `release` it closes the model.
 
-    The model has one more forward pass than it can run, so that it never waits. Further batches
-    wait here, the interactive ones first, and those that fit in one pass are merged.
+    The model is given one more forward pass than it can run at once, so it is never idle. Other
+    batches wait here, interactive ones first, and those that fit in one pass are merged.
     """
 
     def __init__(
@@ -83,8 +83,8 @@ class BatchQueue:
         self._lock = threading.Lock()
         self._waiting: tuple[deque[Batch], deque[Batch]] = (deque(), deque())  # by `background`
         self.answers_at_once = False  # The last batch did not have to wait for another thread.
-        self._passes = 0  # The model has this many.
-        self._free_at = 0.0  # It answered the last pass then.
+        self._passes = 0  # This many forward passes are under way.
+        self._free_at = 0.0  # The last forward pass ended at this time.
 
     def look_up(self, plan: Plan, has_others: bool) -> list[Batch]:
         """Return a batch for each input layout in `plan`. Its thread may have others in flight."""

@@ -1,4 +1,4 @@
-"""Whose memory is taken when the server's runs short.
+"""The order in which work gives up its memory when the budget is full.
 
 Kept trees go first, then self-play games beyond their share, then background searches, then
 interactive ones. A game, or a search with a fixed budget, later starts again from its seed, which

@@ -18,7 +18,6 @@ class Model(abc.ABC):
     description: str  # one line for the log
     max_batch: int  # positions in one forward pass
     concurrency = 1  # the passes that it runs at once; with 0, callers had better `evaluate`
-    on_gpu = False
     cost: BatchCost | None = None  # of a forward pass, where that has been measured
     warnings: Sequence[str] = ()  # why it runs slower than the machine allows
 

@@ -16,10 +16,11 @@ class NetworkModel(Model):
 
     def __init__(self, game: Game, runtime: Runtime, version: str, summary: str) -> None:
         self.version, self.max_batch = version, runtime.max_batch
-        self.on_gpu, self.cost, self.warnings = runtime.on_gpu, runtime.cost, runtime.warnings
+        self.cost, self.warnings = runtime.cost, runtime.warnings
         self.description = f"{version}: {summary} in {runtime.summary}"
         self._runtime, self.concurrency = runtime, runtime.concurrency
-        for rows in (1, self.max_batch if self.on_gpu else min(self.max_batch, CPU_WARM_UP_ROWS)):
+        most = self.max_batch if runtime.on_gpu else min(self.max_batch, CPU_WARM_UP_ROWS)
+        for rows in (1, most):
             runtime.run(blank_leaves(game, rows))
         self._threads = ThreadPoolExecutor(runtime.concurrency, f"model-{game.name}")
 
