@@ -90,13 +90,14 @@ def _handler(
 
 
 def _writer(context: Context) -> Callable[[Message], Awaitable[None]]:
-    async def write(reply: Message) -> None:
-        try:
-            await context.write(reply)
-        except grpc.aio.InternalError:  # the call has ended, and its handler is not yet told
-            raise AbandonedError("the call was cancelled") from None
+    return functools.partial(_send, context.write)
 
-    return write
+
+async def _send(send: Callable[[Any], Awaitable[None]], content: object) -> None:
+    try:
+        await send(content)
+    except grpc.aio.InternalError:  # The call has ended, and its handler is not yet told.
+        raise AbandonedError("the call was cancelled") from None
 
 
 def _logged(request: object) -> Message | None:
@@ -150,7 +151,9 @@ class Service:
 
     @_handler
     async def Analyze(self, requests: AsyncIterator[pb.AnalyzeRequest], context: Context) -> None:
-        await analyze(self._catalog, aiter(requests), _writer(context), self.draining)
+        # A blocking client that has had no headers never learns that its server has died.
+        accept = functools.partial(_send, context.send_initial_metadata, ())
+        await analyze(self._catalog, aiter(requests), _writer(context), accept, self.draining)
 
     @_handler
     async def Evaluate(self, request: pb.EvaluateRequest, context: Context) -> pb.EvaluateResponse:
