@@ -4,18 +4,30 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 STUBS := .venv-stubs/bin/python scripts/generate_stubs.py
+# A file's tests stay in one process, so that the servers that they share start once.
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder
+SLOW := slow or packaging
+# These drive no kernel in a way that the other tests do not.
+NO_KERNELS := cli client compatibility deploy models oracles packaging test_docs.py \
+	$(addprefix robustness/test_,cycles.py logs.py queue_faults.py scaling.py shutdown.py soak.py) \
+	$(addprefix server/test_,access.py life_cycle.py model_folder.py) \
+	selfplay/test_ray.py selfplay/test_resume.py training/test_command.py usi/test_servers.py
 
-.PHONY: run test test-bounds fuzz soak scaling lint format bench gpu oracles deploy-checkers stubs check-stubs
+.PHONY: run test test-slow test-bounds fuzz soak scaling lint format bench gpu oracles deploy-checkers stubs check-stubs
 
 run: .venv/.leafpool
 	$(BIN)/leafpool demo
 
 test: .venv/.group-test
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) -m 'not ($(SLOW))' $(ARGS)
+
+# All that `test` leaves out.
+test-slow: .venv/.group-test
+	$(PYTEST) -m '$(SLOW)' $(ARGS)
 
 # Kernels check no array bounds, except in this run.
 test-bounds: .venv/.group-test
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -m 'not oracle and not packaging' --ignore tests/deploy $(ARGS)
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) -m 'not oracle' $(NO_KERNELS:%=--ignore=tests/%) $(ARGS)
 
 fuzz: .venv/.group-test
 	NUMBA_BOUNDSCHECK=1 LEAFPOOL_TEST_CASES=100000 $(BIN)/pytest -s tests/robustness/test_malformed.py
@@ -30,6 +42,7 @@ lint: .venv/.group-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32
 	$(BIN)/buf lint
 
 bench: .venv/.peers

@@ -30,6 +30,7 @@ def test_int8_is_described_once_and_not_on_stdout(shards):
     assert json.loads(result.stdout)["action"] == "4"
 
 
+@pytest.mark.slow
 def test_only_the_player_in_int8_is_calibrated(shards):
     players = "precision=int8,simulations=4", "precision=float32,simulations=4"
     result = run("match", "connect_four", *players, "--games=2", "--json", "--calibration", shards)

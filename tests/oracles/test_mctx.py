@@ -122,6 +122,7 @@ SETTINGS = [
 
 
 @pytest.mark.parametrize("settings", SETTINGS, ids=str)
+@pytest.mark.slow
 def test_search_agrees_with_mctx(settings, monkeypatch):
     config = GumbelConfig(**settings)
     positions = [GAME.position(moves=moves) for moves in games()]

@@ -212,11 +212,12 @@ def seen(monkeypatch):
     return events
 
 
-def test_any_mix_of_work_keeps_the_guarantees(seen):
+@pytest.mark.parametrize("random_mixes", [2, pytest.param(24, marks=pytest.mark.slow)])
+def test_any_mix_of_work_keeps_the_guarantees(seen, random_mixes):
     totals = collections.Counter()
 
     # Threads make a failure hard to repeat, so shrinking would only take time.
-    @settings(max_examples=24, phases=[Phase.explicit, Phase.generate])
+    @settings(max_examples=random_mixes, phases=[Phase.explicit, Phase.generate])
     @example(CROWD, 1, 0, False)
     @example(CROWD, 2, 1, True)
     @given(CALLS, st.integers(1, 2), st.integers(0, 1), st.booleans())

@@ -23,7 +23,9 @@ def games(count, **fields):
     )
 
 
-@pytest.fixture(scope="module", params=[1, 2], ids="{} threads".format)
+@pytest.fixture(
+    scope="module", params=[1, pytest.param(2, marks=pytest.mark.slow)], ids="{} threads".format
+)
 def host(request):
     flags = ("--tree-memory-mb", BUDGET_MB, "--cache-mb", 0, "--search-threads", request.param)
     flags += ("--max-batch", 256)  # A wave's own arrays are outside the budget.
@@ -79,6 +81,7 @@ def test_a_tree_that_outgrows_the_budget_is_refused(client):
         client.search("shogi", FULL_HANDS, simulations=60_000, timeout=50)
 
 
+@pytest.mark.slow
 def test_long_games_behind_a_stalled_reader_harm_nobody_and_are_all_played(host, client):
     replies, counts = client.self_play(games(300, max_moves=300)), []
     seeds = read_batch(next(replies)).seeds()
