@@ -13,6 +13,7 @@ from leafpool_client import connection, errors, messages, tensors
 from leafpool_client.analysis import AsyncAnalysis
 from leafpool_client.credentials import Credentials
 from leafpool_client.options import SearchOptions
+from leafpool_client.unplayed import UnplayedGames
 from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_client.v1 import leafpool_pb2_grpc
 
@@ -101,14 +102,16 @@ class AsyncClient:
         self, request: pb.SelfPlayRequest, *, timeout: float | None = None
     ) -> AsyncGenerator[pb.SelfPlayResponse, None]:
         """A whole game for each seed, in the order that they end. Closing this stops the play."""
-        call = self._service.SelfPlay(request, timeout=timeout)
-        try:
-            async for game in call:
-                yield game
-        except grpc.RpcError as error:
-            raise errors.from_rpc_error(error) from None
-        finally:
-            call.cancel()
+        games = UnplayedGames(request, timeout)
+        while games.wants_call:
+            call = self._service.SelfPlay(games.next_request(), timeout=games.seconds_left)
+            try:
+                async for game in call:
+                    yield games.receive(game)
+            except grpc.RpcError as error:
+                games.fail(error)
+            finally:
+                call.cancel()
 
     async def list_models(self, *, timeout: float | None = None) -> list[pb.ModelInfo]:
         """The models that serve now, of every game."""

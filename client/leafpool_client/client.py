@@ -13,6 +13,7 @@ from leafpool_client import connection, errors, messages, tensors
 from leafpool_client.analysis import Analysis
 from leafpool_client.credentials import Credentials
 from leafpool_client.options import SearchOptions
+from leafpool_client.unplayed import UnplayedGames
 from leafpool_client.v1 import leafpool_pb2 as pb
 
 _Reply = TypeVar("_Reply")
@@ -99,13 +100,15 @@ class Client:
         self, request: pb.SelfPlayRequest, *, timeout: float | None = None
     ) -> Generator[pb.SelfPlayResponse, None, None]:
         """A whole game for each seed, in the order that they end. Closing this stops the play."""
-        call = self._service.SelfPlay(request, timeout=timeout)
-        try:
-            yield from call
-        except grpc.RpcError as error:
-            raise errors.from_rpc_error(error) from None
-        finally:
-            call.cancel()
+        games = UnplayedGames(request, timeout)
+        while games.wants_call:
+            call = self._service.SelfPlay(games.next_request(), timeout=games.seconds_left)
+            try:
+                yield from map(games.receive, call)
+            except grpc.RpcError as error:
+                games.fail(error)
+            finally:
+                call.cancel()
 
     def list_models(self, *, timeout: float | None = None) -> list[pb.ModelInfo]:
         """The models that serve now, of every game."""

@@ -24,7 +24,11 @@ CHANNEL_OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     # gRPC's own back-off grows to two minutes, long after a restarted server is back.
     ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 2000),
+    ("grpc.max_reconnect_backoff_ms", 500),
+    # In a rollout, a name must give the new servers before the retries of a call run out.
+    ("grpc.dns_min_time_between_resolutions_ms", 500),
+    # By default a call is retried only if its request is under 256 KiB.
+    ("grpc.per_rpc_retry_buffer_size", 2 * MAX_MESSAGE_BYTES),
     # A machine that loses power closes no connection, and its streams would wait for ever.
     # Servers of gRPC hang up on a client that pings more often than every five minutes.
     ("grpc.keepalive_time_ms", 360_000),
@@ -37,17 +41,18 @@ SERVICE_CONFIG = {
         {
             "name": [{"service": pb.DESCRIPTOR.services_by_name["LeafpoolService"].full_name}],
             # Every call may be repeated safely. gRPC retries no stream that has had a reply.
+            # Retries are not throttled, since a server that leaves fails all its calls at once.
             "retryPolicy": {
                 "maxAttempts": 5,
-                "initialBackoff": "0.025s",
-                "maxBackoff": "1s",
+                "initialBackoff": "0.05s",
+                "maxBackoff": "2s",
                 "backoffMultiplier": 3,
-                "retryableStatusCodes": ["UNAVAILABLE", "RESOURCE_EXHAUSTED"],
+                # A server's gRPC cancels a call that comes just as the port closes. A call that the
+                # client cancels is never retried.
+                "retryableStatusCodes": ["UNAVAILABLE", "RESOURCE_EXHAUSTED", "CANCELLED"],
             },
         }
     ],
-    # Retries pause while most calls fail, so that they cannot deepen an overload.
-    "retryThrottling": {"maxTokens": 100, "tokenRatio": 0.5},
 }
 
 Addresses: TypeAlias = str | Sequence[str]

@@ -5,6 +5,13 @@ import gc
 import sys
 from collections.abc import Iterator
 
+try:
+    from uvloop import new_event_loop
+except ImportError:  # Windows has no uvloop.
+    from asyncio import new_event_loop  # type: ignore[assignment]
+
+__all__ = ["new_event_loop", "tuned_interpreter"]
+
 # Engines and models take the GIL back after each kernel. By default each wait may last 5 ms.
 GIL_SWITCH_SECONDS = 20e-6
 # Games under way hold thousands of objects that are no garbage. At the default threshold of 700,

@@ -9,63 +9,64 @@ import signal
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Future
+from typing import NoReturn
 
 import grpc
-import prometheus_client
-import uvloop
-from grpc_health.v1 import health, health_pb2_grpc
+from grpc_health.v1 import health
 from grpc_reflection.v1alpha import reflection
 
-from leafpool_client.connection import MAX_MESSAGE_BYTES
-from leafpool_server import access
+from leafpool_server import access, ports
 from leafpool_server.catalog import Catalog, defaults
 from leafpool_server.engine import Memory
 from leafpool_server.health import Health
-from leafpool_server.interpreter import tuned_interpreter
+from leafpool_server.interpreter import new_event_loop, tuned_interpreter
 from leafpool_server.metrics import Metrics
 from leafpool_server.rpc import SERVICE, Service, add_service
-from leafpool_server.settings import MEGABYTE, Settings, StartupError
+from leafpool_server.settings import MEGABYTE, Settings
 
 logger = logging.getLogger(__name__)
 
-EXCLUSIVE_PORT = ("grpc.so_reuseport", 0)  # or a second server would silently share the port
-MAX_UNREAD_CALLS = 2**17
-SERVER_OPTIONS = (
-    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
-    ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
-    # By default gRPC answers CANCELLED once 1,000 calls wait for the event loop, or after 30 s.
-    ("grpc.server.max_pending_requests", MAX_UNREAD_CALLS),
-    ("grpc.server.max_pending_requests_hard_limit", MAX_UNREAD_CALLS),
-    ("grpc.server_max_unrequested_time_in_server", 600),
-    ("grpc.keepalive_time_ms", 120_000),  # ends the searches of a client that has lost power
-    EXCLUSIVE_PORT,
-)
-# So far into the grace period, searches with limits answer with what they have.
-HURRY_AFTER_SHARE = 0.75
+# These are shares of the grace period.
+CLOSE_PORT_BY = 0.1  # The port closes then, even if calls keep coming.
+HURRY_AFTER = 0.75  # Searches with limits then answer with what they have.
+MAX_CLOSING_SECONDS = 2
 EXIT_SECONDS = 8  # after the grace period
+
+
+class EngineFailedError(Exception):
+    """An engine has crashed, or its model hangs or is broken, so the server has drained."""
 
 
 def serve(settings: Settings) -> None:
     """Serve until SIGINT or SIGTERM, which it takes over once warm. Only for the main thread."""
 
     async def until_signal() -> None:
-        stop, ready = asyncio.Event(), Future[str]()
+        stop, ready, loop = asyncio.Event(), Future[str](), asyncio.get_running_loop()
+
+        def on_signal(*_: object) -> None:
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(stop.set)
 
         def take_over_signals(_: object) -> None:
             for number in (signal.SIGINT, signal.SIGTERM):
-                asyncio.get_running_loop().add_signal_handler(number, stop.set)
+                signal.signal(number, on_signal)
 
         ready.add_done_callback(take_over_signals)
-        await Server(settings, on_drain=deadline.start).run(stop, ready)
+        try:
+            await Server(settings, on_drain=deadline.start).run(stop, ready)
+        except EngineFailedError:
+            _exit_at_once("an engine has failed, so the server exits and should be restarted")
 
-    deadline = threading.Timer(settings.grace_seconds + EXIT_SECONDS, _abandon_threads)
+    late = "the server has not stopped in time, so it exits at once"
+    deadline = threading.Timer(settings.grace_seconds + EXIT_SECONDS, _exit_at_once, [late])
     deadline.daemon = True
-    uvloop.run(until_signal())
+    with asyncio.Runner(loop_factory=new_event_loop) as runner:
+        runner.run(until_signal())
 
 
-def _abandon_threads() -> None:
+def _exit_at_once(reason: str) -> NoReturn:
     """Python would wait for ever for a thread that hangs in a model."""
-    logger.critical("the server has not stopped in time, so it exits at once")
+    logger.critical(reason)
     logging.shutdown()
     os._exit(1)
 
@@ -74,7 +75,7 @@ def _abandon_threads() -> None:
 def embedded(settings: Settings) -> Iterator[str]:
     """A warm server on a thread of this process, on a free loopback port. Yields its address."""
     settings = dataclasses.replace(settings, host="127.0.0.1", port=0, grace_seconds=0)
-    loop, stop = uvloop.new_event_loop(), asyncio.Event()
+    loop, stop = new_event_loop(), asyncio.Event()
     ready: Future[str] = Future()
 
     def run() -> None:
@@ -106,101 +107,56 @@ class Server:
         self._metrics = Metrics(memory, SERVICE.methods_by_name)
         self._catalog = Catalog(settings, memory, self._metrics)
         self._service = Service(self._catalog, self._metrics)
-        self._health = Health(self._metrics)
+        # Each client watches health on its connection, and probes come on top.
+        self._health = Health(self._metrics, max_calls=2 * settings.max_connections)
 
     async def run(self, stop: asyncio.Event, ready: Future[str]) -> None:
         """Give `ready` the address once the server is warm, and serve until `stop` is set."""
         async with contextlib.AsyncExitStack() as stack:
             stack.enter_context(tuned_interpreter())
             stack.push_async_callback(self._catalog.close)
-            stack.enter_context(self._metrics_port())
-            await stack.enter_async_context(self._health_port())
+            stack.enter_context(ports.metrics_port(self._settings, self._metrics.registry))
+            await stack.enter_async_context(ports.health_port(self._settings, self._health))
             # The port opens first, so that a taken one fails at once and probes get an answer.
             address = await stack.enter_async_context(self._grpc_port())
-            stack.callback(self._begin_to_drain)
             await self._catalog.open()
-            self._service.ready = True
-            self._health.start()
+            self._service.gate.open()
+            self._health.announce(serving=True)
             ready.set_result(address)
             logger.info("serving on %s", address)
-            await self._until_stop_or_crash(stop)
-
-    def _begin_to_drain(self) -> None:
-        self._on_drain()
-        self._health.stop()
-        self._service.draining.set()
-        last_call = self._settings.grace_seconds * HURRY_AFTER_SHARE
-        asyncio.get_running_loop().call_later(last_call, self._catalog.hurry)
-
-    async def _until_stop_or_crash(self, stop: asyncio.Event) -> None:
-        ends = [asyncio.create_task(end.wait()) for end in (stop, self._catalog.failed)]
-        await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
-        if not stop.is_set():
-            raise RuntimeError("an engine has failed, so the server stops")
-        logger.info("stopping")
+            ends = [asyncio.create_task(end.wait()) for end in (stop, self._catalog.failed)]
+            await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+            logger.info("stopping")
+        if self._catalog.failed.is_set():
+            raise EngineFailedError
 
     @contextlib.asynccontextmanager
     async def _grpc_port(self) -> AsyncIterator[str]:
-        token = self._settings.token
-        guards = [access.TokenCheck(token, self._metrics)] if token else []
-        server = grpc.aio.server(interceptors=guards, options=SERVER_OPTIONS)
+        settings = self._settings
+        guards = [access.TokenCheck(settings.token, self._metrics)] if settings.token else []
+        server = ports.grpc_server(settings, interceptors=guards)
         add_service(self._service, server)
-        health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
+        self._health.add_to(server)
         services = (SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME)
         reflection.enable_server_reflection(services, server)
-        address = await _listen(server, self._settings.host, self._settings.port, self._tls)
+        address = await ports.listen(server, settings.host, settings.port, self._tls)
         try:
             yield address
         finally:
-            await server.stop(self._settings.grace_seconds)
+            await self._drain(server)
 
-    @contextlib.asynccontextmanager
-    async def _health_port(self) -> AsyncIterator[None]:
-        """For the gRPC probes of Kubernetes, which speak no TLS."""
-        host, port = self._settings.host, self._settings.health_port
-        if port is None:
-            yield
-            return
-        server = grpc.aio.server(options=[EXCLUSIVE_PORT])
-        health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
-        logger.info("health checks on %s", await _listen(server, host, port, tls=None))
-        try:
-            yield
-        finally:
-            await server.stop(None)
-
-    @contextlib.contextmanager
-    def _metrics_port(self) -> Iterator[None]:
-        host, port = self._settings.metrics_host, self._settings.metrics_port
-        if port is None:
-            yield
-            return
-        try:
-            server, _ = prometheus_client.start_http_server(port, host, self._metrics.registry)
-        except OSError as error:
-            raise StartupError(
-                f"cannot serve metrics on {_address(host, port)}: {error.strerror}"
-            ) from None
-        logger.info("metrics on http://%s/metrics", _address(host, server.server_port))
-        with server:
-            try:
-                yield
-            finally:
-                server.shutdown()
-
-
-async def _listen(
-    server: grpc.aio.Server, host: str, port: int, tls: grpc.ServerCredentials | None
-) -> str:
-    """Start `server`, and give the address that it got."""
-    wanted = _address(host, port)
-    try:
-        port = server.add_secure_port(wanted, tls) if tls else server.add_insecure_port(wanted)
-    except RuntimeError:
-        raise StartupError(f"cannot listen on {wanted}; is the port in use?") from None
-    await server.start()
-    return _address(host, port)
-
-
-def _address(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    async def _drain(self, server: grpc.aio.Server) -> None:
+        """Send clients elsewhere, and give the calls that were accepted their grace period."""
+        gate, grace = self._service.gate, self._settings.grace_seconds
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + grace
+        self._on_drain()
+        self._health.announce(serving=False)
+        loop.call_later(HURRY_AFTER * grace, self._catalog.hurry)
+        async with gate.closing(min(CLOSE_PORT_BY * grace, MAX_CLOSING_SECONDS)):
+            stopping = asyncio.create_task(server.stop(grace + EXIT_SECONDS))
+            await asyncio.sleep(0)  # Its first step sends GOAWAY, which must precede the replies.
+        self._health.close()
+        await asyncio.wait([stopping], timeout=max(0, deadline - loop.time()))
+        gate.is_past_grace = True
+        await asyncio.gather(stopping, server.stop(None))

@@ -45,4 +45,7 @@ class Settings:
     search_threads: int | None = None  # for each model and device
     tree_memory_mb: int | None = None  # None: by the memory of the machine or its cgroup
     max_queue: int = 65536  # searches and `Evaluate` calls
+    max_connections: int = 4096
+    connection_seconds: float = 120.0  # until its client is asked to connect anew
+    batch_seconds: float = 20.0  # until a model is taken to hang
     grace_seconds: float = 20.0

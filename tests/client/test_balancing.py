@@ -106,6 +106,7 @@ def test_addresses_of_both_families(stand, connect):
     [
         ("UNAVAILABLE", 2, 3, None),
         ("RESOURCE_EXHAUSTED", 2, 3, None),
+        ("CANCELLED", 1, 2, None),
         ("RESOURCE_EXHAUSTED", 9, 5, lc.ResourceExhaustedError),
         ("INVALID_ARGUMENT", 1, 1, lc.InvalidArgumentError),
     ],
@@ -116,6 +117,15 @@ def test_only_what_may_pass_is_retried(stand, connect, code, failures, calls, er
     with pytest.raises(error, match="not now") if error else contextlib.nullcontext():
         connect(server.address)()
     assert server.calls == calls
+
+
+def test_a_large_request_is_retried_and_so_are_many_that_fail_together(stand):
+    server = stand()
+    with lc.Client(server.address) as client, ThreadPoolExecutor(100) as pool:
+        server.failures += [grpc.StatusCode.UNAVAILABLE]
+        assert client.search("x", start="x" * 2**20).action == server.address
+        server.failures += [grpc.StatusCode.UNAVAILABLE] * 100
+        assert {reply.action for reply in pool.map(client.search, "x" * 100)} == {server.address}
 
 
 @pytest.mark.parametrize("addresses", ["", [], "127.0.0.1:1,127.0.0.1", "127.0.0.1:1,::1:99999"])

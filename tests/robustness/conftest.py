@@ -18,7 +18,8 @@ class FaultyServer(ServerProcess):
     def __init__(self, faults, *flags):
         self._faults = faults
         super().__init__(
-            *("--game", "connect_four", "--cache-mb", 0, "--log-format", "json", *flags),
+            *("--game", "connect_four", "--cache-mb", 0, "--log-format", "json"),
+            *("--model", "connect_four=uniform", *flags),
             env=os.environ | {"FAULTS": str(faults)},
             command=(sys.executable, Path(__file__).with_name("faulty_server.py"), "serve"),
         )

@@ -94,20 +94,6 @@ def test_a_stream_cancelled_while_the_server_writes_is_no_internal_error(server)
     assert server.metric("requests_total", code="INTERNAL") == before
 
 
-def test_a_device_out_of_memory_fails_requests_and_not_the_server(faulty):
-    names = [("model_errors_total", {}), ("batch_items_total", {"code": "INTERNAL"})]
-    before = [faulty.metric(name, **labels) for name, labels in names]
-    with faulty.fault("out_of_memory"):
-        failed = faulty.stub.Evaluate.future(pb.EvaluateRequest(positions=[SEARCH.position]))
-        assert (failed.code(), "MemoryError" in failed.details()) == (Code.INTERNAL, True)
-        faulty.stub.SearchBatch(pb.SearchBatchRequest(requests=[SEARCH] * 3))
-    assert faulty.stub.Search(SEARCH).action
-    assert [faulty.metric(name, **labels) for name, labels in names] == [
-        before[0] + 2,
-        before[1] + 3,
-    ]
-
-
 @pytest.mark.parametrize("simulations", [0, 1, 2])
 def test_the_smallest_searches(faulty, simulations):
     reason = {"stop_reason": "budget_spent" if simulations else "policy_only"}

@@ -1,5 +1,7 @@
 """The ways in which a server ends."""
 
+import asyncio
+import collections
 import signal
 
 import grpc
@@ -9,6 +11,7 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from leafpool_client import search_request
 from leafpool_client.v1 import leafpool_pb2 as pb
+from leafpool_client.v1.leafpool_pb2_grpc import LeafpoolServiceStub
 from support.server import eventually
 
 SEARCH = search_request("connect_four")
@@ -50,6 +53,35 @@ def test_a_drain_refuses_new_work_finishes_the_rest_and_waits_for_no_watcher(fau
         assert server.process.wait(60) == 0
 
 
+def test_each_of_500_calls_in_flight_finishes_or_gets_unavailable_and_is_counted(faulty_server):
+    """Each caller sends its next call at once, and neither watches health nor retries."""
+    request, codes = search_request("connect_four", simulations=2), collections.Counter()
+
+    async def keep_calling(stub):
+        while not codes["UNAVAILABLE"]:
+            call = stub.Search(request)
+            code = (await call.code()).name
+            codes[code] += 1
+            if codes.total() == 1000:
+                server.process.terminate()
+
+    async def crowd():
+        async with grpc.aio.insecure_channel(server.address) as channel:
+            await asyncio.gather(*(keep_calling(LeafpoolServiceStub(channel)) for _ in range(500)))
+
+    with faulty_server(*ENDLESS_GRACE) as server:
+        # A long game keeps the server, and so its metrics, until it is cancelled.
+        games = pb.SelfPlayRequest(position=SEARCH.position, seeds=[0])
+        games.config.gumbel.simulations, games.config.gumbel.leaf_batch = 200_000, 1
+        lasting = server.stub.SelfPlay(games)
+        asyncio.run(crowd())
+        assert set(codes) == {"OK", "UNAVAILABLE"}
+        counted = {code: server.metric("requests_total", code=code) for code in codes}
+        assert counted == codes
+        lasting.cancel()
+        assert server.process.wait(60) == 0
+
+
 def test_a_long_search_answers_before_the_grace_period_ends(faulty_server):
     with faulty_server("--grace-seconds", 4) as server:
         call = server.stub.Search.future(search_request("connect_four", seconds=1000, prove=False))
@@ -65,6 +97,7 @@ def test_a_model_that_hangs_cannot_keep_the_server_from_ending(faulty_server):
         eventually(lambda: server.metric("steps_total"))
         server.process.terminate()
         assert call.code() == grpc.StatusCode.UNAVAILABLE
+        eventually(lambda: server.metric("requests_total", code="UNAVAILABLE") == 1)
         assert server.process.wait(60) == 1
 
 

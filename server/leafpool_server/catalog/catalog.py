@@ -165,7 +165,14 @@ class Catalog:
     ) -> Engine:
         threads = self._settings.search_threads or defaults.search_threads(game, models)
         engine = Engine(
-            game, name, models, threads, self.memory, metrics, self._reclaimer.model_ended
+            game,
+            name,
+            models,
+            threads,
+            self.memory,
+            metrics,
+            self._settings.batch_seconds,
+            self._reclaimer.model_ended,
         )
         self._engines.add(engine)
 

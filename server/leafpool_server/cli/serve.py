@@ -110,6 +110,15 @@ def serve(
     max_queue: Annotated[
         int, Option(min=1, help="Searches and evaluations in hand before more are refused.")
     ] = Settings.max_queue,
+    max_connections: Annotated[
+        int, Option(min=1, max=2**20, help="Open connections before more are closed at once.")
+    ] = Settings.max_connections,
+    connection_seconds: Annotated[
+        float, Option(min=1, max=10**6, help="The age at which clients renew a connection.")
+    ] = Settings.connection_seconds,
+    batch_seconds: Annotated[
+        float, Option(min=0.1, help="A model that takes longer hangs, and the server exits.")
+    ] = Settings.batch_seconds,
     grace_seconds: Annotated[
         float, Option(min=0, help="How long calls in flight may take to finish at shutdown.")
     ] = Settings.grace_seconds,
@@ -151,6 +160,9 @@ def serve(
         search_threads=search_threads,
         tree_memory_mb=tree_memory_mb,
         max_queue=max_queue,
+        max_connections=max_connections,
+        connection_seconds=connection_seconds,
+        batch_seconds=batch_seconds,
         grace_seconds=grace_seconds,
     )
     start_logging(log_level.name, log_format)

@@ -14,6 +14,7 @@ from leafpool_search import EvaluationError, Evaluations, Game, Leaves
 from leafpool_search.core.stages import SEARCH_COST
 from leafpool_search.evaluation.cache import EvaluationCache, Lookup
 from leafpool_server.engine.batch_size import BatchSize
+from leafpool_server.engine.recovery import BrokenModelError, recover
 from leafpool_server.metrics import EngineMetrics
 from leafpool_server.models import Model
 
@@ -60,6 +61,16 @@ class Batch:
             source.deliver(wave, evaluations)
 
 
+@dataclass(slots=True, eq=False)
+class Pass:
+    """One forward pass that is under way, over the cache's misses of some batches."""
+
+    batches: list[Batch]
+    misses: Leaves
+    started_at: float
+    watched_seconds: float = 0.0  # The watchdog counts these.
+
+
 class BatchQueue:
     """All search threads of the device share it, and the last to `release` it closes the model.
 
@@ -79,12 +90,17 @@ class BatchQueue:
         cost = model.cost if model.concurrency else SEARCH_COST
         self.model, self.size = model, BatchSize(model.max_batch, cost)
         self.cache = EvaluationCache(game.layout, game.logit_count, 0)
-        self._users, self._metrics, self._on_close = users, metrics, on_close
+        self._game, self._users, self._metrics, self._on_close = game, users, metrics, on_close
         self._lock = threading.Lock()
         self._waiting: tuple[deque[Batch], deque[Batch]] = (deque(), deque())  # by `background`
         self.answers_at_once = False  # The last batch did not have to wait for another thread.
-        self._passes = 0  # This many forward passes are under way.
+        self.passes: list[Pass] = []
+        self.fault: str | None = None  # This says how the model is broken, once it is.
         self._free_at = 0.0  # The last forward pass ended at this time.
+
+    @property
+    def is_closed(self) -> bool:
+        return not self._users
 
     def look_up(self, plan: Plan, has_others: bool) -> list[Batch]:
         """Return a batch for each input layout in `plan`. Its thread may have others in flight."""
@@ -111,18 +127,15 @@ class BatchQueue:
             batch.answer, self.answers_at_once = lambda: None, True
             return
         is_short = cost is not None and cost.seconds(rows) < MAX_INLINE_SECONDS
+        batch.on_ready, inline = on_ready, None
         with self._lock:
-            inline = not self.model.concurrency or (
-                is_short and batch.is_alone and not self._passes
-            )
-            if inline:
-                self._passes += 1
+            if not self.model.concurrency or (is_short and batch.is_alone and not self.passes):
+                inline = self._begin_pass([batch])
             else:
-                batch.on_ready = on_ready
                 self._waiting[batch.background].append(batch)
-        self.answers_at_once = inline
+        self.answers_at_once = inline is not None
         if inline:
-            self._run(batch)
+            self._run(inline)
         else:
             self._start_passes()
 
@@ -135,51 +148,70 @@ class BatchQueue:
         self.model.close()
         self._on_close()
 
-    def _run(self, batch: Batch) -> None:
-        outcome: Evaluations | EvaluationError
-        misses, started_at = batch.lookup.misses, time.perf_counter()
+    def _run(self, forward: Pass) -> None:
         try:
-            outcome = self.model.evaluate(misses)
+            outcome = self.model.evaluate(forward.misses)
         except Exception as cause:
-            outcome = self._failure(cause, len(misses))
-        self._end_pass(len(misses), started_at)
-        batch.answer = lambda: outcome
+            self._failed(forward, cause)
+        else:
+            self._end_pass(forward)
+            forward.batches[0].answer = lambda: outcome
 
     def _start_passes(self) -> None:
         while True:
             with self._lock:
-                if self._passes > self.model.concurrency or not any(self._waiting):
+                if len(self.passes) > self.model.concurrency or not any(self._waiting):
                     return
-                batches = _take_pass(self._waiting[0] or self._waiting[1], self.model.max_batch)
-                misses = Leaves.join([batch.lookup.misses for batch in batches])
-                self._passes += 1
-                started_at, future = time.perf_counter(), self.model.submit([misses])
-            future.add_done_callback(functools.partial(self._answered, batches, started_at))
+                waiting = self._waiting[0] or self._waiting[1]
+                forward = self._begin_pass(_take_pass(waiting, self.model.max_batch))
+                future = self.model.submit([forward.misses])
+            future.add_done_callback(functools.partial(self._answered, forward))
 
-    def _answered(
-        self, batches: list[Batch], started_at: float, future: Future[list[Evaluations]]
-    ) -> None:
-        parts = [batch.lookup.misses for batch in batches]
-        self._end_pass(rows := sum(map(len, parts)), started_at)
-        cause = future.exception()
-        outcome = self._failure(cause, rows) if cause else future.result()
-        for place, batch in enumerate(batches):
+    def _begin_pass(self, batches: list[Batch]) -> Pass:
+        misses = Leaves.join([batch.lookup.misses for batch in batches])
+        self.passes.append(forward := Pass(batches, misses, time.perf_counter()))
+        return forward
+
+    def _answered(self, forward: Pass, future: Future[list[Evaluations]]) -> None:
+        if cause := future.exception():
+            self._failed(forward, cause)
+        else:
+            self._hand_back(forward, future.result())
+
+    def _hand_back(self, forward: Pass, outcome: list[Evaluations] | EvaluationError) -> None:
+        self._end_pass(forward)
+        parts = [batch.lookup.misses for batch in forward.batches]
+        for place, batch in enumerate(forward.batches):
             batch.answer = functools.partial(_part_of, outcome, parts, place)
             assert batch.on_ready is not None
             batch.on_ready()
 
-    def _end_pass(self, rows: int, started_at: float) -> None:
+    def _end_pass(self, forward: Pass) -> None:
         with self._lock:
-            self._passes -= 1
-            began_at, self._free_at = max(started_at, self._free_at), time.perf_counter()
-            self._metrics.model_ran(rows, self._free_at - began_at)
+            self.passes.remove(forward)
+            began_at, self._free_at = max(forward.started_at, self._free_at), time.perf_counter()
+            self._metrics.model_ran(len(forward.misses), self._free_at - began_at)
         if any(self._waiting):
             self._start_passes()
 
-    def _failure(self, cause: BaseException, rows: int) -> EvaluationError:
-        logger.error("the model failed on a batch of %d", rows, exc_info=cause)
+    def _failed(self, forward: Pass, cause: BaseException) -> None:
+        """Recovery waits for the model, so it can use neither the model's nor a search's thread."""
+        logger.error("the model failed on a batch of %d", len(forward.misses), exc_info=cause)
         self._metrics.model_failed()
-        return EvaluationError(f"the model failed with {type(cause).__name__}; see the log")
+        error = EvaluationError(f"the model failed with {type(cause).__name__}; see the log")
+        threading.Thread(target=self._recover, args=[forward, error], daemon=True).start()
+
+    def _recover(self, forward: Pass, error: EvaluationError) -> None:
+        def evaluate(leaves: Leaves) -> Evaluations:
+            forward.watched_seconds = 0
+            return self.model.evaluate(leaves)
+
+        try:
+            recovered = recover(evaluate, self._game, forward.misses)
+        except BrokenModelError as broken:
+            self.fault = str(broken)  # The watchdog sees this, and has the engine fail its jobs.
+        else:
+            self._hand_back(forward, [recovered] if recovered else error)
 
 
 def _take_pass(waiting: deque[Batch], max_rows: int) -> list[Batch]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import logging
 import threading
 import time
 from collections.abc import Callable, Hashable, Sequence
@@ -14,10 +15,14 @@ from leafpool_server.engine.batch_queue import BatchQueue
 from leafpool_server.engine.intake import Intake
 from leafpool_server.engine.memory import Memory
 from leafpool_server.engine.search_thread import Message, SearchThread
+from leafpool_server.engine.watchdog import Watchdog
 from leafpool_server.engine.workload import Order, Workload
 from leafpool_server.errors import AbandonedError, StoppedError, without_frames
 from leafpool_server.metrics import EngineMetrics
 from leafpool_server.models import Model
+from leafpool_server.settings import Settings
+
+logger = logging.getLogger(__name__)
 
 
 class _Ticket(NamedTuple):
@@ -42,6 +47,7 @@ class Engine:
         threads_per_device: int,
         memory: Memory,
         metrics: EngineMetrics,
+        batch_seconds: float = Settings.batch_seconds,
         on_model_closed: Callable[[], object] = lambda: None,
     ) -> None:
         self.game, self.name, self._memory, self._metrics = game, name, memory, metrics
@@ -50,6 +56,8 @@ class Engine:
         self._tickets: dict[Order, _Ticket] = {}
         self._queues: list[BatchQueue] = []
         self._cache_bytes, self._intake = 0, Intake()
+        self._watchdog = Watchdog(batch_seconds, self._on_model_fault)
+        self._refusal: str | None = None  # This says why the engine takes no more jobs.
 
         def on_complete(orders: list[Order]) -> None:
             loop.call_soon_threadsafe(self._close, orders)
@@ -66,6 +74,7 @@ class Engine:
         ]
         self._open_jobs = dict.fromkeys(self.threads, 0)  # A thread that has ended is left out.
         self._failure: Exception | None = None
+        # This is done when the threads have ended or the model is at fault, and gives any failure.
         self.ended: asyncio.Future[Exception | None] = loop.create_future()
         memory.workloads += tuple(thread.workload for thread in self.threads)
         for thread in self.threads:
@@ -82,8 +91,12 @@ class Engine:
     ) -> "asyncio.Future[Any]":
         """Return a future that is done when each job has its `result`. Cancelling it stops them.
 
-        A search keeps the version that it starts on. A `client` has a share of its own.
+        A search keeps the version that it starts on. A `client` has a share of its own. The
+        future raises `StoppedError` if the engine ends first, so that another server is asked.
         """
+        if self._refusal:
+            (refused := self._loop.create_future()).set_exception(StoppedError(self._refusal))
+            return refused
         accepted = self._accept(jobs, background)
         parts = self._spread(accepted) if len(self.threads) > 1 else {self.threads[0]: accepted}
         now = time.perf_counter()
@@ -116,7 +129,7 @@ class Engine:
 
     async def stop(self) -> None:
         """Fail the jobs that are left, end the threads and close the model."""
-        self._halt()
+        self._halt("the server is stopping")
         await asyncio.shield(self.ended)
 
     def _open(self, models: Sequence[Model]) -> list[BatchQueue]:
@@ -127,15 +140,14 @@ class Engine:
         self._queues = [
             BatchQueue(self.game, model, users, self._metrics, on_close) for model in models
         ]
+        self._watchdog.watch(self._queues)
         return self._queues * users
 
     def _accept(self, jobs: Sequence[Work[Any]], background: bool) -> list[Work[Any]]:
         """Return the jobs that the server takes on, and give the others their refusals."""
-        accepted, is_stopping = [], len(self._open_jobs) < len(self.threads)
+        accepted = []
         for job in jobs:
             try:
-                if is_stopping:
-                    raise StoppedError("the server is stopping")
                 self._memory.accept(job, background)
                 accepted.append(job)
             except LeafpoolError as refusal:
@@ -175,28 +187,38 @@ class Engine:
             thread, size, complete = self._tickets.pop(order)
             self._open_jobs[thread] -= len(order.jobs)
             self._memory.end(len(order.jobs), size, order.background)
-            if not complete.cancelled():
+            if not complete.done():
                 complete.set_result(None)
 
-    def _halt(self) -> None:
+    def _halt(self, reason: str) -> None:
+        """Fail the open orders at once, since a thread that hangs would never hand them back."""
+        self._refusal = self._refusal or reason
+        for ticket in self._tickets.values():
+            if not ticket.complete.done():
+                ticket.complete.set_exception(StoppedError(self._refusal))
         for thread in self.threads:
             self._post(thread, thread.halt)
+
+    def _on_model_fault(self, fault: str) -> None:
+        logger.critical("%s, model %s: it %s", self.game.name, self.name, fault)
+        self._halt(reason := f"the model {fault}")
+        self._end(StoppedError(reason))
 
     def _serve(self, thread: SearchThread) -> None:
         self._loop.call_soon_threadsafe(self._thread_ended, thread, thread.serve())
 
     def _thread_ended(self, thread: SearchThread, failure: Exception | None) -> None:
         self._failure = self._failure or failure
-        error = StoppedError("the engine has failed" if self._failure else "the server is stopping")
-        orders = [order for order, ticket in self._tickets.items() if ticket.thread is thread]
-        for order in orders:
-            for job in order.jobs:
-                job.result = job.result or error
-        self._close(orders)
+        self._halt("the engine has failed")  # A thread that was halted keeps the earlier reason.
+        self._close([order for order, ticket in self._tickets.items() if ticket.thread is thread])
         del self._open_jobs[thread]
         self._memory.workloads = tuple(
             each for each in self._memory.workloads if each is not thread.workload
         )
-        self._halt()
         if not self._open_jobs:
-            self.ended.set_result(self._failure)
+            self._end(self._failure)
+
+    def _end(self, failure: Exception | None) -> None:
+        self._watchdog.stop()
+        if not self.ended.done():
+            self.ended.set_result(failure)

@@ -66,6 +66,7 @@ async def analyze(
             assert latest is not None
             progress = pb.SearchResponse(**response_fields(latest, version))
             await write(pb.AnalyzeResponse(progress=progress))
+        running.result()
         await write(pb.AnalyzeResponse(result=search_reply(search, version)))
     finally:
         for task in (running, *stoppers):

@@ -14,8 +14,9 @@ from leafpool_search.errors import quoted
 from leafpool_server.catalog import Catalog
 from leafpool_server.engine import Engine, PositionJob, TensorJob
 from leafpool_server.rpc.positions import read_position
+from leafpool_server.rpc.sizes import MAX_EVALUATE_ROWS, require_sendable, require_sendable_actions
 
-MAX_EVALUATE_ROWS = 16384
+ACTION_BYTES = 6  # A reply has a prior beside each name and its tag.
 MAX_AXES = 8  # that are read of a shape before it is checked
 
 
@@ -49,6 +50,7 @@ def read_evaluation(catalog: Catalog, request: pb.EvaluateRequest) -> Evaluation
         _playable_position(catalog, game, message, f"positions[{i}]")
         for i, message in enumerate(request.positions)
     ]
+    require_sendable_actions(positions, ACTION_BYTES)
     return Evaluation(engine, PositionJob(positions))
 
 
@@ -85,6 +87,7 @@ def _tensor_leaves(game: Game, tensors: Sequence[pb.Tensor]) -> Leaves:
         raise InvalidInputError(f"tensors: {game.name} takes {len(inputs)}, not {len(tensors)}")
     rows = tensors[0].shape[0] if tensors[0].shape else 1
     _require_row_count("tensors[0].shape", rows)
+    require_sendable(4 * rows * (game.logit_count + 1))
     arrays = [
         _checked_array(tensor, [rows, *wanted.shape], f"tensors[{i}]")
         for i, (tensor, wanted) in enumerate(zip(tensors, inputs, strict=True))

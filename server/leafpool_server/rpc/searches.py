@@ -13,8 +13,9 @@ from leafpool_server.rpc.configs import read_plan
 from leafpool_server.rpc.offloading import offloaded
 from leafpool_server.rpc.positions import read_position
 from leafpool_server.rpc.results import response_fields
+from leafpool_server.rpc.sizes import MAX_BATCH_SEARCHES, require_sendable_actions
 
-MAX_BATCH_SEARCHES = 4096
+ACTION_BYTES = 15  # A reply has a count of visits and three floats beside each name and its tag.
 
 
 class Search(NamedTuple):
@@ -56,6 +57,8 @@ async def read_batch(
             searches.update(dict.fromkeys(requests, without_frames(error)))
         else:
             searches.update(await offloaded(thread or large, _read_each, catalog, requests))
+    positions = [each.job.position for each in searches.values() if isinstance(each, Search)]
+    await offloaded(large, require_sendable_actions, positions, ACTION_BYTES)
     return [searches[place] for place in range(count)]
 
 

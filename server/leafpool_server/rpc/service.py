@@ -14,7 +14,7 @@ from leafpool_search import LeafpoolError
 from leafpool_search.core.job import Job
 from leafpool_server.catalog import Catalog
 from leafpool_server.engine import Engine
-from leafpool_server.errors import AbandonedError, StoppedError, status_code
+from leafpool_server.errors import AbandonedError, status_code
 from leafpool_server.metrics import Metrics
 from leafpool_server.rpc.analysis import analyze, first_command
 from leafpool_server.rpc.evaluations import (
@@ -24,6 +24,7 @@ from leafpool_server.rpc.evaluations import (
     read_evaluation,
 )
 from leafpool_server.rpc.failures import log_failure, pin_seeds, record_items
+from leafpool_server.rpc.gate import Gate
 from leafpool_server.rpc.offloading import offloaded
 from leafpool_server.rpc.positions import inspection
 from leafpool_server.rpc.searches import (
@@ -34,6 +35,7 @@ from leafpool_server.rpc.searches import (
     search_reply,
 )
 from leafpool_server.rpc.self_play import SelfPlay
+from leafpool_server.rpc.sizes import require_sendable
 
 SERVICE = pb.DESCRIPTOR.services_by_name["LeafpoolService"]
 # Translating a request above this size could keep other calls waiting for many milliseconds.
@@ -44,13 +46,12 @@ MAX_DETAILS_BYTES = 2048
 UNEXPECTED = "the server failed; see its log"
 
 _Request = TypeVar("_Request")
-_Result = TypeVar("_Result")
 Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 
 
 def _handler(
-    handler: Callable[["Service", _Request, Context], Awaitable[_Result]],
-) -> Callable[["Service", _Request, Context], Awaitable[_Result]]:
+    handler: Callable[["Service", _Request, Context], Awaitable[Message | None]],
+) -> Callable[["Service", _Request, Context], Awaitable[bytes | None]]:
     """Adds what every call needs: its status code, its metrics and the log of its failure.
 
     A handler changes its request into one that would fail in the same way: see `failures`.
@@ -58,21 +59,26 @@ def _handler(
     method = handler.__name__
 
     @functools.wraps(handler)
-    async def handle(service: "Service", request: _Request, context: Context) -> _Result:
+    async def handle(service: "Service", request: _Request, context: Context) -> bytes | None:
         started, code = time.perf_counter(), grpc.StatusCode.CANCELLED
-        metrics = service.metrics.calls[method]
+        metrics, gate = service.metrics.calls[method], service.gate
         metrics.open.value += 1
         try:
-            if not service.ready:
-                raise StoppedError("the server is starting")
-            if isinstance(request, LeafpoolError):  # it could not be parsed
-                raise request
-            reply = await handler(service, request, context)
+            try:
+                gate.admit()
+                if isinstance(request, LeafpoolError):  # it could not be parsed
+                    raise request
+                reply = _serialized(await handler(service, request, context))
+            finally:
+                if gate.is_holding:
+                    await gate.draining.wait()
             code = grpc.StatusCode.OK
             return reply
         except (Exception, asyncio.CancelledError) as error:
             if isinstance(error, Exception):
                 code = status_code(error)
+            if code is grpc.StatusCode.CANCELLED and gate.is_past_grace:
+                code = grpc.StatusCode.UNAVAILABLE  # This is what its client is told.
             seconds = round(time.perf_counter() - started, 4)
             log_failure(method, code, error, _logged(request), peer=context.peer(), seconds=seconds)
             # gRPC keeps a failure in a reference cycle, which must not hold up to 64 MB or a tree.
@@ -90,7 +96,15 @@ def _handler(
 
 
 def _writer(context: Context) -> Callable[[Message], Awaitable[None]]:
-    return functools.partial(_send, context.write)
+    return lambda reply: _send(context.write, _serialized(reply))
+
+
+def _serialized(reply: Message | None) -> bytes | None:
+    """gRPC would do this after the handler, too late to count a reply that it cannot send."""
+    if reply is None:
+        return None
+    require_sendable(len(data := reply.SerializeToString()))
+    return data
 
 
 async def _send(send: Callable[[Any], Awaitable[None]], content: object) -> None:
@@ -113,8 +127,7 @@ class Service:
     def __init__(self, catalog: Catalog, metrics: Metrics) -> None:
         self._catalog = catalog
         self.metrics = metrics
-        self.ready = False
-        self.draining = asyncio.Event()  # streams end early once this is set
+        self.gate = Gate()
 
     @_handler
     async def Search(self, request: pb.SearchRequest, context: Context) -> pb.SearchResponse:
@@ -143,7 +156,7 @@ class Service:
                     for (engine, background), alike in jobs.items()
                 )
             )
-        except asyncio.CancelledError:
+        except (asyncio.CancelledError, LeafpoolError):
             pin_seeds(request, searches)
             raise
         record_items(request, searches, self.metrics, context.peer)
@@ -153,7 +166,7 @@ class Service:
     async def Analyze(self, requests: AsyncIterator[pb.AnalyzeRequest], context: Context) -> None:
         # A blocking client that has had no headers never learns that its server has died.
         accept = functools.partial(_send, context.send_initial_metadata, ())
-        await analyze(self._catalog, aiter(requests), _writer(context), accept, self.draining)
+        await analyze(self._catalog, aiter(requests), _writer(context), accept, self.gate.draining)
 
     @_handler
     async def Evaluate(self, request: pb.EvaluateRequest, context: Context) -> pb.EvaluateResponse:
@@ -174,7 +187,7 @@ class Service:
     async def SelfPlay(self, request: pb.SelfPlayRequest, context: Context) -> None:
         thread = await self._catalog.prepare(request.position.game)
         games = await offloaded(thread, SelfPlay, self._catalog, request)
-        await games.run(context.peer(), _writer(context), self.draining)
+        await games.run(context.peer(), _writer(context), self.gate.draining)
 
     @_handler
     async def ListModels(

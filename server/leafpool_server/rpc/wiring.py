@@ -8,8 +8,10 @@ import grpc
 from google.protobuf.message import DecodeError, Message
 
 from leafpool_client.v1 import leafpool_pb2 as pb
-from leafpool_search import InvalidInputError
+from leafpool_search import InvalidInputError, LeafpoolError
+from leafpool_server.errors import without_frames
 from leafpool_server.rpc.service import SERVICE, Service
+from leafpool_server.rpc.sizes import require_entry_counts
 
 # By whether the requests and the replies are streams.
 _HANDLERS: dict[tuple[bool, bool], Callable[..., Any]] = {
@@ -24,7 +26,6 @@ def add_service(service: Service, server: grpc.aio.Server) -> None:
         method.name: _HANDLERS[method.client_streaming, method.server_streaming](
             getattr(service, method.name),
             functools.partial(_parsed, getattr(pb, method.input_type.name)),
-            getattr(pb, method.output_type.name).SerializeToString,
         )
         for method in SERVICE.methods
     }
@@ -32,10 +33,13 @@ def add_service(service: Service, server: grpc.aio.Server) -> None:
     server.add_generic_rpc_handlers([generic])
 
 
-def _parsed(kind: type[Message], data: bytes) -> Message | InvalidInputError:
+def _parsed(kind: type[Message], data: bytes) -> Message | LeafpoolError:
     """An error is returned for the handler to raise, since only that can set a status."""
     try:
+        require_entry_counts(memoryview(data), kind.DESCRIPTOR)
         return kind.FromString(data)
+    except InvalidInputError as error:
+        return without_frames(error)
     except DecodeError:
         return InvalidInputError(
             f"the message is no {kind.__name__}: it is damaged, or has text that is not UTF-8"
