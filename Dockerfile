@@ -28,6 +28,8 @@ RUN pip install --no-cache-dir --constraint constraints.txt ".${EXTRAS:+[$EXTRAS
 
 FROM base
 COPY --from=build /opt/leafpool /opt/leafpool
+# GKE mounts the host's NVIDIA driver here, and does not tell the loader.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 # Beyond loopback the server starts only with LEAFPOOL_TOKEN, mutual TLS or --insecure.
 ENV HOME=/tmp \
     NUMBA_CACHE_DIR=/tmp/kernels \

@@ -101,6 +101,12 @@ def image():
         yield image
 
 
+def test_the_loader_looks_where_gke_mounts_the_nvidia_driver(image):
+    # An empty entry would stand for the current folder.
+    assert image.variables["LD_LIBRARY_PATH"].split(":") == ["/usr/local/nvidia/lib64"]
+    assert "LD_LIBRARY_PATH" in (ROOT / "Dockerfile").read_text().rpartition("\nFROM ")[2]
+
+
 def test_it_serves_with_the_kernels_of_the_build(image):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
