@@ -1,4 +1,9 @@
-"""The `kernel` decorator, and the names that annotate compiled code."""
+"""The `kernel` decorator, and the names that annotate compiled code.
+
+Three things here have no public equivalent in Numba, so its version has an upper bound: the option
+`_nrt`, the entry point that `Dispatcher.compile` returns, and a cache folder for each function.
+tests/test_compiled.py checks that each still works.
+"""
 
 import collections
 import functools
@@ -78,24 +83,24 @@ def generic(function: _Function) -> _Function:
 
 def _with_fixed_types(function: _Function) -> _Function:
     dispatcher: Any = function
-    code = None
+    source, code = inspect.unwrap(function), None
 
     def call(*arguments: Any) -> Any:
         nonlocal code
         if code is None:
             code = dispatcher.compile(tuple(map(numba.typeof, arguments)))
             # Callers that look the name up in its module can now skip this wrapper.
-            namespace = dispatcher.py_func.__globals__
-            if namespace.get(dispatcher.__name__) is call:
-                namespace[dispatcher.__name__] = code
+            namespace = source.__globals__
+            if namespace.get(source.__name__) is call:
+                namespace[source.__name__] = code
         return code(*arguments)
 
     def checked_call(*arguments: Any) -> Any:
         result = dispatcher(*arguments)
-        assert len(dispatcher.overloads) == 1, f"the types changed: {dispatcher.signatures}"
+        assert len(dispatcher.signatures) == 1, f"the types changed: {dispatcher.signatures}"
         return result
 
-    return cast(_Function, functools.wraps(dispatcher.py_func)(checked_call if _CHECKED else call))
+    return cast(_Function, functools.wraps(source)(checked_call if _CHECKED else call))
 
 
 def _compiled(function: _Function, **options: Any) -> _Function:
