@@ -3,10 +3,11 @@
 import contextlib
 import functools
 import mmap
-import os
+import sys
 from typing import Any
 
 import numpy as np
+import psutil
 from numpy.typing import NDArray
 
 from leafpool_search.compiled import Ints, Records
@@ -16,6 +17,9 @@ MIN_MAPPED_BYTES = 2**16
 HUGE_PAGES_FROM = 2**22
 MOVED_AT_ONCE = 4096
 MOVED_PAGES = 512  # A large array that grows is moved this many pages at a time.
+# Windows charges a mapping in full against a limit for the whole system, and a private one twice.
+_IS_CHARGED = sys.platform == "win32"
+_ACCESS = mmap.ACCESS_WRITE if _IS_CHARGED else mmap.ACCESS_COPY
 
 
 def zeros(length: int, dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -23,7 +27,7 @@ def zeros(length: int, dtype: np.dtype[Any]) -> NDArray[Any]:
     size = length * dtype.itemsize
     if size < MIN_MAPPED_BYTES:
         return np.zeros(length, dtype)
-    mapping = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    mapping = mmap.mmap(-1, size, access=_ACCESS)
     if size > HUGE_PAGES_FROM:
         _advise(mapping, "MADV_HUGEPAGE", HUGE_PAGES_FROM)
     return np.ndarray(length, dtype, mapping)
@@ -45,7 +49,10 @@ def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
 
 
 def discard(array: NDArray[Any], starts: NDArray[np.int64], stops: NDArray[np.int64]) -> int:
-    """Free the whole pages within these ranges of items, and return how many bytes that was."""
+    """Free the whole pages within these ranges of items, and return how many bytes that was.
+
+    They count as freed even where the system takes no such advice. It pages them out instead.
+    """
     if not isinstance(mapping := array.base, mmap.mmap):
         return 0
     first_pages = -(-starts * array.itemsize // mmap.PAGESIZE)
@@ -53,7 +60,7 @@ def discard(array: NDArray[Any], starts: NDArray[np.int64], stops: NDArray[np.in
     whole = sizes > 0
     use_small_pages(array)  # The kernel would fill the holes again.
     for page, size in zip(first_pages[whole].tolist(), sizes[whole].tolist(), strict=True):
-        mapping.madvise(mmap.MADV_DONTNEED, page * mmap.PAGESIZE, size)
+        _advise(mapping, "MADV_DONTNEED", page * mmap.PAGESIZE, size)
     return int(sizes[whole].sum())
 
 
@@ -82,9 +89,15 @@ def move_records(records: Records, sources: Ints, targets: Ints) -> None:
         items[targets[piece]] = items.take(sources[piece])
 
 
+@functools.cache
 def physical_memory() -> int:
     """Return the machine's memory in bytes."""
-    return os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+    return psutil.virtual_memory().total
+
+
+def mappable_bytes() -> int:
+    """Return how large one array may be made before its items are needed."""
+    return physical_memory() // (64 if _IS_CHARGED else 1)
 
 
 def _move_pages(source: mmap.mmap, target: Any) -> None:
@@ -100,7 +113,7 @@ def _move_pages(source: mmap.mmap, target: Any) -> None:
         piece = old_pages[first : first + MOVED_PAGES]
         written = np.flatnonzero(piece.view(np.uint64).max(axis=1))
         new_pages[first + written] = piece[written]
-        source.madvise(mmap.MADV_DONTNEED, first * mmap.PAGESIZE, piece.nbytes)
+        _advise(source, "MADV_DONTNEED", first * mmap.PAGESIZE, piece.nbytes)
 
 
 @functools.cache
@@ -108,6 +121,7 @@ def _opaque_dtype(size: int) -> np.dtype[np.void]:
     return np.dtype((np.void, size))
 
 
-def _advise(mapping: mmap.mmap, advice: str, start: int) -> None:
-    with contextlib.suppress(AttributeError, OSError):  # Only some kernels have huge pages.
-        mapping.madvise(getattr(mmap, advice), start)
+def _advise(mapping: Any, advice: str, *start_and_length: int) -> None:
+    # Only some kernels have huge pages, and Windows has no `madvise`.
+    with contextlib.suppress(AttributeError, OSError):
+        mapping.madvise(getattr(mmap, advice), *start_and_length)

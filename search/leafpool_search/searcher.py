@@ -51,7 +51,11 @@ class Searcher(_Caller):
     ) -> list[SearchResult]:
         """Return one result for each position. Without `seeds`, each search draws its own."""
         config = config or default_config(self.game)
-        return self._run(checked_jobs(self.game, positions, config, seeds), config)
+        jobs, results = checked_jobs(self.game, positions, config, seeds), []
+        at_once = max(1, self.game.max_bytes // max(1, self.game.search_bytes))
+        for first in range(0, len(jobs), at_once):
+            results += self._run(jobs[first : first + at_once], config)
+        return results
 
 
 class Analyst(_Caller):

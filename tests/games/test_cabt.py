@@ -7,18 +7,22 @@ import os
 import random
 from typing import NamedTuple
 
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from leafpool_search import GameError, InvalidInputError, ISMCTSConfig, Searcher, uniform
+from leafpool_search.core.job import Job
 from leafpool_search.games import CABT_LIBRARY
 from leafpool_search.games.cabt import Cabt, engine, options
 from leafpool_search.games.cabt.battle import Battle, random_deck, random_selection, start_of
 from leafpool_search.games.cabt.belief import Belief
-from leafpool_search.plugin import PluginGame
-from support import cabt_stand_in as toy
+from leafpool_search.plugin import PluginGame, RulesSpec, WorkerGame, WorkerLimits
+from support import cabt_simulator as toy
+from support import cabt_stand_in as stand_in
 from support.evaluators import essence, scrambled
+from support.runners import run_to_the_end
 
 FORGIVING = ISMCTSConfig(determinizations=4, gumbel_fallback_policy="marked_fallback")
 
@@ -26,6 +30,7 @@ FORGIVING = ISMCTSConfig(determinizations=4, gumbel_fallback_policy="marked_fall
 class Table(NamedTuple):
     rules: Cabt
     new_battle: object
+    games: int  # to start an engine for each decision of
 
     def decisions(self, games):
         rng = random.Random(0)
@@ -40,16 +45,20 @@ class Table(NamedTuple):
 @pytest.fixture(scope="module", params=["stand-in", "real"])
 def table(request):
     if request.param == "stand-in":
-        return Table(toy.StandIn(), toy.Battle)
+        return Table(stand_in.StandIn(), stand_in.Battle, 1)
     if not (path := os.getenv(CABT_LIBRARY)):
         pytest.skip(f"{CABT_LIBRARY} is not set")
     library = engine.open_library(path)
-    return Table(Cabt(path), lambda rng: Battle(library, [random_deck(library, rng) for _ in "ab"]))
+
+    def new_battle(rng):
+        return Battle(library, [random_deck(library, rng) for _ in "ab"])
+
+    return Table(Cabt(path), new_battle, 6)
 
 
 def test_every_world_looks_as_the_observation_does_though_it_shows_the_prizes(table):
     rules, rng, shown, alike = table.rules, random.Random(0), 0, []
-    for _, root in table.decisions(6):
+    for _, root in table.decisions(table.games):
         world = rules.determinize(root, rng)
         shown += any(world.observation["current"]["players"][0]["prize"])
         assert world.actions == root.actions
@@ -97,11 +106,11 @@ def test_the_engine_takes_each_action_that_a_search_chooses(table):
 
 @pytest.fixture
 def game():
-    return PluginGame(toy.StandIn())
+    return PluginGame(stand_in.StandIn())
 
 
 def battle_with(hand, **fields):
-    battle = toy.Battle(random.Random(0))
+    battle = stand_in.Battle(random.Random(0))
     mover = battle.state["players"][0]
     mover["deck"] += mover["hand"]
     mover["hand"] = []
@@ -181,7 +190,7 @@ def test_prize_progress_alone_finds_the_attack(game):
 
 
 def test_a_face_down_active_is_a_basic_pokemon_and_a_wrong_list_still_fills_the_piles(game):
-    observation, basics = battle_with([4]).observation, game.rules._engine.basic_pokemon
+    observation, basics = battle_with([4]).observation, game.rules.cards.basic_pokemon
     opponent = observation["current"]["players"][1]
     opponent.update(active=[None], deckCount=60)
     belief = Belief(observation, [toy.DECK, toy.DECK], basics)
@@ -214,10 +223,12 @@ def test_an_agent_is_ended_even_if_searches_always_overlap(game, monkeypatch):
     for _ in range(100):
         before, world = world, rules.determinize(root, rng)
         rules.release(before)
-        assert sum(map(len, rules.simulator.agents.values())) <= 12
+        assert world.handle.search_id <= 12
+    rules.release(root)
     rules.release(rules.play(world, world.actions[0]))
+    assert not world.handle.engine.dead
     rules.release(world)
-    assert not any(rules.simulator.agents.values())
+    assert world.handle.engine.dead
 
 
 def changed(start, path, value):
@@ -250,7 +261,60 @@ def test_a_bad_start_is_refused_with_its_cause(game, path, value, cause):
     battle = battle_with([toy.ENERGY, 4])
     start = json.loads(start_of(battle.observation, battle.decks))
     with pytest.raises(InvalidInputError, match=f"^start: .*{cause}"):
-        game.position(changed(start, path, value))
+        Searcher(game, uniform).search([game.position(changed(start, path, value))])
+
+
+@pytest.fixture(scope="module")
+def hosted():
+    """An engine has 3 s for a call, and the worker has room for a few engines at once."""
+    game = WorkerGame(RulesSpec("support.cabt_stand_in:StandIn", ("6",)), WorkerLimits(60, 200))
+    yield game
+    game.close()
+
+
+def engines(game):
+    return psutil.Process(game._stepper._process._popen.pid).children()
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        ("crash", "crashed"),
+        ("spin", "gave no answer within 0.2 s of CPU time"),
+        ("sleep", "gave no answer within 3 s"),
+        ("hoard", "ran out of memory"),
+        ("corrupt", None),
+    ],
+)
+def test_damage_that_shows_at_a_later_step_harms_no_other_search(hosted, damage, cause):
+    hand = [toy.ENERGY, toy.TRAINER, 4]
+    good, bad = (position_of(hosted, battle_with(hand, **f)) for f in ({}, {"damage": damage}))
+
+    def run(*positions):
+        return run_to_the_end([Job(each, ISMCTSConfig(), 0) for each in positions], scrambled, 64)
+
+    expected, generation = essence(*run(good)), hosted._stepper.generation
+    before, damaged, after = run(good, bad, good)
+    assert [essence(each) for each in (before, after, *run(good))] == [expected] * 3
+    if cause:
+        assert isinstance(damaged, InvalidInputError)
+        assert str(damaged).startswith(f"start: given this, the game cabt {cause}")
+    else:
+        assert essence(damaged) != expected
+    assert hosted._stepper.generation == generation  # No search was played again.
+    assert engines(hosted) == []
+
+
+def test_many_searches_take_turns_so_that_their_engines_fit(hosted):
+    counts, fitting = [], hosted.max_bytes // hosted.search_bytes
+
+    def counting(leaves):
+        counts.append(len(engines(hosted)))
+        return uniform(leaves)
+
+    positions = [position_of(hosted, battle_with([toy.ENERGY]))] * (2 * fitting)
+    results = Searcher(hosted, counting).search(positions, ISMCTSConfig(determinizations=1))
+    assert (len(results), max(counts)) == (2 * fitting, fitting)
 
 
 def test_moves_and_a_missing_library_are_refused(game):

@@ -5,9 +5,10 @@ import os
 import random
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import grpc
+import psutil
 import pytest
 
 from leafpool_client import Client, InvalidArgumentError, NotFoundError, position, search_request
@@ -99,13 +100,28 @@ def test_cabt_plays_a_whole_game_and_a_damaged_blob_fails_alone(client):
     ]
     refusal, reply = client.search_batch(requests)
     assert isinstance(refusal, InvalidArgumentError)
-    assert "position.start: given this, the game cabt crashed" in str(refusal)
+    assert "start: given this, the game cabt crashed" in str(refusal)
     assert reply.stats.simulations == 64
     while battle.observation["current"]["result"] < 0:
         reply = client.search(
             "cabt", start_of(battle.observation, battle.decks), determinizations=2
         )
         battle.select(indices_of(reply.action))
+
+
+def test_cabt_searches_wait_for_their_turn_to_have_an_engine(host, client):
+    battle, counts = toy.Battle(random.Random(0)), []
+    start = start_of(battle.observation, battle.decks)
+    requests = [search_request("cabt", start, determinizations=1)] * 30
+    with ThreadPoolExecutor() as pool:
+        replies, server = (
+            pool.submit(client.search_batch, requests),
+            psutil.Process(host.process.pid),
+        )
+        while not wait([replies], timeout=0.05).done:
+            counts.append(len(server.children(recursive=True)) - len(server.children()))
+    assert all(reply.action for reply in replies.result())
+    assert 0 < max(counts) <= 512 // 16 * 0.7
 
 
 @pytest.mark.skipif(not os.getenv(CABT_LIBRARY), reason=f"{CABT_LIBRARY} is not set")
@@ -121,9 +137,8 @@ def test_the_real_cabt_engine_outlives_damaged_blobs():
         for each in (blob[:40], blob, blob[:80], blob)
     ]
     with ServerProcess("--game", "cabt") as host, Client(host.address) as client:
-        cut, first, _, second = client.search_batch(requests)
-    # After a whole blob the engine may not notice that the same one is cut.
-    assert isinstance(cut, InvalidArgumentError)
+        cut, first, longer, second = client.search_batch(requests)
+    assert type(cut) is type(longer) is InvalidArgumentError
     assert first.stats.simulations == second.stats.simulations == 64
 
 

@@ -1,12 +1,13 @@
 """A plug-in in worker processes gives the results that it gives here, and its faults stay there."""
 
 import os
-import signal
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import numpy as np
+import psutil
 import pytest
 
 from leafpool_search import (
@@ -22,13 +23,14 @@ from leafpool_search.core.job import Job
 from leafpool_search.core.views import STEP
 from leafpool_search.plugin import PluginGame, RulesSpec, WorkerGame, WorkerLimits
 from leafpool_search.plugin.replay import RecentStates, Script, replay
+from leafpool_search.plugin.status import PID
 from support import faulty_games
 from support.evaluators import essence, scrambled
+from support.examples import finding_plug_ins
 from support.runners import run_to_the_end
 from support.server import eventually
 
 GUMBEL, ISMCTS = GumbelConfig(simulations=48), ISMCTSConfig()
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits the memory")
 
 
 def hosted(name, seconds=60):
@@ -67,7 +69,7 @@ def in_process(name, config, count):
         ("Race", ISMCTS, "raise play 1", "failed: KeyError: 'oops'"),
         ("DiceRace", ISMCTS, "crash play 3", "crashed"),
         ("DiceRace", ISMCTSConfig(reuse_root_states=True), "crash encode 1", "crashed"),
-        pytest.param("Race", ISMCTS, "hoard play 2", "ran out of its 512 MB", marks=linux_only),
+        ("Race", ISMCTS, "hoard play 2", "ran out of its 512 MB"),
     ],
 )
 def test_a_fault_fails_its_search_and_changes_no_other(games, name, config, fault, cause):
@@ -78,10 +80,47 @@ def test_a_fault_fails_its_search_and_changes_no_other(games, name, config, faul
 
 
 def test_a_hang_and_then_a_crash_in_one_batch_fail_their_own_searches():
-    hung, good, crashed = run(hosted("Race", 2), GUMBEL, "hang play 1", "", "crash play 1")
+    hung, good, crashed = run(hosted("Race", 2), GUMBEL, "seize play 1", "", "crash play 1")
     assert "gave no answer within its limit of 2 s" in str(hung)
     assert "crashed" in str(crashed)
     assert essence(good) == in_process("Race", GUMBEL, 2)[1]
+
+
+def test_a_plug_in_that_prints_and_reads_does_not_touch_the_connection(games):
+    assert [essence(*run(games["Race"], GUMBEL, "chat play 0"))] == in_process("Race", GUMBEL, 1)
+
+
+SCRIPT = """
+import os, threading, time
+from leafpool_search.plugin import RulesSpec, WorkerGame, WorkerLimits, status
+
+games = [WorkerGame(RulesSpec("support.faulty_games:Race"), WorkerLimits(1)) for _ in "ab"]
+print("loaded", flush=True)
+input()
+for game, fault in zip(games, ("hang", "seize")):
+    threading.Thread(target=game.position, args=[f"{fault} initial_state 0"]).start()
+while not all(game._reader._process.status[status.DEADLINE] for game in games):
+    time.sleep(0.001)
+os._exit(0)
+"""
+
+
+def test_idle_and_stuck_workers_end_after_a_script_that_has_no_main_guard(tmp_path):
+    (path := tmp_path / "script.py").write_text(SCRIPT)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with psutil.Popen([sys.executable, path], env=finding_plug_ins(), **pipes) as script:
+        assert script.stdout.readline().strip() == b"loaded"
+        workers = script.children()
+        script.communicate(b"\n")
+    assert len(workers) == 4
+
+    def has_ended(worker):
+        try:
+            return worker.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    eventually(lambda: all(map(has_ended, workers)), timeout=50)
 
 
 def test_a_state_that_cannot_be_made_again_ends_only_its_simulation():
@@ -149,7 +188,7 @@ def test_workers_that_are_killed_while_idle_fail_nobody(games):
     expected = essence(*searcher.search([game.position()], GUMBEL, [0]))
     for worker in (game._reader, game._stepper):
         process = worker._process
-        os.kill(process._child.pid, signal.SIGKILL)
+        psutil.Process(process.status[PID]).kill()
         eventually(lambda process=process: process.dead)
     assert essence(*searcher.search([game.position()], GUMBEL, [0])) == expected
 
@@ -172,11 +211,10 @@ def test_closing_a_game_ends_its_workers_and_the_searches_that_are_stuck(tmp_pat
         eventually((tmp_path / "reached").exists)
         game.close()
         assert sorted(map(str, stuck.result()), reverse=True) == [
-            "the game race crashed: Killed",
+            "the game race was closed",
             "the game has been closed",
         ]
-    with pytest.raises(ProcessLookupError):
-        os.kill(reader, 0)
+    assert not psutil.pid_exists(reader)
 
 
 @pytest.mark.parametrize(

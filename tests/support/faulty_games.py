@@ -24,6 +24,8 @@ FAULTS = {
     "crash": lambda: ctypes.string_at(0),
     "exit": lambda: sys.exit(3),
     "hang": lambda: time.sleep(600),
+    "seize": lambda: ctypes.PyDLL(None).sleep(600),  # native code that keeps the GIL
+    "chat": lambda: print(repr(sys.stdin.read()), flush=True),
     "hoard": lambda: HOARD.extend(bytearray(2**26) for _ in range(64)),
     "raise": lambda: {}["oops"],
     "gate": _wait_at_gate,

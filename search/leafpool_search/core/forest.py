@@ -109,6 +109,8 @@ class Forest(abc.ABC):
         self.states.load(self.start(rows, seeds, self.packed_configs(owners)), positions)
         if share:
             self.searches["share"][rows] = share
+        if self.game.search_bytes:
+            self.searches["extra_bytes"][rows] = min(self.game.search_bytes, 2**30)
         return rows
 
     def packed_configs(self, owners: Sequence[Any]) -> Records:

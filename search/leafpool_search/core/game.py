@@ -98,6 +98,7 @@ class Game(abc.ABC):
     hidden_information = False
     chance = False
     max_bytes = 2**62  # All trees together may take this much. A worker process limits it.
+    search_bytes = 0  # Each running search takes this much beside its tree, in any process.
 
     @property
     def default_search(self) -> Literal["gumbel", "ismcts"]:

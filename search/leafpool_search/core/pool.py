@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from leafpool_search.arrays import discard, grown, physical_memory, use_small_pages
+from leafpool_search.arrays import discard, grown, mappable_bytes, use_small_pages
 from leafpool_search.compiled import INT, Ints, Records, entry_point, kernel
 
 NONE = 0
@@ -73,7 +73,7 @@ class Pool:
         needed = self._header[_TAKEN] + units
         if needed <= self._capacity:
             return False
-        expected = min(expected_bytes * 5 // 4, physical_memory()) // self.unit_bytes
+        expected = min(expected_bytes * 5 // 4, mappable_bytes()) // self.unit_bytes
         expected = min(expected, MAX_RECORDS // self._unit - FIRST_UNIT)
         self.links = grown(self.links, FIRST_UNIT + max(needed, expected))
         self.records = grown(self.records, len(self.links) * self._unit)

@@ -46,7 +46,8 @@ def load_game(
     if name == CABT:
         if not (path := cabt_library or os.environ.get(CABT_LIBRARY)):
             raise UnknownNameError(f"no game 'cabt' until {CABT_LIBRARY} names its engine")
-        return WorkerGame(RulesSpec("leafpool_search.games.cabt:Cabt", (path,)), limits)
+        spec = RulesSpec("leafpool_search.games.cabt:Cabt", (path, str(limits.seconds)))
+        return WorkerGame(spec, limits)
     if name.startswith(openspiel.PREFIX):
         return openspiel.load(name, limits)
     if is_class_name(name):

@@ -19,6 +19,7 @@ class ScriptedGame(Game):
         self.name, self.players = traits.name, traits.players
         self.hidden_information, self.chance = traits.hidden_information, traits.chance
         self.logit_count, self.max_legal_actions = traits.logit_count, traits.max_legal_actions
+        self.search_bytes = traits.search_bytes
         tensors = (InputTensor(shape, Packing.FLOAT32) for shape in traits.input_shapes)
         self.layout = InputLayout(tuple(tensors))
 

@@ -1,29 +1,36 @@
 """The program of a worker process. Only plain values and Leafpool's own errors leave it."""
 
 import contextlib
+import faulthandler
 import gc
 import logging
 import os
 import pickle
 import pkgutil
-import resource
-import signal
 import sys
+import threading
+import time
 from collections.abc import Sequence
-from multiprocessing.connection import Connection
-from typing import Any
+from typing import IO, Any
+
+import psutil
 
 from leafpool_search.compiled import Bytes, Ints, Records
 from leafpool_search.errors import GameError, InvalidInputError, LeafpoolError
+from leafpool_search.plugin import status
+from leafpool_search.plugin.child import read_message, write_message
 from leafpool_search.plugin.game import PluginGame
-from leafpool_search.plugin.meter import StateMeter, data_bytes
-from leafpool_search.plugin.process import OUT_OF_MEMORY, RulesSpec, WorkerLimits, open_mark
+from leafpool_search.plugin.meter import StateMeter, resident_bytes
+from leafpool_search.plugin.process import OUT_OF_MEMORY, RulesSpec, WorkerLimits
 from leafpool_search.plugin.replay import RecentStates, Script, replay
 from leafpool_search.plugin.rules import Rules
 from leafpool_search.plugin.states import PluginStates
 from leafpool_search.plugin.summary import Summary, Traits, summarize, traits_of
 
 START_SECONDS = 60  # at least, for the plug-in's imports and its constructor
+GRACE_SECONDS = 1  # The server has this long to end an overdue worker, and to name the cause.
+MAX_SECONDS = 1e6  # A longer limit would overflow a timer.
+STDIN, STDOUT, STDERR = range(3)
 OBJECTS_PER_COLLECTION = 50_000  # searches hold many states, which each collection would walk
 
 _log = logging.getLogger(__name__)
@@ -62,27 +69,28 @@ class Store:
 class Host:
     """The worker's side of the connection.
 
-    It times itself with SIGALRM, which ends it even in native code or with its server gone.
+    It publishes each step's deadline, and the server kills it when that has passed.
     """
 
-    def __init__(self, mark: memoryview) -> None:
-        self._mark = mark
+    def __init__(self, shared: memoryview) -> None:
+        self._status = shared
         self._seconds: float = START_SECONDS
         self._stores: dict[int, Store] = {}
 
     def answer(self, method: str, *arguments: Any) -> Any:
-        signal.setitimer(signal.ITIMER_REAL, self._seconds)
+        self._attend(status.NO_ROOT)
         try:
             return getattr(self, method)(*arguments)
         except LeafpoolError as error:
             return _portable(error)
         finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
+            self._status[status.DEADLINE] = status.NO_DEADLINE
 
     def make_rules(self, spec: RulesSpec, limits: WorkerLimits) -> None:
-        signal.setitimer(signal.ITIMER_REAL, max(START_SECONDS, limits.seconds))
-        self._seconds = limits.seconds
-        _limit_resources(limits.memory_mb << 20)
+        seconds = min(limits.seconds, MAX_SECONDS)
+        self._seconds = max(START_SECONDS, seconds)
+        self._attend(status.NO_ROOT)
+        threading.Thread(target=self._exit_when_overdue, daemon=True).start()
         try:
             rules = pkgutil.resolve_name(spec.target)(*spec.arguments)
             if not isinstance(rules, Rules):
@@ -93,6 +101,7 @@ class Host:
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
             raise GameError(f"cannot load {spec.target}: {cause}") from error
+        self._seconds = seconds
         self._replay = RecentStates() if type(rules).release is Rules.release else replay
         self._meter = StateMeter()
         gc.freeze()
@@ -100,7 +109,7 @@ class Host:
 
     def traits(self) -> tuple[Traits, int]:
         """Return the game's traits, and the memory that its rules take with no state."""
-        return traits_of(self._game.rules), data_bytes()
+        return traits_of(self._game.rules), resident_bytes()
 
     def summarize(self, script: Script) -> Summary:
         return summarize(self._game.rules, script, self._replay)
@@ -127,9 +136,21 @@ class Host:
         if store := self._stores.pop(number, None):
             store.release(store.states.roots)
 
+    def _exit_when_overdue(self) -> None:
+        """End a worker that is stuck although its server has gone. This needs a thread.
+
+        Native code that keeps the GIL stops this loop too, but not faulthandler's timer.
+        """
+        with open(os.devnull, "wb") as nowhere:  # A full stderr would hold up the exit.
+            while not status.is_overdue(self._status, GRACE_SECONDS):
+                seconds = self._seconds + 2 * GRACE_SECONDS
+                faulthandler.dump_traceback_later(seconds, exit=True, file=nowhere)
+                time.sleep(GRACE_SECONDS)
+        os._exit(1)
+
     def _attend(self, root: int) -> None:
-        self._mark[0] = root
-        signal.setitimer(signal.ITIMER_REAL, self._seconds)
+        self._status[status.ROOT] = root
+        self._status[status.DEADLINE] = int((time.monotonic() + self._seconds) * 1e9)
 
 
 def _portable(error: LeafpoolError) -> LeafpoolError:
@@ -145,22 +166,28 @@ def _portable(error: LeafpoolError) -> LeafpoolError:
     return GameError(str(error))
 
 
-def _limit_resources(memory_bytes: int) -> None:
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # requests that crash must not fill the disk
-    if sys.platform == "linux":
-        _, most = resource.getrlimit(resource.RLIMIT_DATA)
-        limit = memory_bytes if most == resource.RLIM_INFINITY else min(memory_bytes, most)
-        resource.setrlimit(resource.RLIMIT_DATA, (limit, most))
+def _take_pipes() -> tuple[IO[bytes], IO[bytes]]:
+    """Move the server's pipes out of the plug-in's reach, which then prints to stderr."""
+    requests, replies = os.fdopen(os.dup(STDIN), "rb"), os.fdopen(os.dup(STDOUT), "wb")
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), STDIN)
+    os.dup2(STDERR, STDOUT)
+    return requests, replies
 
 
 def main() -> None:
-    connection_descriptor, mark_descriptor = map(int, sys.argv[1:])
-    os.set_inheritable(connection_descriptor, False)
-    connection, host = Connection(connection_descriptor), Host(open_mark(mark_descriptor))
+    requests, replies = _take_pipes()
+    shared = status.open_status(sys.argv[1])
+    status.remove_status_file(sys.argv[1])
+    shared[status.PID] = os.getpid()
+    if sys.platform == "linux":  # Requests that crash must not fill the disk with core dumps.
+        psutil.Process().rlimit(psutil.RLIMIT_CORE, (0, 0))
+    host = Host(shared)
     try:
-        with contextlib.suppress(EOFError, ConnectionError):  # the server has gone
+        with contextlib.suppress(EOFError, OSError):  # the server has gone
             while True:
-                answer = host.answer(*pickle.loads(connection.recv_bytes()))
-                connection.send_bytes(pickle.dumps(answer, pickle.HIGHEST_PROTOCOL))
+                answer = host.answer(*pickle.loads(read_message(requests)))
+                write_message(replies, pickle.dumps(answer, pickle.HIGHEST_PROTOCOL))
     except MemoryError:
         os._exit(OUT_OF_MEMORY)
+    os._exit(0)  # A thread of the plug-in must not keep it alive.

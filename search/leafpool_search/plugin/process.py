@@ -1,24 +1,20 @@
 """A child process that runs a plug-in, and that starts again after it has died."""
 
-import mmap
 import os
 import pickle
-import signal
-import subprocess
 import sys
-import tempfile
 import threading
 import weakref
 from dataclasses import dataclass
-from multiprocessing.connection import Connection, Pipe
 from typing import Any, NamedTuple
 
-from leafpool_search.errors import GameError, InvalidInputError, LeafpoolError
+import psutil
 
-NO_ROOT = -1
-MARK_BYTES = 8
+from leafpool_search.errors import GameError, InvalidInputError, LeafpoolError
+from leafpool_search.plugin import status
+from leafpool_search.plugin.child import Child, ChildLostError
+
 OUT_OF_MEMORY = 71  # an exit status
-STDERR = 2
 _MAIN = "from leafpool_search.plugin.host import main; main()"
 
 
@@ -27,7 +23,7 @@ class WorkerLimits:
     """The time and memory that a worker may use. One that exceeds either is ended."""
 
     seconds: float = 10.0  # for one step of one search, or to read one position
-    memory_mb: int = 2048  # on Linux
+    memory_mb: int = 2048  # of resident memory
 
     def __post_init__(self) -> None:
         for field, value in vars(self).items():
@@ -57,7 +53,7 @@ class Worker:
         self.lock = threading.RLock()
         self.generation = 1  # goes up when the process ends, and all that it held is gone
         self._spec, self._limits = spec, limits
-        self._process: _Process | None = _Process()
+        self._process: _Process | None = _Process(limits)
         self._has_rules = self._closed = False
 
     def call(self, method: str, *arguments: Any) -> Any:
@@ -78,13 +74,13 @@ class Worker:
         """End the process for good. A call that is under way fails at once."""
         self._closed = True
         if (process := self._process) is not None:
-            process.kill()
+            process.kill("was closed")
         self._stop()
 
     def _stop(self) -> None:
         with self.lock:
             if self._process is not None:
-                self._process.end()
+                self._process.close()
             self._process, self._has_rules = None, False
             self.generation += 1
 
@@ -92,15 +88,14 @@ class Worker:
         if self._closed:
             raise GameError("the game has been closed")
         try:
-            process = self._process = self._process or _Process()
+            process = self._process = self._process or _Process(self._limits)
         except OSError as error:  # such as a lack of memory or descriptors, which may pass
             raise GameError(f"cannot start a worker for {self._spec.target}: {error}") from None
-        process.mark[0] = NO_ROOT
+        process.status[status.ROOT] = status.NO_ROOT
         try:
-            process.connection.send_bytes(pickle.dumps(request, pickle.HIGHEST_PROTOCOL))
-            reply = pickle.loads(process.connection.recv_bytes())
-        except (EOFError, OSError):
-            lost = WorkerLostError(self._cause(process.last_status()), process.mark[0])
+            reply = pickle.loads(process.ask(pickle.dumps(request, pickle.HIGHEST_PROTOCOL)))
+        except ChildLostError as error:
+            lost = WorkerLostError(str(error), process.status[status.ROOT])
             self._stop()
             raise lost from None
         except BaseException:  # an interrupt: the reply would be taken for the next call's
@@ -110,58 +105,41 @@ class Worker:
             raise reply
         return reply
 
-    def _cause(self, status: int) -> str:
-        if status == -signal.SIGALRM:
-            return f"gave no answer within its limit of {self._limits.seconds:g} s"
-        if status == OUT_OF_MEMORY:
-            return f"ran out of its {self._limits.memory_mb} MB of memory"
-        if status < 0:
-            return f"crashed: {signal.strsignal(-status)}"
-        return f"exited with status {status}"
 
-
-class _Process:
-    """A new interpreter, since a fork would copy the locks of gRPC's threads."""
-
-    def __init__(self) -> None:
-        self.connection, theirs = Pipe()
+class _Process(Child):
+    def __init__(self, limits: WorkerLimits) -> None:
+        self._limits = limits
+        self._measured: psutil.Process | None = None
+        status_file = status.new_status_file()
+        self.status = status.open_status(status_file)
+        self._remove_status = weakref.finalize(self, _remove, self.status, status_file)
         # The current folder comes last, so that a plug-in there is found but hides nothing.
         path = os.pathsep.join([*sys.path, os.curdir])
-        with theirs, tempfile.TemporaryFile() as shared:
-            shared.truncate(MARK_BYTES)
-            self.mark = open_mark(shared.fileno())
-            descriptors = theirs.fileno(), shared.fileno()
-            self._child = subprocess.Popen(
-                [sys.executable, "-P", "-c", _MAIN, *map(str, descriptors)],
-                env={"OPENBLAS_NUM_THREADS": "1", **os.environ, "PYTHONPATH": path},
-                pass_fds=descriptors,
-                stdin=subprocess.DEVNULL,
-                stdout=STDERR,  # a plug-in's `print` must not spoil JSON or USI output
-                start_new_session=True,  # Ctrl-C lets the server finish the calls in flight
-            )
-        self.end = weakref.finalize(self, _end, self._child, self.connection)
+        super().__init__(
+            [sys.executable, "-P", "-c", _MAIN, status_file],
+            {"OPENBLAS_NUM_THREADS": "1", **os.environ, "PYTHONPATH": path},
+        )
 
-    @property
-    def dead(self) -> bool:
-        return self._child.poll() is not None
+    def close(self) -> None:
+        self.end()
+        self._remove_status()
 
-    def kill(self) -> None:
-        self._child.kill()
+    def exceeded_limit(self) -> str:
+        if status.is_overdue(self.status):
+            return f"gave no answer within its limit of {self._limits.seconds:g} s"
+        # The worker tells its own id, since on Windows the child may be only its launcher.
+        if pid := self.status[status.PID]:
+            self._measured = self._measured or psutil.Process(pid)
+            if self._measured.memory_info().rss > self._limits.memory_mb << 20:
+                return self._exited(OUT_OF_MEMORY)
+        return ""
 
-    def last_status(self) -> int:
-        """Return the exit status of a process that has closed its connection."""
-        try:
-            return self._child.wait(timeout=1)
-        except subprocess.TimeoutExpired:
-            return -signal.SIGKILL
+    def _exited(self, code: int) -> str:
+        if code == OUT_OF_MEMORY:
+            return f"ran out of its {self._limits.memory_mb} MB of memory"
+        return super()._exited(code)
 
 
-def open_mark(descriptor: int) -> memoryview:
-    """Map the shared number that says which root a worker is working on. It outlasts a crash."""
-    return memoryview(mmap.mmap(descriptor, MARK_BYTES)).cast("q")
-
-
-def _end(child: "subprocess.Popen[bytes]", connection: Connection) -> None:
-    connection.close()
-    child.kill()
-    child.wait()
+def _remove(shared: memoryview, path: str) -> None:
+    shared.release()
+    status.remove_status_file(path)

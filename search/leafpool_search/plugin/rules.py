@@ -58,6 +58,9 @@ class Rules(abc.ABC, Generic[State]):
     """If true, implement `determinize`."""
     chance: bool = False
     """Whether `mover` can be `CHANCE`, or `play` has randomness of its own."""
+    search_bytes: int = 0
+    """The memory that each search holds outside the worker, such as in a simulator's process.
+    Searches wait for their turn when these would not fit in the worker's limit."""
 
     @abc.abstractmethod
     def initial_state(self, start: str) -> State:

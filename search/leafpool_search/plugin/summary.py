@@ -19,6 +19,7 @@ class Traits(NamedTuple):
     max_legal_actions: int
     hidden_information: bool
     chance: bool
+    search_bytes: int
 
 
 class Summary(NamedTuple):
@@ -42,7 +43,8 @@ def traits_of(rules: Rules[Any]) -> Traits:
         raise ValueError("input_shapes needs a shape, and no size or logit_count may be below 1")
     most = min(logit_count, operator.index(rules.max_legal_actions or logit_count))
     hidden, chance = bool(rules.hidden_information), bool(rules.chance)
-    return Traits(str(rules.name), (first, second), shapes, logit_count, most, hidden, chance)
+    name, outside = str(rules.name), max(0, operator.index(rules.search_bytes))
+    return Traits(name, (first, second), shapes, logit_count, most, hidden, chance, outside)
 
 
 def summarize(rules: Rules[Any], script: Script, replay: Replay = replay) -> Summary:

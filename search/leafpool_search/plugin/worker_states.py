@@ -20,9 +20,10 @@ from leafpool_search.compiled import Bools, Bytes, Ints, Records, record
 from leafpool_search.core.game import Game, Position, States
 from leafpool_search.core.views import STAY, STEP, Views
 from leafpool_search.errors import GameError, LeafpoolError
-from leafpool_search.plugin.process import NO_ROOT, RulesSpec, Worker, WorkerLimits, WorkerLostError
+from leafpool_search.plugin.process import RulesSpec, Worker, WorkerLimits, WorkerLostError
 from leafpool_search.plugin.replay import Script
 from leafpool_search.plugin.states import TYPICAL_STATE_BYTES
+from leafpool_search.plugin.status import NO_ROOT
 
 ORIGIN = record(
     step=STEP,  # the step that made the slot's state; a root's is STAY

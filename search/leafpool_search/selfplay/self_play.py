@@ -209,7 +209,7 @@ class SelfPlay:
         decision_bytes = DECISION.itemsize + forest.game.typical_actions * MOVE.itemsize
         searches = forest.searches
         searches["in_game"][rows], searches["share"][rows] = True, progress.share
-        searches["extra_bytes"][rows] = min(job.max_moves, EXPECTED_DECISIONS) * decision_bytes
+        searches["extra_bytes"][rows] += min(job.max_moves, EXPECTED_DECISIONS) * decision_bytes
         self._referee.begin_games(searches["origin"][rows], job.opening)
         self._go_on(rows, self._referee.play(searches["origin"][rows], np.full(count, STAY, INT)))
         searches["phase"][rows[searches["phase"][rows] == READY]] = QUEUED

@@ -9,7 +9,8 @@ from ctypes import POINTER, c_char_p, c_int, c_void_p
 from typing import Any
 
 from leafpool_search.errors import InvalidInputError
-from leafpool_search.games.cabt.engine import DECK_SIZE, POKEMON, Json, c_ints
+from leafpool_search.games.cabt.engine import DECK_SIZE, POKEMON, Json
+from leafpool_search.games.cabt.native import c_ints
 
 ITEM, TOOL, SUPPORTER, STADIUM, BASIC_ENERGY, SPECIAL_ENERGY = range(1, 7)  # types of card
 _OTHER_CARDS = {ITEM: 5, TOOL: 1, SUPPORTER: 3, STADIUM: 1, SPECIAL_ENERGY: 1}  # pairs in a deck
