@@ -35,10 +35,10 @@ def give_back_free_heap() -> None:
 def _cgroup_values(controller: str, name: str) -> list[str]:
     """Read a file in this process's cgroup and in each above it. Version 2 has no `controller`."""
     values = []
-    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.is_file() else ():
+    for line in os.fsdecode(OWN_CGROUPS.read_bytes()).splitlines() if OWN_CGROUPS.is_file() else ():
         _, controllers, path = line.split(":", 2)
         if controller in controllers.split(","):
             own = Path(path.lstrip("/"))
             files = (CGROUPS / controller / group / name for group in (own, *own.parents))
-            values += [file.read_text().strip() for file in files if file.is_file()]
+            values += [file.read_text("ascii").strip() for file in files if file.is_file()]
     return values

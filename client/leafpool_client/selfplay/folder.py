@@ -2,14 +2,14 @@
 
 import collections
 import contextlib
-import fcntl
 import itertools
 import json
-import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+import filelock
 
 from leafpool_client.selfplay.batches import GameBatch
 from leafpool_client.selfplay.diagnostics_csv import CSV_SOURCES, csv_header, csv_rows
@@ -26,19 +26,18 @@ EXPERIMENT_KEY = "leafpool.experiment"
 @contextlib.contextmanager
 def open_run(path: Path, experiment: Mapping[str, Any]) -> Iterator["RunFolder"]:
     """Begin or resume a run of `experiment` in `path`, and keep other runs out meanwhile."""
+    lock = filelock.FileLock(path / ".lock", timeout=0, thread_local=False)
     try:
         path.mkdir(parents=True, exist_ok=True)
-        lock = os.open(path / ".lock", os.O_CREAT | os.O_RDWR, 0o666)
+        lock.acquire()  # The system releases it when the process ends.
+    except filelock.Timeout:
+        raise SelfPlayError(f"another run is writing to {path}") from None
     except OSError as error:
         raise SelfPlayError(f"cannot use {path} as a folder: {error.strerror}") from None
     try:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # it ends with the process
-        except BlockingIOError:
-            raise SelfPlayError(f"another run is writing to {path}") from None
         yield RunFolder(path, experiment)
     finally:
-        os.close(lock)
+        lock.release()
 
 
 class RunFolder:

@@ -31,7 +31,8 @@ class EngineProcess:
 
     def send(self, *commands: str) -> None:
         assert self.process.stdin is not None
-        with contextlib.suppress(BrokenPipeError):  # the next read reports it
+        # The next read reports a closed pipe, which on Windows is no BrokenPipeError.
+        with contextlib.suppress(OSError):
             self.process.stdin.write("".join(f"{command}\n" for command in commands))
             self.process.stdin.flush()
 
@@ -53,7 +54,7 @@ class EngineProcess:
 
     def close(self) -> None:
         assert self.process.stdin is not None
-        with contextlib.suppress(BrokenPipeError), self.process.stdin:
+        with contextlib.suppress(OSError), self.process.stdin:
             self.send("quit")
         try:
             self.process.wait(QUIT_SECONDS)

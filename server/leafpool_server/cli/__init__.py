@@ -3,6 +3,9 @@
 Torch and numba take seconds to import, so a command imports the server only when it starts one.
 """
 
+import io
+import sys
+
 import typer
 
 from leafpool_server.cli.bench import bench
@@ -22,6 +25,15 @@ app = typer.Typer(
     rich_markup_mode=None,  # the boxed help cuts long variable names short at 80 columns
     pretty_exceptions_enable=False,
 )
+
+
+@app.callback()
+def _write_utf_8() -> None:
+    # On Windows a pipe or a file would get a code page, which lacks most characters.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
+
+
 app.command(context_settings={"auto_envvar_prefix": "LEAFPOOL"})(reporting_errors(serve))
 app.command()(reporting_errors(demo))
 app.command()(reporting_errors(bench))

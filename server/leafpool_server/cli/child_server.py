@@ -13,8 +13,10 @@ import sys
 import threading
 import traceback
 from collections.abc import Iterator
+from typing import IO
 
 from leafpool_server.cli.errors import show_warnings
+from leafpool_server.cli.stdio import take_stdin, take_stdout
 from leafpool_server.settings import Settings, StartupError
 
 
@@ -25,8 +27,7 @@ def child_server(settings: Settings) -> Iterator[str]:
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
         assert child.stdin is not None
         assert child.stdout is not None
-        pickle.dump(settings, child.stdin)
-        child.stdin.flush()
+        _send(settings, child.stdin)
         try:
             address = pickle.load(child.stdout)
         except EOFError:
@@ -40,24 +41,28 @@ def serve_parent() -> None:
     """Read the settings from stdin, write the address to stdout, and serve until stdin closes."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
     show_warnings()
-    settings = pickle.load(sys.stdin.buffer)
-    answer = os.fdopen(os.dup(sys.stdout.fileno()), "wb", buffering=0)
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # libraries print as they please
-    watchdog = threading.Thread(target=_exit_with_parent)
+    parent, answer = take_stdin(), take_stdout()
+    settings = pickle.load(parent)
+    watchdog = threading.Thread(target=_exit_with_parent, args=[parent])
     watchdog.start()
     try:
         from leafpool_server.server import embedded
 
         with embedded(settings) as address:
-            pickle.dump(address, answer)
+            _send(address, answer)
             watchdog.join()
     except StartupError as error:
-        pickle.dump(error, answer)
+        _send(error, answer)
     except Exception:
         traceback.print_exc()
     os._exit(1)
 
 
-def _exit_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
+def _send(value: object, pipe: IO[bytes]) -> None:
+    pickle.dump(value, pipe)
+    pipe.flush()
+
+
+def _exit_with_parent(parent: IO[bytes]) -> None:
+    parent.read(1)
     os._exit(0)  # at once, even in the middle of compiling: a server has nothing to save

@@ -115,11 +115,19 @@ def _items(text: str) -> dict[str, str]:
     return items
 
 
+def _words(line: str) -> list[str]:
+    """Split as a shell does, except that a backslash is no escape where paths are made of them."""
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    lexer.escape = lexer.escape.replace(os.sep, "")
+    return list(lexer)
+
+
 def _engine(game: str, name: str, items: dict[str, str]) -> Player:
     if game != "shogi":
         raise ValueError("a USI engine plays shogi alone")
     line = items.pop("usi")
-    if not (command := [line] if os.path.isfile(line) else shlex.split(line)):
+    if not (command := [line] if os.path.isfile(line) else _words(line)):
         raise ValueError("usi: no command is given")
     kinds = typing.get_type_hints(UsiLimits)
     options: dict[str, str] = {}

@@ -3,7 +3,8 @@
 import contextlib
 import dataclasses
 import importlib.metadata
-import sys
+import io
+import locale
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from leafpool_client.usi.questions import GAME, MATE_GAME
 from leafpool_server.cli import options
 from leafpool_server.cli.connect import child_client, own_settings
 from leafpool_server.cli.hardware_flags import HardwareFlags
+from leafpool_server.cli.stdio import take_stdin, take_stdout
 from leafpool_server.settings import AUTO_DEVICE, INT8, Settings, StartupError
 
 # The server has this one client, and `USI_Hash` limits each of its trees.
@@ -39,10 +41,10 @@ def usi(
         calibration=str(calibration or ""),
     )
     with (
-        open(sys.stdin.fileno(), encoding="utf-8-sig", errors="replace", closefd=False) as commands,
-        open(sys.stdout.fileno(), "w", encoding="utf-8", errors="replace", closefd=False) as output,
+        take_stdin() as commands,
+        io.TextIOWrapper(take_stdout(), "utf-8", "replace") as output,
     ):
-        Engine(name, defaults, _start_server, output).run(commands)
+        Engine(name, defaults, _start_server, output).run(map(_decoded, commands))
 
 
 def main() -> None:
@@ -50,6 +52,14 @@ def main() -> None:
     app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
     app.command()(usi)
     app()
+
+
+def _decoded(line: bytes) -> str:
+    """Older GUIs for Windows write a file's name in the system's encoding, such as Shift_JIS."""
+    try:
+        return line.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return line.decode(locale.getencoding(), "replace")
 
 
 @contextlib.contextmanager

@@ -20,7 +20,7 @@ class Point(NamedTuple):
 
 def write_table(points: Sequence[Point], path: Path) -> None:
     names = [f"{part}_{score}" for part in Point._fields[1:] for score in Scores._fields]
-    with path.open("w", newline="") as file:
+    with path.open("w", encoding="utf-8", newline="") as file:
         table = csv.writer(file)
         table.writerow(["step", *names])
         for step, training, held_out in points:
