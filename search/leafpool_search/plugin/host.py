@@ -76,6 +76,7 @@ class Host:
         self._status = shared
         self._seconds: float = START_SECONDS
         self._stores: dict[int, Store] = {}
+        self._nowhere = os.open(os.devnull, os.O_WRONLY)
 
     def answer(self, method: str, *arguments: Any) -> Any:
         self._attend(status.NO_ROOT)
@@ -90,7 +91,7 @@ class Host:
         seconds = min(limits.seconds, MAX_SECONDS)
         self._seconds = max(START_SECONDS, seconds)
         self._attend(status.NO_ROOT)
-        threading.Thread(target=self._exit_when_overdue, daemon=True).start()
+        self._postpone_exit()
         try:
             rules = pkgutil.resolve_name(spec.target)(*spec.arguments)
             if not isinstance(rules, Rules):
@@ -102,6 +103,8 @@ class Host:
             cause = f"{type(error).__name__}: {error}"
             raise GameError(f"cannot load {spec.target}: {cause}") from error
         self._seconds = seconds
+        self._postpone_exit()
+        threading.Thread(target=self._exit_when_overdue, daemon=True).start()
         self._replay = RecentStates() if type(rules).release is Rules.release else replay
         self._meter = StateMeter()
         gc.freeze()
@@ -137,16 +140,19 @@ class Host:
             store.release(store.states.roots)
 
     def _exit_when_overdue(self) -> None:
-        """End a worker that is stuck although its server has gone. This needs a thread.
-
-        Native code that keeps the GIL stops this loop too, but not faulthandler's timer.
-        """
-        with open(os.devnull, "wb") as nowhere:  # A full stderr would hold up the exit.
-            while not status.is_overdue(self._status, GRACE_SECONDS):
-                seconds = self._seconds + 2 * GRACE_SECONDS
-                faulthandler.dump_traceback_later(seconds, exit=True, file=nowhere)
-                time.sleep(GRACE_SECONDS)
+        """End a worker that is stuck although its server has gone. This runs on a thread."""
+        while not status.is_overdue(self._status, GRACE_SECONDS):
+            self._postpone_exit()
+            time.sleep(GRACE_SECONDS)
         os._exit(1)
+
+    def _postpone_exit(self) -> None:
+        """Restart faulthandler's timer, which runs even while native code keeps the GIL.
+
+        Its traceback is dropped, since a full stderr would hold up the exit.
+        """
+        seconds = self._seconds + 2 * GRACE_SECONDS
+        faulthandler.dump_traceback_later(seconds, exit=True, file=self._nowhere)
 
     def _attend(self, root: int) -> None:
         self._status[status.ROOT] = root
@@ -172,6 +178,7 @@ def _take_pipes() -> tuple[IO[bytes], IO[bytes]]:
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), STDIN)
     os.dup2(STDERR, STDOUT)
+    sys.stdout = sys.stderr  # It is not buffered, so a crash loses no line.
     return requests, replies
 
 
