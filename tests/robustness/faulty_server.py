@@ -35,6 +35,8 @@ class FaultyModel(Model):
         wait_while("stuck")
         if (FAULTS / "broken").exists():
             raise RuntimeError("the device has fallen off the bus")
+        if (FAULTS / "out_of_memory").exists() and len(leaves.actions) > 1:  # A probe still fits.
+            raise MemoryError("the device is full")
         if (FAULTS / "short_of_memory").exists() and len(leaves) > 2:
             raise MemoryError("the device is full")
         if leaves.layout == self._floats and POISON in leaves.inputs.view("f")[:, 0]:
