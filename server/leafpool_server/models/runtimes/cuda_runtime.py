@@ -12,6 +12,7 @@ from torch.fx import GraphModule
 from leafpool_search import Evaluations, Game, Leaves
 from leafpool_server.models.runtimes.cuda_graphs import capture, unshared_stream
 from leafpool_server.models.runtimes.fusion import fused
+from leafpool_server.models.runtimes.lookups import guard_lookups
 from leafpool_server.models.runtimes.placement import may_rearrange
 from leafpool_server.models.runtimes.staging import DeviceBuffers, HostBuffers, padded_sizes
 from leafpool_server.models.runtimes.torch_runtime import TorchRuntime
@@ -33,6 +34,7 @@ class CudaRuntime(TorchRuntime):
         self, game: Game, module: GraphModule, device: torch.device, precision: str, max_batch: int
     ) -> None:
         super().__init__(game, module, device, precision, torch.get_num_threads(), max_batch)
+        guard_lookups(self.module)
         self.on_gpu = on_gpu = device.type == "cuda"
         self._sizes = padded_sizes(max_batch)
         self._buffers = DeviceBuffers(game, max_batch, device)
