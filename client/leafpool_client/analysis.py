@@ -37,9 +37,22 @@ class Analysis:
         if not self._call.add_callback(stopped.set):  # which ends the thread that sends
             stopped.set()
 
+        # If a server dies before its first reply and the retries run out, gRPC gives the status but
+        # ends neither a read nor a wait for the headers. So reading starts when either has come.
+        self._answered = answered = threading.Event()
+
+        def await_headers(call: grpc.Call) -> None:
+            call.initial_metadata()
+            answered.set()
+
+        threading.Thread(target=await_headers, args=[self._call], daemon=True).start()
+        if not self._call.add_callback(answered.set):
+            answered.set()
+
     def __iter__(self) -> Iterator[pb.SearchResponse]:
         """What a stop would give, every `progress_seconds`, until the search ends."""
         try:
+            self._answered.wait()
             for reply in self._call:
                 if reply.HasField("result"):
                     self._result = reply.result

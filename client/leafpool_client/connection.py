@@ -29,9 +29,11 @@ CHANNEL_OPTIONS = (
     ("grpc.dns_min_time_between_resolutions_ms", 500),
     # By default a call is retried only if its request is under 256 KiB.
     ("grpc.per_rpc_retry_buffer_size", 2 * MAX_MESSAGE_BYTES),
-    # A machine that loses power closes no connection, and its streams would wait for ever.
-    # Servers of gRPC hang up on a client that pings more often than every five minutes.
-    ("grpc.keepalive_time_ms", 360_000),
+    # A server that is frozen or has lost power closes no connection, so its calls would never end.
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 15_000),
+    ("grpc.http2.ping_timeout_ms", 15_000),
+    ("grpc.http2.max_pings_without_data", 0),
 )
 
 SERVICE_CONFIG = {

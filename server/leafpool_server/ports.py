@@ -35,6 +35,7 @@ def grpc_server(
         "grpc.server.max_pending_requests_hard_limit": MAX_UNREAD_CALLS,
         "grpc.server_max_unrequested_time_in_server": 600,
         "grpc.keepalive_time_ms": 120_000,  # ends the searches of a client that has lost power
+        "grpc.http2.min_ping_interval_without_data_ms": 5000,  # Clients watch for the same.
         # A client looks its servers' name up again only when it has to reconnect. No grace period
         # is set, so calls under way keep their old connection for as long as they take.
         "grpc.max_connection_age_ms": round(1000 * settings.connection_seconds),

@@ -27,9 +27,9 @@ from leafpool_server.settings import MEGABYTE, Settings
 logger = logging.getLogger(__name__)
 
 # These are shares of the grace period.
-CLOSE_PORT_BY = 0.1  # The port closes then, even if calls keep coming.
+CLOSE_PORT_BY = 0.25  # The port closes then, even if calls keep coming.
 HURRY_AFTER = 0.75  # Searches with limits then answer with what they have.
-MAX_CLOSING_SECONDS = 2
+MAX_CLOSING_SECONDS = 5
 EXIT_SECONDS = 8  # after the grace period
 
 

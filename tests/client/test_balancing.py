@@ -36,7 +36,15 @@ class Stand(leafpool_pb2_grpc.LeafpoolServiceServicer):
         return pb.SearchResponse(action=self.address)
 
     def SelfPlay(self, request, context):
-        self.server.stop(None)  # as if it died in the first game
+        """Send the last two games, and leave the others as a server that stops does."""
+        if not request.seeds:
+            self.Analyze(request, context)
+        yield from (pb.SelfPlayResponse(seed=seed) for seed in request.seeds[-2:])
+        if request.seeds[:-2]:
+            context.abort(grpc.StatusCode.UNAVAILABLE, "stopping")
+
+    def Analyze(self, requests, context):
+        self.server.stop(None)  # as if it died before its first reply
         return iter(())
 
 
@@ -147,9 +155,23 @@ def test_a_full_server_is_retried_and_an_idle_client_does_not_hold_up_its_end():
 
 
 @pytest.mark.timeout(30)
-def test_a_self_play_stream_ends_if_its_server_dies_before_the_first_reply(stand):
+def test_a_stream_ends_if_its_server_dies_before_the_first_reply(stand):
     with lc.Client(stand().address) as client, pytest.raises(lc.UnavailableError):
         next(client.self_play(pb.SelfPlayRequest()))
+    with lc.Client(stand().address) as client, pytest.raises(lc.UnavailableError):
+        client.analyze("x").result()
+
+
+def test_self_play_asks_again_for_the_games_that_are_missing(stand):
+    address, request = stand().address, pb.SelfPlayRequest(seeds=[1, 2, 3, 4, 2, 5, 6])
+
+    async def play():
+        async with lc.AsyncClient(address) as client:
+            return [game async for game in client.self_play(request)]
+
+    with lc.Client(address) as client:
+        for games in (client.self_play(request), asyncio.run(play())):
+            assert sorted(game.seed for game in games) == sorted(request.seeds)
 
 
 def test_closing_a_self_play_stream_cancels_it(server):

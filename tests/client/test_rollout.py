@@ -1,12 +1,13 @@
 """Servers come and go under a client, which sees no error."""
 
-import asyncio
-import collections
 import contextlib
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from leafpool_client import AsyncClient, Client, position, search_request
+import pytest
+
+from leafpool_client import Client, search_request
 from leafpool_client.v1 import leafpool_pb2 as pb
 from support.dns import NameServer
 from support.server import ServerProcess, eventually
@@ -43,34 +44,28 @@ def under_load(client, callers):
 
 
 def test_a_rolling_restart_of_two_servers_loses_no_call_and_no_game():
-    games = pb.SelfPlayRequest(position=position("connect_four"), parallel_games=2, max_moves=4)
-    games.seeds[:] = [*range(3000), 7]
-    games.config.gumbel.simulations = 2
-
-    async def play_across_restarts(addresses):
-        async with AsyncClient(addresses) as client:
-            stream = client.self_play(games)
-            first = await anext(stream)
-            await asyncio.to_thread(restart_all)
-            return [first, *[game async for game in stream]]
-
-    def restart_all():
-        for old in servers:
-            old.process.terminate()
-            assert old.process.wait(60) == 0
-            new = stack.enter_context(ServerProcess(*flags, "--port", port_of(old)))
-        eventually(lambda: answered(new))
-
-    flags = (*SMALL, "--grace-seconds", 3)
+    games = pb.SelfPlayRequest(position=SEARCH.position, seeds=range(50), parallel_games=1)
     with contextlib.ExitStack() as stack:
-        servers = [stack.enter_context(ServerProcess(*flags)) for _ in range(2)]
-        addresses = [server.address for server in servers]
-        with Client(addresses) as client, under_load(client, 16):
-            stream = client.self_play(games)
-            first = next(stream)
-            played = asyncio.run(play_across_restarts(addresses)), [first, *stream]
-    for each in played:
-        assert collections.Counter(game.seed for game in each) == collections.Counter(games.seeds)
+        servers = [stack.enter_context(ServerProcess(*SMALL)) for _ in range(2)]
+        with Client([server.address for server in servers]) as client, under_load(client, 16):
+            eventually(lambda: all(map(answered, servers)))
+            for old in servers:
+                streams = [client.self_play(games) for _ in range(2)]
+                firsts = [next(stream) for stream in streams]
+                old.process.terminate()
+                for first, stream in zip(firsts, streams, strict=True):
+                    assert sorted(game.seed for game in (first, *stream)) == games.seeds
+                assert old.process.wait(60) == 0
+                new = stack.enter_context(ServerProcess(*SMALL, "--port", port_of(old)))
+            eventually(lambda: answered(new))
+
+
+@pytest.mark.slow
+def test_the_calls_of_a_frozen_server_go_to_another(server):
+    with ServerProcess(*SMALL) as frozen, Client([frozen.address, server.address]) as client:
+        eventually(lambda: client.search(SEARCH) and answered(frozen))
+        frozen.process.send_signal(signal.SIGSTOP)
+        assert all(client.search(SEARCH, timeout=60).action for _ in range(4))
 
 
 def test_a_client_finds_a_server_that_joins_a_name_and_its_streams_are_not_cut():

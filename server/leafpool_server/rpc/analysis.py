@@ -24,7 +24,6 @@ async def analyze(
     catalog: Catalog,
     requests: AsyncIterator[pb.AnalyzeRequest],
     write: Callable[[pb.AnalyzeResponse], Awaitable[None]],
-    accept: Callable[[], Awaitable[None]],
     draining: asyncio.Event,
 ) -> None:
     first = await anext(requests, None)
@@ -59,8 +58,6 @@ async def analyze(
             lambda done: None if done.cancelled() else search.engine.hurry([job])
         )
     try:
-        if not running.done():  # A refused call stays one that gRPC may retry.
-            await accept()
         while await news.wait() and not running.done():
             news.clear()
             assert latest is not None

@@ -96,7 +96,13 @@ def _handler(
 
 
 def _writer(context: Context) -> Callable[[Message], Awaitable[None]]:
-    return lambda reply: _send(context.write, _serialized(reply))
+    async def write(reply: Message) -> None:
+        try:
+            await context.write(_serialized(reply))
+        except grpc.aio.InternalError:  # The call has ended, and its handler is not yet told.
+            raise AbandonedError("the call was cancelled") from None
+
+    return write
 
 
 def _serialized(reply: Message | None) -> bytes | None:
@@ -105,13 +111,6 @@ def _serialized(reply: Message | None) -> bytes | None:
         return None
     require_sendable(len(data := reply.SerializeToString()))
     return data
-
-
-async def _send(send: Callable[[Any], Awaitable[None]], content: object) -> None:
-    try:
-        await send(content)
-    except grpc.aio.InternalError:  # The call has ended, and its handler is not yet told.
-        raise AbandonedError("the call was cancelled") from None
 
 
 def _logged(request: object) -> Message | None:
@@ -164,9 +163,7 @@ class Service:
 
     @_handler
     async def Analyze(self, requests: AsyncIterator[pb.AnalyzeRequest], context: Context) -> None:
-        # A blocking client that has had no headers never learns that its server has died.
-        accept = functools.partial(_send, context.send_initial_metadata, ())
-        await analyze(self._catalog, aiter(requests), _writer(context), accept, self.gate.draining)
+        await analyze(self._catalog, aiter(requests), _writer(context), self.gate.draining)
 
     @_handler
     async def Evaluate(self, request: pb.EvaluateRequest, context: Context) -> pb.EvaluateResponse:
