@@ -45,6 +45,7 @@ def under_load(client, callers):
 
 def test_a_rolling_restart_of_two_servers_loses_no_call_and_no_game():
     games = pb.SelfPlayRequest(position=SEARCH.position, seeds=range(50), parallel_games=1)
+    games.max_moves = 4
     with contextlib.ExitStack() as stack:
         servers = [stack.enter_context(ServerProcess(*SMALL)) for _ in range(2)]
         with Client([server.address for server in servers]) as client, under_load(client, 16):

@@ -47,7 +47,9 @@ def _analysis_fields(analysis: Analysis, simulations: int) -> dict[str, Any]:
             for pv, value, visits, mate_in in lines
         ],
         "seconds": seconds,
-        "nodes_per_second": simulations / seconds,
+        "nodes_per_second": simulations / seconds
+        if seconds
+        else 0.0,  # Windows has a coarse clock.
         "reused_visits": reused_visits,
         "tree_bytes": tree_bytes,
     }
