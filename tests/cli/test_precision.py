@@ -40,7 +40,7 @@ def test_only_the_player_in_int8_is_calibrated(shards):
 
 
 def test_training_describes_its_own_last_version(tmp_path):
-    small = "--channels=8", "--blocks=1", "--steps=2", "--rounds=1", "--games=16"
+    small = "--steps=2", "--rounds=1", "--games=16"
     (description,) = descriptions(run("train", "connect_four", "--out", tmp_path, *small, *INT8))
     assert description.startswith("connect_four: 1@")
     assert "int8" in description

@@ -57,7 +57,8 @@ def test_each_file_holds_what_its_release_read(readings, suffix):
 
 def test_a_checkpoint_is_served(readings):
     model = "training/leduc_poker/model.safetensors"
-    reply = json.loads(succeed("search", "leduc_poker", "Kh", "Qs", "--model", model, "--json"))
+    flags = ("--model", model, "--precision", "bfloat16")  # This spares an export to ONNX.
+    reply = json.loads(succeed("search", "leduc_poker", "Kh", "Qs", *flags, "--json"))
     assert len(set(reply["priors"])) == len(reply["actions"]) > 1
 
 
@@ -82,7 +83,9 @@ def test_a_finished_run_gives_the_same_export(readings):
     assert export.read_bytes() == before
 
 
-@pytest.mark.parametrize("game", released.TRAINING)
+@pytest.mark.parametrize(
+    "game", ["leduc_poker", pytest.param("connect_four", marks=pytest.mark.slow)]
+)
 def test_training_resumes_after_its_last_round(readings, game):
     folder = Path("training", game)
     curves = (folder / "curves.csv").read_text().splitlines()

@@ -15,7 +15,7 @@ from support.selfplay import games_in, played, refusal
 LEDUC = {"game": "leduc_poker", "moves": "Kh ?"}
 CONNECT_FOUR = {"game": "connect_four"}
 ADVICE = r'c_puct: not a setting of gumbel search, .*pass algorithm="ismcts"'
-SMALL_TRAINING = ("--channels", 8, "--blocks", 1, "--steps", 2, "--games", 6, "--device", "cpu")
+SMALL_TRAINING = ("--steps", 2, "--games", 6, "--device", "cpu")
 
 
 def outcome(reply):

@@ -56,6 +56,7 @@ def test_full_hands(host, client):
     assert host.growth.peak_mb > BUDGET_MB / 2
 
 
+@pytest.mark.slow
 def test_games_and_algorithms_take_turns(client):
     spend(client, 150, "connect_four", simulations=4000)
     spend(client, 16, "shogi", FULL_HANDS, algorithm="ismcts", simulations=400)

@@ -10,6 +10,7 @@ import torch
 from leafpool_client import Client, DeadlineExceededError, ServiceError, position, search_request
 from leafpool_search import GumbelConfig, Searcher, from_network, load_game
 from support.evaluators import essence
+from support.networks import write_onnx
 from support.positions import random_moves
 from support.server import ServerProcess, eventually
 
@@ -33,10 +34,7 @@ class Exact(torch.nn.Module):
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    path = tmp_path_factory.mktemp("models") / "exact.pt2"
-    shapes = ({0: torch.export.Dim("batch")},)
-    program = torch.export.export(Exact(), (torch.zeros(2, 2, 6, 7),), dynamic_shapes=shapes)
-    torch.export.save(program, path)
+    path = write_onnx(Exact(), GAME, tmp_path_factory.mktemp("models") / "exact.onnx")
     flags = ("--game", "connect_four", "--model", f"connect_four={path}", "--max-batch", 32)
     with ServerProcess(*flags, "--cache-mb", 1, "--device", "cpu") as process:
         yield process

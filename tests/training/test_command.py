@@ -15,7 +15,8 @@ from support.commands import assert_fails_in_one_line, run
 from support.selfplay import games_in, played
 from support.server import ServerProcess
 
-SMALL = ("--channels", 8, "--blocks", 1, "--steps", 15, "--batch-size", 32, "--device", "cpu")
+# The networks keep their default shapes, since each other one costs seconds to export to ONNX.
+SMALL = ("--steps", 15, "--batch-size", 32, "--device", "cpu")
 
 
 def train(game, out, *arguments):
@@ -62,7 +63,7 @@ def test_an_interrupted_run_resumes_to_the_same_network(shards, tmp_path, monkey
     torch.testing.assert_close(weights(resumed), weights(whole), rtol=0, atol=0)
 
     refused = run("train", "connect_four", shards, "--out", whole, "--channels", 9)
-    assert_fails_in_one_line(refused, "holds a run with channels 8, not 9")
+    assert_fails_in_one_line(refused, "holds a run with channels 32, not 9")
     (whole / "run.state").write_bytes((whole / "run.state").read_bytes()[:1000])
     assert_fails_in_one_line(run("train", "connect_four", shards, "--out", whole), "is damaged")
 
