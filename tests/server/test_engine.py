@@ -201,15 +201,15 @@ async def test_output_that_is_not_finite_fails_only_the_jobs_that_it_touches():
             assert_as_if_alone(job)
 
 
-async def test_a_model_error_fails_only_its_batch():
+async def test_a_passing_model_error_fails_no_job():
     async with gated_engine() as engine:
         failing = start(engine, *(jobs := [search(0), evaluation([1])]))
         running = await engine.model.next()
         survivor = start(engine, job := search(2))
         running.future.set_exception(MemoryError())
         await engine.model.answer_until(failing, survivor)
-        assert all("MemoryError" in str(job.result) for job in jobs)
-        assert_as_if_alone(job)
+        for each in (*jobs, job):
+            assert_as_if_alone(each)
 
 
 @pytest.mark.parametrize(
@@ -243,11 +243,12 @@ async def test_a_search_that_can_never_fit_is_invalid():
 
 async def test_when_the_engine_dies_all_jobs_fail_at_once():
     async with gated_engine() as engine:
-        task = start(engine, waiting := search(0))
+        waiting = start(engine, search(0))
         (await engine.model.next()).future.set_result([])
-        await task
-        await start(engine, late := search(1))
-        assert (type(waiting.result), type(late.result)) == (StoppedError, StoppedError)
+        with pytest.raises(StoppedError, match="the engine has failed"):
+            await waiting
+        with pytest.raises(StoppedError, match="the engine has failed"):
+            await start(engine, search(1))
         assert engine.ended.result() is not None
 
 
@@ -324,10 +325,12 @@ class Quick(Model):
 
 async def test_the_engine_runs_only_short_lone_batches_itself():
     async with running_engine(SHOGI, model := Quick()) as engine:
-        failing, *sound = [evaluation(range(rows)) for rows in (3, 2, 60, 66)]
-        for job in (failing, *sound):
+        jobs = [evaluation(range(rows)) for rows in (3, 2, 60, 66)]
+        for job in jobs:
             await start(engine, job)
-    assert model.threads == ["searc", "searc", "model", "model", "model"]
-    assert isinstance(failing.result, EvaluationError)
-    for job in sound:
+    failed, *recovery = model.threads[:-4]
+    assert [failed, *model.threads[-4:]] == ["searc", "searc", "model", "model", "model"]
+    assert recovery
+    assert not {"searc", "model"} & set(recovery)
+    for job in jobs:
         assert_as_if_alone(job)

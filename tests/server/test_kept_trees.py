@@ -1,11 +1,14 @@
 """A kept tree never costs a running search its memory."""
 
+import asyncio
+
 import pytest
 
 from leafpool_search import GumbelConfig, ISMCTSConfig, Limits, StopReason
 from leafpool_search.core.job import AnalysisOptions, Job
 from leafpool_server.engine import Memory
 from support.gated_model import gated_engine, start
+from support.server import eventually
 
 pytestmark = pytest.mark.asyncio
 
@@ -53,4 +56,5 @@ async def test_ismcts_keeps_nothing():
     memory = Memory(10, MEMORY)
     async with gated_engine("leduc_poker", memory=memory) as engine:
         await analyze(engine, "key", moves=("Kh", "?"), config=ISMCTSConfig())
-        assert memory.held_bytes == 0
+        # The search thread may count its memory anew only after it has answered.
+        await asyncio.to_thread(eventually, lambda: memory.held_bytes == 0)

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from leafpool_search import EvaluationError, GumbelConfig, ISMCTSConfig, load_game
+from leafpool_search import GumbelConfig, ISMCTSConfig, load_game
 from leafpool_search.core.runner import Runner
 from leafpool_search.plugin import PluginGame
 from leafpool_search.selfplay import SelfPlay
@@ -82,7 +82,7 @@ async def test_a_new_model_plays_from_the_next_move_and_the_old_one_is_closed():
     assert_played_as_alone(CONNECT_FOUR, config, record)
 
 
-async def test_a_model_error_fails_only_the_call_in_its_batch():
+async def test_a_passing_model_error_loses_no_game():
     async with running_engine(CONNECT_FOUR, model := GatedModel(64)) as engine:
         failing, sound = (self_play_job(CONNECT_FOUR, NOISY, [7, 8], 4, 1) for _ in "ab")
         tasks = [engine.run([failing])]
@@ -90,5 +90,5 @@ async def test_a_model_error_fails_only_the_call_in_its_batch():
         tasks.append(engine.run([sound]))
         batch.future.set_exception(MemoryError())
         await model.answer_until(*tasks)
-    assert (type(failing.result), failing.failed_seed) == (EvaluationError, 7)
-    assert sound.result == len(sound.games) == 2
+    for job in (failing, sound):
+        assert job.result == len(job.games) == 2
