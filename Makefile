@@ -7,9 +7,10 @@ STUBS := .venv-stubs/bin/python scripts/generate_stubs.py
 # A file's tests stay in one process, so that the servers that they share start once.
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 SLOW := slow or packaging
-# These drive no kernel in a way that the other tests do not.
-NO_KERNELS := cli client compatibility deploy models oracles packaging test_docs.py \
-	$(addprefix robustness/test_,cycles.py logs.py queue_faults.py scaling.py shutdown.py soak.py) \
+# `test-bounds` leaves these out, since they drive no kernel in a way that the others do not.
+UNCHECKED := cli client compatibility deploy models packaging portability test_docs.py \
+	$(addprefix robustness/test_,cycles.py logs.py queue_faults.py refusals.py scaling.py) \
+	$(addprefix robustness/test_,shutdown.py sick_model.py soak.py) \
 	$(addprefix server/test_,access.py life_cycle.py model_folder.py) \
 	selfplay/test_ray.py selfplay/test_resume.py training/test_command.py usi/test_servers.py
 
@@ -27,7 +28,7 @@ test-slow: .venv/.group-test
 
 # Kernels check no array bounds, except in this run.
 test-bounds: .venv/.group-test
-	NUMBA_BOUNDSCHECK=1 $(PYTEST) -m 'not oracle' $(NO_KERNELS:%=--ignore=tests/%) $(ARGS)
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) -m 'not oracle' $(UNCHECKED:%=--ignore=tests/%) $(ARGS)
 
 fuzz: .venv/.group-test
 	NUMBA_BOUNDSCHECK=1 LEAFPOOL_TEST_CASES=100000 $(BIN)/pytest -s tests/robustness/test_malformed.py
