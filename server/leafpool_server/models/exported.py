@@ -2,7 +2,6 @@
 
 import functools
 import io
-import zipfile
 from collections import OrderedDict
 from pathlib import Path
 
@@ -14,14 +13,13 @@ from torch.fx.graph import CodeGen
 from leafpool_search import Game
 from leafpool_server.models.base import ModelError
 from leafpool_server.models.network import Network, check_inputs
+from leafpool_server.models.pt2 import sanitized
 from leafpool_server.models.torch_graphs import nested_graphs
 from leafpool_server.models.torch_network import TorchNetwork
 
 
 def read_network(path: Path, game: Game) -> Network:
-    archive = path.read_bytes()
-    if not _is_whole_archive(archive):
-        raise ModelError("not a whole archive from torch.export.save")
+    archive = sanitized(path.read_bytes())
     program = torch.export.load(io.BytesIO(archive))
     inputs = _example_inputs(program)
     check_inputs(game, [[_fixed(size) for size in tensor.shape] for tensor in inputs])
@@ -46,12 +44,6 @@ def _graph(program: ExportedProgram) -> GraphModule:
             each.graph.erase_node(node)
         each.recompile()
     return module
-
-
-def _is_whole_archive(archive: bytes) -> bool:
-    if not zipfile.is_zipfile(file := io.BytesIO(archive)):
-        return False
-    return any(name.endswith("/archive_format") for name in zipfile.ZipFile(file).namelist())
 
 
 def _example_inputs(program: ExportedProgram) -> list[torch.Tensor]:
