@@ -99,17 +99,22 @@ tests:
   - interval: 1m
     input_series:
       - series: leafpool_model_load_failures_total{instance="bad"}
-        values: 0 0 1x5
+        values: 0x17 1x5
+      - series: leafpool_model_load_failures_total{instance="at_start"}
+        values: _x18 1x5
       - series: leafpool_model_load_failures_total{instance="long_ago"}
-        values: 7x7
+        values: 7x23
     alert_rule_test:
-      - { alertname: LeafpoolModelNotLoaded, eval_time: 1m }
+      - { alertname: LeafpoolModelNotLoaded, eval_time: 17m }
       - alertname: LeafpoolModelNotLoaded
-        eval_time: 3m
+        eval_time: 19m
         exp_alerts:
           - exp_labels: { instance: bad, severity: warning }
             exp_annotations:
-              summary: A file in the model folder did not load, so an older version serves.
+              summary: A file in the model folder did not load, so an older version serves, or none.
+          - exp_labels: { instance: at_start, severity: warning }
+            exp_annotations:
+              summary: A file in the model folder did not load, so an older version serves, or none.
 
   - interval: 1m
     input_series:

@@ -37,10 +37,14 @@ groups:
           summary: A model has failed on a batch. If the device is out of memory, lower --max-batch.
 
       - alert: LeafpoolModelNotLoaded
-        expr: increase(leafpool_model_load_failures_total[15m]) > 0
+        # After a failure at the start, the first sample is above 0 already.
+        expr: |
+          increase(leafpool_model_load_failures_total[15m]) > 0
+          or (leafpool_model_load_failures_total > 0
+            unless leafpool_model_load_failures_total offset 15m)
         labels: { severity: warning }
         annotations:
-          summary: A file in the model folder did not load, so an older version serves.
+          summary: A file in the model folder did not load, so an older version serves, or none.
 
       - alert: LeafpoolSheddingLoad
         expr: |
