@@ -127,3 +127,18 @@ def test_half_a_checkpoint_is_refused(load, path):
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(ModelError, match="not a whole safetensors file"):
         load(CONNECT_FOUR, path)
+
+
+def test_a_half_copied_checkpoint_of_full_length_is_refused(load, path):
+    path.write_bytes(path.read_bytes()[:-5000] + bytes(5000))
+    with pytest.raises(ModelError, match="do not match the checksum"):
+        load(CONNECT_FOUR, path)
+
+
+def test_a_checkpoint_with_no_checksum_opens(path):
+    weights = load_checkpoint(path, CONNECT_FOUR).state_dict()
+    with safetensors.safe_open(path, "pt") as file:
+        metadata = file.metadata()
+    del metadata["data_sha256"]
+    path.write_bytes(safetensors.torch.save(weights, metadata))
+    torch.testing.assert_close(load_checkpoint(path, CONNECT_FOUR).state_dict(), weights)

@@ -10,7 +10,6 @@ from onnx import TensorProto, helper, numpy_helper
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
 from leafpool_search import load_game
-from leafpool_server.catalog.folder import scan
 from leafpool_server.models import ModelError
 from leafpool_server.models.runtimes import choice
 
@@ -80,28 +79,12 @@ def test_dlshogi_is_known_by_its_names_and_its_value_is_converted(
     assert_evaluates_as(load(SHOGI, path), SHOGI, converted)
 
 
-def test_weights_in_a_second_file_count_towards_the_version(load, path, assert_evaluates_as):
-    weights, versions = path.with_name("net.onnx.data"), set()
-    for seed in (1, 2):
-        weights.unlink(missing_ok=True)
-        network = write(path, PLANES, seed=seed, save_as_external_data=True, location=weights.name)
-        model = load(CONNECT_FOUR, path)
-        assert_evaluates_as(model, CONNECT_FOUR, network)
-        versions.add(model.version)
-    assert len(versions) == 2
-
-
-def test_overwriting_the_weights_spares_the_model_and_is_a_change(
-    load, tmp_path, assert_evaluates_as
-):
-    path = tmp_path / "shogi/default/1.onnx"
-    path.parent.mkdir(parents=True)
-    weights = path.with_name("1.onnx.data")
+def test_overwriting_the_weights_spares_the_model(load, path, assert_evaluates_as):
+    weights = path.with_name("weights")
     network = write(path, DLSHOGI_INPUTS, 2187, save_as_external_data=True, location=weights.name)
-    model, files = load(SHOGI, path), scan(tmp_path, ["shogi"])
+    model = load(SHOGI, path)
     weights.write_bytes(bytes(weights.stat().st_size + 1))
     assert_evaluates_as(model, SHOGI, network)
-    assert scan(tmp_path, ["shogi"]) != files
 
 
 @pytest.mark.parametrize(
@@ -133,15 +116,6 @@ def test_an_operator_that_torch_lacks_keeps_a_file_on_the_cpu_with_a_warning(
     assert "running on the CPU" in served.warnings[0]
     with pytest.raises(ModelError, match=r"cannot run on CUDA: .*Shrink"):
         load(CONNECT_FOUR, path, device="cuda")
-
-
-def test_weights_in_a_file_of_any_name_are_not_taken_from_the_disk_cache(
-    load, path, assert_evaluates_as
-):
-    for seed in (1, 2):
-        path.with_name("weights").unlink(missing_ok=True)
-        network = write(path, PLANES, seed=seed, save_as_external_data=True, location="weights")
-        assert_evaluates_as(load(CONNECT_FOUR, path), CONNECT_FOUR, network)
 
 
 def test_a_file_that_was_converted_to_float16(device, load, path, assert_evaluates_as):

@@ -1,17 +1,35 @@
 """Versions that come and go while a real server answers."""
 
 import itertools
+import math
+import os
+import re
+import shutil
+import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-import grpc
+import numpy as np
 import pytest
 
-from leafpool_client import Client, position, search_request
+from leafpool_client import Client, UnavailableError, position, search_request
 from leafpool_client.v1 import leafpool_pb2 as pb
-from leafpool_client.v1.leafpool_pb2_grpc import LeafpoolServiceStub
+from leafpool_search import load_game
+from leafpool_server.catalog import stillness
+from leafpool_server.catalog.folder import examine
+from leafpool_server.catalog.watcher import Watcher
+from leafpool_server.models.checkpoint import load_checkpoint, save_checkpoint
+from leafpool_server.models.loading import file_version
+from leafpool_server.models.trainable import seeded
+from support import constant_network
 from support.constant_network import network, publish
-from support.server import ServerProcess, eventually
+from support.outside_weights import write_with_weights
+from support.server import UNIFORM, ServerProcess, eventually
+
+HINDERED = (sys.executable, "-P", Path(constant_network.__file__).with_name("hindered_server.py"))
+SWAPS = 50
 
 
 @pytest.fixture(scope="module")
@@ -19,65 +37,180 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     publish(folder, "default", "v9", network(9))
     publish(folder, "default", "v10", network(10))
-    publish(folder, "default", "v11", b"broken")
+    broken = publish(folder, "default", "v11", b"broken")
+    for loop in (broken.with_stem("v12"), folder / "connect_four/loop", folder / "loop"):
+        loop.symlink_to(loop.name)
+    broken.with_stem("v13").symlink_to("nowhere")
+    broken.with_stem("v14").mkdir()
+    for number in range(SWAPS + 1):
+        publish(folder, "live", number, network(number))
+    publish(folder, "growing", "1", network(1))
+    (folder / "leduc_poker/default").mkdir(parents=True)
+    (folder / "leduc_poker/default/1.safetensors").write_bytes(b"broken")
     return folder
 
 
 @pytest.fixture(scope="module")
 def server(folder):
-    flags = ("--game", "connect_four", "--models", folder, "--poll-seconds", 0.01)
-    with ServerProcess(
-        *flags, "--device", "cpu", "--device", "cpu", "--search-threads", 2
-    ) as process:
+    flags = ("--game", "connect_four", "--game", "leduc_poker", "--search-threads", 2)
+    flags += ("--models", folder, "--poll-seconds", 0.01, "--device", "cpu", "--device", "cpu")
+    with ServerProcess(*flags, command=(*HINDERED, "serve")) as process:
+        process.log_at_start = process.log
         yield process
 
 
-def versions(server):
-    with grpc.insecure_channel(server.address) as channel:
-        models = LeafpoolServiceStub(channel).ListModels(pb.ListModelsRequest()).models
-    assert [model.name for model in models if model.is_default] == ["default"]
-    return {model.name: model.version.split("@")[0] for model in models}
+def serving(client, name, game="connect_four"):
+    versions = (m.version for m in client.list_models() if (m.game, m.name) == (game, name))
+    return next(versions, None)
 
 
-def await_version(server, name, version):
-    eventually(lambda: versions(server).get(name) == version)
+def await_file(client, path):
+    name, game = path.parent.name, path.parent.parent.name
+    wanted = file_version(path)
+    eventually(lambda: serving(client, name, game) == wanted)
 
 
-def test_the_highest_version_that_loads_serves(server, client):
-    assert versions(server)["default"] == "v10"
+def loads(server, name):
+    """Return the versions that have served under a name, in order."""
+    return re.findall(rf"model {name}: (\w+@\w+)", server.log)
+
+
+def test_the_highest_version_that_loads_serves_from_the_start(server, client):
+    assert re.findall(r"model default: (\w+)@", server.log_at_start) == ["v10"]
     assert client.search("connect_four").root_v_hat == 10 / 128
-    assert "v11.onnx" in server.log
+    for entry in ("v11.onnx", "v12.onnx", "v13.onnx", "v14.onnx", "connect_four/loop"):
+        assert entry in server.log_at_start
 
 
-def test_a_half_written_file_leaves_the_old_version_serving(server, folder):
-    publish(folder, "growing", "1", network(1))
-    await_version(server, "growing", "1")
-    failures = server.metric("model_load_failures_total")
+def test_a_broken_default_is_not_replaced_and_keeps_counting(server, client, folder):
+    with pytest.raises(UnavailableError, match="no file of the default model"):
+        client.search("leduc_poker", moves="Jh Qh")
+    assert serving(client, "default", "leduc_poker") is None
+    eventually(lambda: server.metric("model_load_failures_total", game="leduc_poker") > 1)
+
+    path = folder / "leduc_poker/default/1.safetensors"
+    save_checkpoint(seeded(load_game("leduc_poker")), path)
+    await_file(client, path)
+
+
+def test_a_half_written_file_leaves_the_old_version_serving(server, client, folder):
+    first = folder / "connect_four/growing/1.onnx"
     publish(folder, "growing", "2", network(2)[:50])
-    eventually(lambda: server.metric("model_load_failures_total") > failures)
-    assert versions(server)["growing"] == "1"
+    server.await_log("growing/2.onnx: not a whole ONNX file")
+    assert serving(client, "growing") == file_version(first)
 
-    finished = publish(folder, "growing", "2", network(2))
-    await_version(server, "growing", "2")
+    await_file(client, finished := publish(folder, "growing", "2", network(2)))
     assert server.metric("model_info", model="growing") == 1
     finished.unlink()
-    await_version(server, "growing", "1")
+    await_file(client, first)
+
+
+def test_a_file_is_not_served_while_a_copy_that_keeps_its_size_and_time_goes_on(
+    server, client, folder
+):
+    path, weights = write_with_weights(folder / "connect_four/copied/1.onnx", 0, "weights")
+    deadline = time.monotonic() + 1.25 * stillness.STILL_SECONDS
+    while time.monotonic() < deadline:
+        with weights.open("r+b") as file:
+            file.write(bytes(4))
+        os.utime(weights, (1, 1))
+        time.sleep(0.02)
+    write_with_weights(path, 1, "weights")
+    os.utime(weights, (1, 1))
+    eventually(lambda: loads(server, "copied"))
+    assert loads(server, "copied") == [file_version(path)]
+
+
+def test_weights_that_change_during_or_after_the_load_are_noticed(server, client, folder):
+    path = folder / "connect_four/changing/1.onnx"
+    path.parent.mkdir()
+    path.with_suffix(".hold").touch()
+    _, weights = write_with_weights(path, 1, "any name")
+    eventually(path.with_suffix(".held").exists)
+    versions = []
+    for number in (2, 3):
+        weights.write_bytes(np.float32(number / 128).tobytes())
+        path.with_suffix(".hold").unlink(missing_ok=True)
+        await_file(client, path)
+        versions.append(file_version(path))
+        assert client.search("connect_four", model="changing").root_v_hat == number / 128
+    assert loads(server, "changing") == versions
+
+
+def test_a_passing_failure_is_retried(server, client, folder):
+    (marker := folder / "connect_four/retried/1.device_full").parent.mkdir()
+    marker.touch()
+    path = publish(folder, "retried", "1", network(1))
+    server.await_log("retried does not load, and is tried again in 2 s.*the device is full")
+    marker.unlink()
+    await_file(client, path)
+
+
+def test_only_a_file_that_has_long_been_still_is_trusted_at_the_start(tmp_path, monkeypatch):
+    path = publish(tmp_path, "default", "1", network(1))
+    os.utime(path, (1, 1))  # as `cp -p` leaves it
+    assert not stillness.Stillness().observe(examine(path), at_start=True)
+    later = time.time() + stillness.LONG_STILL_SECONDS
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert stillness.Stillness().observe(examine(path), at_start=True)
+    assert not stillness.Stillness().observe(examine(path), at_start=False)
+
+
+@pytest.mark.asyncio
+async def test_a_checkpoint_is_tried_at_once_and_serves_only_when_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(stillness, "STILL_SECONDS", math.inf)
+    game, served, failures, tries = load_game("leduc_poker"), [], [], []
+    (path := tmp_path / "leduc_poker/default/1.safetensors").parent.mkdir(parents=True)
+    save_checkpoint(seeded(game), path)
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-5000] + bytes(5000))
+
+    async def load(file):
+        tries.append(file)
+        try:
+            return [load_checkpoint(file, game)]
+        finally:
+            if len(tries) == 1:
+                path.write_bytes(whole)
+
+    watcher = Watcher(tmp_path, game.name, None, load, lambda *a: served.append(a), failures.append)
+    await watcher.start()
+    assert (len(tries), len(served), failures) == (2, 1, [])
+
+
+@pytest.mark.oracle
+def test_a_game_that_is_loaded_on_demand_gets_its_files(tmp_path):
+    pytest.importorskip("pyspiel")
+    name = "openspiel:tic_tac_toe"
+    game, versions = load_game(name), tmp_path / name / "default"
+    versions.mkdir(parents=True)
+    flags = (*UNIFORM, "--models", tmp_path, "--poll-seconds", 0.01, "--max-openspiel-games", 1)
+    with ServerProcess(*flags) as server, Client(server.address) as client:
+        save_checkpoint(seeded(game, 1), path := versions / "1.safetensors")
+        assert client.search(name).model_version == file_version(path)
+        save_checkpoint(seeded(game, 2), path := versions / "2.safetensors")
+        await_file(client, path)
+
+        assert client.search("openspiel:nim").model_version == "uniform"  # It takes the one place.
+        assert not re.search("model_info.*openspiel", server.metrics_text())
+        shutil.copytree(versions, tmp_path / "openspiel%3Atic_tac_toe/other")
+        assert client.search(name, model="other").model_version == file_version(path)
+        assert client.search(name).model_version == file_version(path)
 
 
 def test_both_devices_work(server, client):
     replies = client.search_batch([search_request("connect_four", seed=1)] * 5)
     assert [reply.visits for reply in replies] == [replies[0].visits] * 5
-    assert server.metric("model_devices", model="default") == 2
-    assert server.metric("search_threads", model="default") == 4
+    assert server.metric("model_devices", game="connect_four", model="default") == 2
+    assert server.metric("search_threads", game="connect_four", model="default") == 4
     keyed = pb.SearchRequest(
         position=position("connect_four"), config={"tree_key": "game", "limits": {"nodes": 50}}
     )
     assert [client.search(keyed).analysis.reused_visits for _ in range(4)] == [0, 50, 100, 150]
 
 
-def test_50_swaps_under_load_fail_no_request_and_mix_no_versions(server, folder):
-    publish(folder, "live", "0", network(0))
-    await_version(server, "live", "0")
+def test_50_swaps_under_load_fail_no_request_and_mix_no_versions(server, client, folder):
+    """They go back through files that are still already, since each new one would have to wait."""
     done, seen = threading.Event(), set()
 
     def load(simulations):
@@ -93,21 +226,14 @@ def test_50_swaps_under_load_fail_no_request_and_mix_no_versions(server, folder)
                 seen.add(reply.model_version)
 
     with ThreadPoolExecutor() as pool:
-        loads = [pool.submit(load, simulations) for simulations in (7, 32, 300)]
+        callers = [pool.submit(load, simulations) for simulations in (7, 32, 300)]
         try:
-            for number in range(1, 51):
-                publish(folder, "live", number, network(number))
-                await_version(server, "live", str(number))
+            for number in range(SWAPS, 0, -1):
+                (path := folder / f"connect_four/live/{number}.onnx").unlink()
+                await_file(client, path.with_stem(str(number - 1)))
         finally:
             done.set()
-        for each in loads:
+        for each in callers:
             each.result()
     assert len(seen) > 10
-    eventually(
-        lambda: (
-            server.metric(
-                "reserved_bytes",
-            )
-            < 4 * 2**20
-        )
-    )
+    eventually(lambda: server.metric("reserved_bytes") < 4 * 2**20)

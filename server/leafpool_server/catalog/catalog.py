@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 from collections.abc import Coroutine
 from concurrent.futures import Executor
@@ -12,12 +13,14 @@ from leafpool_search import Game, LeafpoolError, UnknownNameError
 from leafpool_search.errors import quoted
 from leafpool_search.games import BUILT_IN, openspiel
 from leafpool_server.catalog import defaults
+from leafpool_server.catalog.folder import DEFAULT_MODEL
 from leafpool_server.catalog.games import Games
 from leafpool_server.catalog.on_demand import OnDemand
 from leafpool_server.catalog.reclaimer import Reclaimer
 from leafpool_server.catalog.warm_up import warm_up
 from leafpool_server.catalog.watcher import Watcher
 from leafpool_server.engine import Engine, Memory
+from leafpool_server.errors import StoppedError
 from leafpool_server.metrics import EngineMetrics, Metrics
 from leafpool_server.models import Model, ModelError, load_model
 from leafpool_server.models.loading import UNIFORM
@@ -25,7 +28,6 @@ from leafpool_server.settings import MEGABYTE, Settings, StartupError
 
 logger = logging.getLogger(__name__)
 
-DEFAULT_MODEL = "default"
 ON_DEMAND_LABEL = "openspiel"  # in the metrics, for all the games that clients name
 
 
@@ -41,6 +43,8 @@ class Catalog:
         self._default_names: dict[str, str] = {}  # by game
         self._engines: set[Engine] = set()  # those that are stopping too
         self._tasks: set[asyncio.Task[None]] = set()
+        self._watching: dict[str, asyncio.Task[None]] = {}  # by game
+        self._loading = asyncio.Lock()  # Loads wait here, and not on threads that calls need.
         self._reclaimer = Reclaimer()
 
     async def open(self) -> None:
@@ -50,12 +54,14 @@ class Catalog:
             games = await self._games.open()
             paths = {self._games[name].name: path for name, path in settings.models.items()}
             self._default_names = {name: Path(path).stem for name, path in paths.items()}
-            if settings.model_folder is not None:
-                await self._watch(settings.model_folder, [game.name for game in games])
-            for game in games:
-                if (game.name, name := self._default_name(game)) not in self._served:
+            folder = settings.model_folder
+            if folder is not None and not await asyncio.to_thread(folder.is_dir):
+                raise StartupError(f"--models: {folder} is not a folder")
+            in_folder = await asyncio.gather(*map(self._watch, games))
+            for game, names in zip(games, in_folder, strict=True):
+                if (name := self._default_name(game)) not in names:
                     bundled = None if game.name in BUILT_IN else UNIFORM
-                    await self._install(game.name, name, paths.get(game.name, bundled))
+                    self._serve(game, name, await self._load(game, paths.get(game.name, bundled)))
                 await asyncio.to_thread(warm_up, game)
         except (LeafpoolError, ModelError) as error:
             raise StartupError(str(error)) from None
@@ -93,9 +99,14 @@ class Catalog:
         """Return the engine of the model with that name, or with no name of the game's default."""
         served = self._served.get((game.name, name or self._default_name(game)))
         if served is None:
+            if name in ("", self._default_name(game)):  # Another server may have it.
+                raise StoppedError(f"no file of the default model of {game.name} has loaded")
             names = ", ".join(each.name for each in self.engines if each.game is game)
             raise UnknownNameError(f"no model {quoted(name)} for {game.name}; there are {names}")
         return served
+
+    def is_default(self, engine: Engine) -> bool:
+        return engine.name == self._default_name(engine.game)
 
     @property
     def engines(self) -> list[Engine]:
@@ -104,42 +115,64 @@ class Catalog:
     def _default_name(self, game: Game) -> str:
         return self._default_names.get(game.name, DEFAULT_MODEL)
 
-    async def _watch(self, folder: Path, games: list[str]) -> None:
-        if not await asyncio.to_thread(folder.is_dir):
-            raise StartupError(f"--models: {folder} is not a folder")
-        watcher = Watcher(folder, games, self._default_names.items(), self._install)
-        await watcher.update()
-        self._start(watcher.watch(self._settings.poll_seconds))
+    async def _watch(self, game: Game) -> set[str]:
+        """Serve a game's models from the folder, from now on. Return the names that have files."""
+        if self._settings.model_folder is None:
+            return set()
+        watcher = Watcher(
+            self._settings.model_folder,
+            game.name,
+            self._default_names.get(game.name),
+            functools.partial(self._load, game),
+            functools.partial(self._serve, game),
+            functools.partial(self._load_failed, game),
+        )
+        await watcher.start()
+        self._watching[game.name] = self._start(watcher.watch(self._settings.poll_seconds))
+        return watcher.names
 
     async def _add(self, name: str) -> None:
-        """Serve a game that a client has named. Its model is `uniform`, which needs no cache."""
+        """Serve a game that a client has named, from the folder or else with `uniform`."""
         game = await self._games.add_openspiel(name)
-        model = load_model(game, UNIFORM, max_batch=self._settings.max_batch)
-        metrics = self._metrics.for_engine(ON_DEMAND_LABEL, DEFAULT_MODEL)
-        self._served[name, DEFAULT_MODEL] = self._new_engine(game, DEFAULT_MODEL, [model], metrics)
+        if DEFAULT_MODEL not in await self._watch(game):
+            model = load_model(game, UNIFORM, max_batch=self._settings.max_batch)
+            self._use(game, DEFAULT_MODEL, [model])
 
-    def _remove(self, name: str) -> None:
-        self._games.remove(name)
-        self._start(self._served.pop((name, DEFAULT_MODEL)).stop())
+    def _remove(self, game: str) -> None:
+        if watching := self._watching.pop(game, None):
+            watching.cancel()
+        self._games.remove(game)
+        for model in [model for model in self._served if model[0] == game]:
+            self._start(self._served.pop(model).stop())
+            self._metrics.unloaded(*model)
+        self._share_cache()
 
-    async def _install(self, game_name: str, name: str, path: str | None) -> None:
-        """Serve a version under `name`. The one before it finishes the jobs that it has."""
-        game = self._games[game_name]
-        try:
-            models = await asyncio.to_thread(self._load, game, path)
-        except ModelError:
-            self._metrics.load_failed(game_name)
-            raise
-        if engine := self._served.get((game_name, name)):
+    def _serve(self, game: Game, name: str, models: list[Model]) -> None:
+        """Serve and announce a model that the operator has chosen."""
+        engine = self._use(game, name, models)
+        self._share_cache()
+        self._metrics.serving(game.name, name, engine.version, len(models), len(engine.threads))
+        logger.info("%s, model %s: %s", game.name, name, models[0].description)
+
+    def _use(self, game: Game, name: str, models: list[Model]) -> Engine:
+        """Put a version under `name`. The one before it finishes the jobs that it has."""
+        if engine := self._served.get((game.name, name)):
             engine.use(models)
         else:
-            engine = self._new_engine(game, name, models, self._metrics.for_engine(game_name, name))
-            self._served[game_name, name] = engine
-        self._share_cache()
-        self._metrics.serving(game_name, name, engine.version, len(models), len(engine.threads))
-        logger.info("%s, model %s: %s", game_name, name, models[0].description)
+            label = ON_DEMAND_LABEL if game.name in self._on_demand else game.name
+            engine = self._new_engine(game, name, models, self._metrics.for_engine(label, name))
+            self._served[game.name, name] = engine
+        return engine
 
-    def _load(self, game: Game, path: str | None) -> list[Model]:
+    def _load_failed(self, game: Game) -> None:
+        self._metrics.load_failed(game.name)
+        self._reclaimer.model_ended()  # What the attempt left on the device could fail the next.
+
+    async def _load(self, game: Game, path: str | None) -> list[Model]:
+        async with self._loading:
+            return await asyncio.to_thread(self._load_copies, game, path)
+
+    def _load_copies(self, game: Game, path: str | None) -> list[Model]:
         """A copy for each device."""
         settings, models = self._settings, []
         with contextlib.ExitStack() as on_failure:
@@ -186,6 +219,7 @@ class Catalog:
         for engine in engines:
             engine.resize_cache(self._settings.cache_mb * MEGABYTE // len(engines))
 
-    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
+        return task

@@ -69,7 +69,7 @@ class Metrics:
         self._devices = numbers("model_devices", "The devices that run a model.", *LABELS)
         self._threads = numbers("search_threads", "The threads that search for a model.", *LABELS)
         self._load_failures = numbers(
-            "model_load_failures_total", "Model files that did not load.", "game"
+            "model_load_failures_total", "Attempts to load a model file that failed.", "game"
         )
         self._serving: dict[tuple[str, str], str] = {}
         self._torch: Any = None  # once a model has imported it
@@ -87,6 +87,12 @@ class Metrics:
         self._threads.labels(game, model).value = threads
         self._load_failures.labels(game)
         self._torch = sys.modules.get("torch")
+
+    def unloaded(self, game: str, model: str) -> None:
+        if (version := self._serving.pop((game, model), None)) is not None:
+            self._versions.remove(game, model, version)
+            self._devices.remove(game, model)
+            self._threads.remove(game, model)
 
     def load_failed(self, game: str) -> None:
         self._load_failures.labels(game).value += 1

@@ -10,6 +10,7 @@ import safetensors.torch
 import torch
 
 from leafpool_search import Game
+from leafpool_server.models import checksum
 from leafpool_server.models.architecture import Architecture
 from leafpool_server.models.base import ModelError
 from leafpool_server.models.network import Network
@@ -18,7 +19,6 @@ from leafpool_server.models.trainable import Trainable, build, trace
 
 FORMAT = "leafpool-checkpoint"
 FORMAT_VERSION = "1"
-HEADER_START = 8  # after the header's length
 
 
 def save_checkpoint(network: Trainable, path: str | Path) -> None:
@@ -31,22 +31,23 @@ def save_checkpoint(network: Trainable, path: str | Path) -> None:
     }
     weights = {name: weight.contiguous() for name, weight in network.state_dict().items()}
     partial = Path(f"{path}.partial")
-    partial.write_bytes(_with_sorted_header(safetensors.torch.save(weights, metadata)))
+    partial.write_bytes(checksum.with_checksum(safetensors.torch.save(weights, metadata)))
     partial.replace(path)
 
 
 def load_checkpoint(path: str | Path, game: Game) -> Trainable:
     """The network in `path`, on the CPU and ready for more training."""
+    # It is read and not mapped, since a mapped file that is cut short kills the process.
+    file = Path(path).read_bytes()
     try:
-        with safetensors.safe_open(path, "pt") as file:
-            architecture = _architecture(file.metadata() or {}, game)
-            # The file is mapped, and may be overwritten while the network lives.
-            weights = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        weights = safetensors.torch.load(file)
     except safetensors.SafetensorError as error:
         raise ModelError(f"not a whole safetensors file: {error}") from error
+    architecture = _architecture(checksum.metadata(file), game)
     for name, weight in weights.items():
         if not weight.isfinite().all():
             raise ModelError(f"the weight {name} is not finite")
+    checksum.verify(file)
     # On the meta device nothing is allocated for sizes that the weights may not bear out.
     with torch.device("meta"):
         network = build(game, architecture)
@@ -61,15 +62,6 @@ def read_network(path: Path, game: Game) -> Network:
     network = load_checkpoint(path, game)
     graph = functools.partial(trace, network, len(game.layout.tensors))
     return TorchNetwork(game, graph(), graph, str(network.architecture))
-
-
-def _with_sorted_header(file: bytes) -> bytes:
-    """Safetensors orders the metadata at random, which would give one network many versions."""
-    length = int.from_bytes(file[:HEADER_START], "little")
-    end = HEADER_START + length
-    header = json.loads(file[HEADER_START:end])
-    text = json.dumps(header, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
-    return file[:HEADER_START] + text.encode().ljust(length) + file[end:]
 
 
 def _architecture(metadata: dict[str, str], game: Game) -> Architecture:

@@ -5,6 +5,7 @@ import hashlib
 import logging
 import pkgutil
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from leafpool_search import Game
 from leafpool_server.models.base import Model, ModelError
 from leafpool_server.models.hardware import Hardware
 from leafpool_server.models.samples import has_games_of
+from leafpool_server.models.stamps import stamp
 from leafpool_server.models.uniform import UniformModel
 
 if TYPE_CHECKING:
@@ -89,7 +91,12 @@ def _network_model(game: Game, path: Path, hardware: Hardware) -> Model:
     from leafpool_server.models.network_model import NetworkModel
     from leafpool_server.models.runtimes import open_runtime
 
-    version, network = file_version(path), read_network(path, game)
+    stamps = {path: stamp(path)}
+    files = model_files(path, weight_locations(path))
+    stamps |= {file: stamp(file) for file in files[1:]}
+    network, version = read_network(path, game), _version(files)
+    if any(stamp(file) != before for file, before in stamps.items()):
+        raise ModelError("it changed while it was being read")
     model = NetworkModel(game, open_runtime(game, network, hardware), version, network.summary)
     for warning in model.warnings:
         logger.warning("%s: %s", version, warning)
@@ -103,11 +110,31 @@ def read_network(path: Path, game: Game) -> "Network":
 
 def file_version(path: Path) -> str:
     """The version that a server gives the model in `path`."""
-    digest = hashlib.sha256(b"".join(file.read_bytes() for file in model_files(path)))
-    return f"{path.stem}@{digest.hexdigest()[:8]}"
+    return _version(model_files(path, weight_locations(path)))
 
 
-def model_files(path: Path) -> list[Path]:
-    """`path`, and the second file in which torch's ONNX exporter keeps the weights, if any."""
-    weights = path.with_name(f"{path.name}.data")
-    return [path, weights] if weights.is_file() else [path]
+def _version(files: Sequence[Path]) -> str:
+    digest = hashlib.sha256()
+    for file in files:
+        digest.update(file.read_bytes())
+    return f"{files[0].stem}@{digest.hexdigest()[:8]}"
+
+
+def weight_locations(path: Path) -> list[str]:
+    """Read the names that the model in `path` gives its files of weights. Only ONNX has any."""
+    if path.suffix != ".onnx":
+        return []
+
+    from leafpool_server.models import onnx_weights
+
+    return onnx_weights.weight_locations(path)
+
+
+def model_files(path: Path, locations: Sequence[str]) -> list[Path]:
+    """Return `path`, and then the files that its `weight_locations` stand for."""
+    if not locations:
+        return [path]
+
+    from leafpool_server.models import onnx_weights
+
+    return [path, *onnx_weights.weight_files(path, locations).values()]

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import onnx
 from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto, helper, numpy_helper
 from torch.fx import GraphModule
 
@@ -13,6 +12,7 @@ from leafpool_server.models.disk_cache import digest
 from leafpool_server.models.folding import folded
 from leafpool_server.models.network import Network, Shape, check_inputs
 from leafpool_server.models.onnx_to_torch import to_torch
+from leafpool_server.models.onnx_weights import load_with_weights
 
 DLSHOGI_INPUTS = ["input1", "input2"]
 DLSHOGI_OUTPUTS = ["output_policy", "output_value"]
@@ -43,7 +43,7 @@ class OnnxNetwork(Network):
 
 
 def read_network(path: Path, game: Game) -> Network:
-    model = onnx.load(path)  # with any weights in other files, which may change afterwards
+    model = load_with_weights(path)
     model.ir_version = max(model.ir_version, IR_WITH_CONSTANT_WEIGHTS)
     graph = model.graph
     weights = {weight.name for weight in graph.initializer}
