@@ -61,6 +61,8 @@ def test_each_of_500_calls_in_flight_finishes_or_gets_unavailable_and_is_counted
         while not codes["UNAVAILABLE"]:
             call = stub.Search(request)
             code = (await call.code()).name
+            if code == "UNAVAILABLE" and await call.details() != "the server is stopping":
+                return  # This call was sent after the port had closed.
             codes[code] += 1
             if codes.total() == 1000:
                 server.process.terminate()
@@ -97,8 +99,8 @@ def test_a_model_that_hangs_cannot_keep_the_server_from_ending(faulty_server):
         eventually(lambda: server.metric("steps_total"))
         server.process.terminate()
         assert call.code() == grpc.StatusCode.UNAVAILABLE
-        eventually(lambda: server.metric("requests_total", code="UNAVAILABLE") == 1)
         assert server.process.wait(60) == 1
+        assert [each["code"] for each in server.records if "code" in each] == ["UNAVAILABLE"]
 
 
 def test_when_an_engine_dies_its_requests_fail_and_the_server_ends(faulty_server):

@@ -47,6 +47,8 @@ def folder(tmp_path_factory):
     publish(folder, "growing", "1", network(1))
     (folder / "leduc_poker/default").mkdir(parents=True)
     (folder / "leduc_poker/default/1.safetensors").write_bytes(b"broken")
+    (folder / "leduc_poker/other").mkdir()
+    save_checkpoint(seeded(load_game("leduc_poker")), folder / "leduc_poker/other/1.safetensors")
     return folder
 
 
@@ -85,7 +87,8 @@ def test_the_highest_version_that_loads_serves_from_the_start(server, client):
 def test_a_broken_default_is_not_replaced_and_keeps_counting(server, client, folder):
     with pytest.raises(UnavailableError, match="no file of the default model"):
         client.search("leduc_poker", moves="Jh Qh")
-    assert serving(client, "default", "leduc_poker") is None
+    listed = [(m.name, m.is_default) for m in client.list_models() if m.game == "leduc_poker"]
+    assert listed == [("other", False)]
     eventually(lambda: server.metric("model_load_failures_total", game="leduc_poker") > 1)
 
     path = folder / "leduc_poker/default/1.safetensors"

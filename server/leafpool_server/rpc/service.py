@@ -197,7 +197,7 @@ class Service:
                 game=engine.game.name,
                 name=engine.name,
                 version=engine.version,
-                is_default=engine is self._catalog.engine(engine.game, ""),
+                is_default=self._catalog.is_default(engine),
                 description=engine.models[0].description,
                 warnings=dict.fromkeys(warnings),  # Several devices may give the same one.
             )
