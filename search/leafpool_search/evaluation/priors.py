@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from leafpool_search.compiled import Bools, Floats, Ints, entry_point, kernel
 from leafpool_search.evaluation.leaves import Evaluations, Leaves
 
-NOT_FINITE = "the model gave a logit or value that is not finite"
+NOT_FINITE = "the model failed on this input, or gave a logit or value that is not finite"
 
 
 def finite_rows(leaves: Leaves, evaluations: Evaluations) -> Bools:

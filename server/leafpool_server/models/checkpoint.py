@@ -23,6 +23,8 @@ FORMAT_VERSION = "1"
 
 def save_checkpoint(network: Trainable, path: str | Path) -> None:
     """Write `network` to `path`, which never holds half a file."""
+    from leafpool_client.selfplay.files import atomic_write  # pyarrow is slow to import.
+
     metadata = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
@@ -30,9 +32,8 @@ def save_checkpoint(network: Trainable, path: str | Path) -> None:
         "architecture": json.dumps(dataclasses.asdict(network.architecture)),
     }
     weights = {name: weight.contiguous() for name, weight in network.state_dict().items()}
-    partial = Path(f"{path}.partial")
-    partial.write_bytes(checksum.with_checksum(safetensors.torch.save(weights, metadata)))
-    partial.replace(path)
+    with atomic_write(Path(path)) as file:
+        file.write(checksum.with_checksum(safetensors.torch.save(weights, metadata)))
 
 
 def load_checkpoint(path: str | Path, game: Game) -> Trainable:

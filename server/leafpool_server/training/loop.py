@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -29,7 +30,9 @@ class SelfPlayLoop:
         self, run: Run, recipe: selfplay.Recipe, window: int, client: Client, models: Path
     ) -> None:
         self._run, self._recipe, self._window, self._client = run, recipe, window, client
-        self._versions = models / run.game.name / recipe.request.model
+        # Windows allows no colon in a name, and the server reads a percent-encoded one too.
+        game = run.game.name.replace(":", "%3A") if sys.platform == "win32" else run.game.name
+        self._versions = models / game / recipe.request.model
 
     def rounds(self) -> Iterator[Examples]:
         """What each round that is left learns from. The caller trains on it before the next."""
