@@ -8,8 +8,16 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 ALLOWED = {
-    "client/leafpool_client": {"google", "grpc", "grpc_health", "numpy", "pyarrow", "yaml"},
-    "search/leafpool_search": {"llvmlite", "numba", "numpy", "open_spiel", "pyspiel"},
+    "client/leafpool_client": {
+        "filelock",
+        "google",
+        "grpc",
+        "grpc_health",
+        "numpy",
+        "pyarrow",
+        "yaml",
+    },
+    "search/leafpool_search": {"llvmlite", "numba", "numpy", "open_spiel", "psutil", "pyspiel"},
 }
 
 

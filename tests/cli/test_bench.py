@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 
+import pytest
 from typer.testing import CliRunner
 
 from leafpool_server.cli import app
@@ -30,6 +31,7 @@ def test_it_times_each_size_and_suggests_one():
     )
 
 
+@pytest.mark.slow
 def test_a_model_s_warning_reaches_stderr_once():
     flags = "--max-batch=1", "--seconds=0.01", "--json"
     command = [sys.executable, "-c", WITH_AN_UNUSABLE_GPU, "bench", "connect_four", *flags]

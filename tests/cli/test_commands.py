@@ -98,6 +98,7 @@ def test_an_absent_server_is_named():
     assert_fails_in_one_line(result, f"the server at {address} is not available")
 
 
+@pytest.mark.slow
 def test_an_embedded_server_keeps_stdout_for_json_and_ignores_a_proxy():
     with refusing_address() as address:
         proxy = {"grpc_proxy": f"http://{address}", "no_grpc_proxy": "", "no_proxy": ""}

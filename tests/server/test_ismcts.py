@@ -63,6 +63,7 @@ def host(tmp_path_factory):
     games = ("leduc_poker", "prize_duel:PrizeDuel", "support.faulty_games:Refusing")
     flags = [word for name in games for word in ("--game", name)]
     flags += ["--model", "leduc_poker=uniform", "--model", f"{toy.__name__}:StandIn={tokens}"]
+    flags += ["--precision", "bfloat16"]  # This spares an export to ONNX.
     with ServerProcess(*flags, env=finding_plug_ins()) as process:
         yield process
 

@@ -98,6 +98,7 @@ def test_the_loop_trains_and_serves_a_resnet_on_one_device(device, tmp_path):
     assert all(weight.isfinite().all() for weight in weights(tmp_path).values())
 
 
+@pytest.mark.slow
 def test_the_loop_swaps_a_shared_servers_model_and_not_its_default(tmp_path, monkeypatch):
     (models := tmp_path / "models").mkdir()
     own = ("--game", "connect_four", "--model", "connect_four=uniform", "--poll-seconds", 0.05)
