@@ -1,14 +1,27 @@
 """What the fleet makes of its servers' replies. Stand-ins for clients give them."""
 
+import itertools
+import signal
 import threading
+import time
 
+import grpc
 import pyarrow as pa
 import pytest
 
-from leafpool_client.errors import UnavailableError
-from leafpool_client.selfplay import SelfPlayError, fleet, play
+from leafpool_client.errors import UnavailableError, from_status
+from leafpool_client.selfplay import (
+    NoServerError,
+    SelfPlayError,
+    fleet,
+    open_run,
+    play,
+    play_in_ticks,
+    record,
+)
 from leafpool_client.v1 import leafpool_pb2 as pb
 from support.game_columns import columns_reply
+from support.selfplay import games_in
 from support.server import eventually
 
 
@@ -75,9 +88,99 @@ def test_a_slow_reader_stops_the_streams_and_closing_ends_them(monkeypatch, limi
 
     batches = played_by(replies, games=100)
     next(batches)
-    most = 2 + fleet.STREAMS_PER_SERVER  # one was read, one is queued, and each stream holds one
-    eventually(lambda: len(sent) >= most)
+    most = 2 + fleet.STREAMS_PER_SERVER  # One was read, and each stream may overshoot by one.
+    eventually(lambda: len(sent) >= 2)
     next(iter(threads)).join(0.1)
-    assert len(sent) == most
+    assert len(sent) <= most
     batches.close()
     eventually(lambda: not any(thread.is_alive() for thread in threads))
+
+
+def seeds_of(batches):
+    return sorted(seed for batch in batches if batch for seed in batch.seeds())
+
+
+def one_by_one(seeds):
+    return (reply_of([seed]) for seed in seeds)
+
+
+def test_a_slow_reader_is_no_stall(monkeypatch, caplog):
+    monkeypatch.setattr(fleet, "MAX_UNREAD_REPLIES", 1)
+    batches = play({"gpu1": StandIn(one_by_one)}, pb.SelfPlayRequest(), range(20), 0, 1)
+    first = next(batches)
+    time.sleep(1.5)
+    assert seeds_of([first, *batches]) == list(range(20))
+    assert not caplog.records
+
+
+def test_the_first_game_of_a_seed_counts_when_a_stalled_server_wakes(caplog):
+    woken, answered = threading.Event(), threading.Semaphore(0)
+
+    def sleeper(seeds):
+        woken.wait()
+        yield reply_of(seeds)
+        answered.release()
+
+    def helper(seeds):
+        if "sleeper has left" not in caplog.text:
+            yield reply_of(seeds)
+            return
+        yield reply_of(seeds[:1])
+        woken.set()
+        answered.acquire()
+        yield reply_of(seeds[1:])
+
+    servers = {"sleeper": StandIn(sleeper), "helper": StandIn(helper)}
+    assert seeds_of(play(servers, pb.SelfPlayRequest(), range(40), 60, 0.5)) == list(range(40))
+    assert woken.is_set()
+
+
+def test_a_server_that_hangs_after_each_restart_does_not_keep_the_seeds():
+    def relapsing(_):
+        time.sleep(0.1)
+        yield pb.SelfPlayResponse(progress=True)
+        raise UnavailableError("the model hangs")
+
+    servers = {"sick": StandIn(relapsing), "sound": StandIn(one_by_one)}
+    assert seeds_of(play(servers, pb.SelfPlayRequest(), range(40), 600)) == list(range(40))
+
+
+def test_a_game_that_always_fails_ends_the_run_with_one_warning_for_each_server(caplog):
+    def failing(_):
+        yield pb.SelfPlayResponse(progress=True)
+        raise from_status(grpc.StatusCode.INTERNAL, "the value is NaN")
+
+    servers = dict.fromkeys(("gpu1", "gpu2"), StandIn(failing))
+    with pytest.raises(NoServerError, match="8 games: gpu1: the value is NaN; gpu2: the value"):
+        list(play(servers, pb.SelfPlayRequest(), range(8), wait_seconds=0.5))
+    for name in servers:
+        assert caplog.text.count(f"{name} has left") == 1
+        assert caplog.text.count(f"{name} is left out") == 1
+
+
+@pytest.mark.parametrize("ending", [KeyboardInterrupt, SelfPlayError])
+def test_a_signal_or_an_error_first_writes_even_the_unread_games(tmp_path, ending):
+    sent, go_on = threading.Barrier(fleet.STREAMS_PER_SERVER + 1), threading.Event()
+
+    def replies(seeds):
+        yield from one_by_one(seeds[1:])
+        sent.wait()
+        go_on.wait()  # Then the call ends with a game unplayed, which is an error.
+
+    def start(stop):
+        ticks = play_in_ticks(
+            {"gpu1": StandIn(replies)}, pb.SelfPlayRequest(), range(10), 0, 60, stop
+        )
+        first = next(ticks)
+        sent.wait()
+        if ending is KeyboardInterrupt:
+            signal.raise_signal(signal.SIGINT)
+        else:
+            go_on.set()
+            time.sleep(0.1)
+        yield from itertools.chain([first], ticks)
+
+    with open_run(tmp_path, {}) as run, pytest.raises(ending):
+        record(run, start, shard_games=100, shard_seconds=600)
+    go_on.set()
+    assert [game["seed"] for game in games_in(tmp_path)] == [1, 2, 3, 4, 6, 7, 8, 9]

@@ -2,6 +2,7 @@
 
 import importlib.util
 import secrets
+import signal
 import tempfile
 
 import pytest
@@ -33,17 +34,22 @@ def cluster(monkeypatch):
             yield cluster
 
 
-def test_the_games_of_a_dead_node_are_played_again(cluster, server, tmp_path):
-    run = ("connect_four", "--games", 60, "--shard-games", 10)
+def test_a_stopped_run_resumes_and_a_dead_nodes_games_are_played_again(cluster, server, tmp_path):
+    run = ("connect_four", "--games", 80, "--shard-games", 10)
     on_ray = ("--ray", cluster.address, "--model", "uniform")
-    with start_selfplay(tmp_path / "ray", *run, *on_ray) as command:
-        try:
-            eventually(lambda: shard_paths(tmp_path / "ray") or command.poll() is not None)
-            # Ranges are still waiting, so each node is at work on one.
-            cluster.kill_worker()
-            errors = command.communicate()[1]
-        finally:
-            command.kill()
+    for fault in ("SIGTERM", "a dead node"):
+        before = len(shard_paths(out := tmp_path / "ray"))
+        with start_selfplay(out, *run, *on_ray) as command:
+            try:
+                eventually(lambda n=before: shard_paths(out)[n:] or command.poll() is not None)
+                # Ranges are still waiting, so each node is at work on one.
+                command.terminate() if fault == "SIGTERM" else cluster.kill_worker()
+                errors = command.communicate()[1]
+            finally:
+                command.kill()
+        if fault == "SIGTERM":
+            assert command.returncode == 128 + signal.SIGTERM, errors
+            assert f"Games in {out}: {len(games_in(out))}. Run the same" in errors
     assert command.returncode == 0, errors
     assert games_in(tmp_path / "ray") == played(tmp_path / "one", *run, "--server", server.address)
 

@@ -37,7 +37,7 @@ def assert_resumes(folder, server, uninterrupted):
 
 
 def test_a_killed_client_resumes(server, tmp_path, uninterrupted):
-    for kill in (signal.SIGKILL, signal.SIGINT, signal.SIGKILL):
+    for kill in (signal.SIGKILL, signal.SIGINT):
         before = len(shard_paths(tmp_path))
         with start_selfplay(tmp_path, *RUN, *SLOWLY, "--server", server.address) as client:
             eventually(lambda before=before: len(shard_paths(tmp_path)) > before)

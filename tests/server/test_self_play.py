@@ -82,6 +82,14 @@ def test_repetition_ends_a_game(stub):
     assert record.outcome == pb.Outcome(rule="repetition")
 
 
+@pytest.mark.parametrize("algorithm", ["gumbel", "ismcts"])
+def test_progress_is_reported_within_one_long_search(stub, algorithm):
+    long = {"config": {algorithm: {"simulations": 10**5}}, "seeds": [0], "columns": True}
+    replies = stub.SelfPlay(request(progress_seconds=0.01, **long))
+    assert [next(replies) for _ in range(3)] == [pb.SelfPlayResponse(progress=True)] * 3
+    replies.cancel()
+
+
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
@@ -89,6 +97,9 @@ def test_repetition_ends_a_game(stub):
         ({"max_moves": 0}, "max_moves: 0"),
         ({"parallel_games": 10**6}, "parallel_games: 1000000"),
         ({"config": {"limits": {"seconds": 1}}}, "config.limits: "),
+        ({"progress_seconds": 1}, "progress_seconds: it needs columns"),
+        ({"progress_seconds": 0, "columns": True}, "progress_seconds: 0.0 is below"),
+        ({"progress_seconds": float("nan"), "columns": True}, "progress_seconds: nan"),
         ({"config": {"seed": 1}}, "config.seed: "),
         ({"config": {"gumbel": {"c_scale": -1}}}, "config.gumbel.c_scale: "),
         ({"game": "leduc_poker", "config": {"gumbel": {}}}, "use ismcts"),

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+from collections.abc import Container
 from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
@@ -39,6 +40,11 @@ class GameBatch:
     def seeds(self) -> list[int]:
         seeds: list[int] = self.rows["seed"].to_numpy().tolist()
         return seeds
+
+    def only(self, seeds: Container[int]) -> Self:
+        """Return the games that have these seeds."""
+        kept = pa.array([seed in seeds for seed in self.seeds()])
+        return dataclasses.replace(self, rows=self.rows.filter(kept))
 
     def count_decisions(self) -> int:
         offsets = self.rows["decisions"].offsets

@@ -1286,6 +1286,7 @@ class SelfPlayRequest(google.protobuf.message.Message):
     MAX_MOVES_FIELD_NUMBER: builtins.int
     PARALLEL_GAMES_FIELD_NUMBER: builtins.int
     COLUMNS_FIELD_NUMBER: builtins.int
+    PROGRESS_SECONDS_FIELD_NUMBER: builtins.int
     model: builtins.str
     """Empty is the game's default model. Each move uses its newest version."""
     max_moves: builtins.int
@@ -1294,6 +1295,10 @@ class SelfPlayRequest(google.protobuf.message.Message):
     """Games under way at once. Default: enough to keep the model busy."""
     columns: builtins.bool
     """Asks for many games in each reply, as `SelfPlayResponse.games`, which costs far less."""
+    progress_seconds: builtins.float
+    """With `columns`, asks for a `progress` reply about this often while the call's searches
+    advance, which tells a slow server from one that is stuck. At least 0.01. Default: none.
+    """
     @property
     def position(self) -> global___Position:
         """Where every game begins."""
@@ -1318,13 +1323,16 @@ class SelfPlayRequest(google.protobuf.message.Message):
         max_moves: builtins.int | None = ...,
         parallel_games: builtins.int | None = ...,
         columns: builtins.bool = ...,
+        progress_seconds: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_max_moves", b"_max_moves", "_parallel_games", b"_parallel_games", "config", b"config", "max_moves", b"max_moves", "parallel_games", b"parallel_games", "position", b"position"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_max_moves", b"_max_moves", "_parallel_games", b"_parallel_games", "columns", b"columns", "config", b"config", "max_moves", b"max_moves", "model", b"model", "parallel_games", b"parallel_games", "position", b"position", "seeds", b"seeds"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_max_moves", b"_max_moves", "_parallel_games", b"_parallel_games", "_progress_seconds", b"_progress_seconds", "config", b"config", "max_moves", b"max_moves", "parallel_games", b"parallel_games", "position", b"position", "progress_seconds", b"progress_seconds"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_max_moves", b"_max_moves", "_parallel_games", b"_parallel_games", "_progress_seconds", b"_progress_seconds", "columns", b"columns", "config", b"config", "max_moves", b"max_moves", "model", b"model", "parallel_games", b"parallel_games", "position", b"position", "progress_seconds", b"progress_seconds", "seeds", b"seeds"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_moves", b"_max_moves"]) -> typing.Literal["max_moves"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_parallel_games", b"_parallel_games"]) -> typing.Literal["parallel_games"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_progress_seconds", b"_progress_seconds"]) -> typing.Literal["progress_seconds"] | None: ...
 
 global___SelfPlayRequest = SelfPlayRequest
 
@@ -1341,12 +1349,15 @@ class SelfPlayResponse(google.protobuf.message.Message):
     CONFIG_FIELD_NUMBER: builtins.int
     MAX_MOVES_FIELD_NUMBER: builtins.int
     GAMES_FIELD_NUMBER: builtins.int
+    PROGRESS_FIELD_NUMBER: builtins.int
     seed: builtins.int
     max_moves: builtins.int
     games: builtins.bytes
     """With `columns`: an Arrow IPC stream with a row for each game, as docs/selfplay.md describes.
     Then `position` is where they all began, and `seed`, `decisions` and `outcome` are unset.
     """
+    progress: builtins.bool
+    """Set in a reply that `progress_seconds` asked for, which has no other field."""
     @property
     def position(self) -> global___Position:
         """The request's position, and all the moves that followed, those of chance included."""
@@ -1371,9 +1382,10 @@ class SelfPlayResponse(google.protobuf.message.Message):
         config: global___SearchConfig | None = ...,
         max_moves: builtins.int = ...,
         games: builtins.bytes = ...,
+        progress: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["config", b"config", "outcome", b"outcome", "position", b"position"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["config", b"config", "decisions", b"decisions", "games", b"games", "max_moves", b"max_moves", "outcome", b"outcome", "position", b"position", "seed", b"seed"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["config", b"config", "decisions", b"decisions", "games", b"games", "max_moves", b"max_moves", "outcome", b"outcome", "position", b"position", "progress", b"progress", "seed", b"seed"]) -> None: ...
 
 global___SelfPlayResponse = SelfPlayResponse
 

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -47,6 +48,7 @@ class SelfPlayJob(Work[int]):
 
     Several jobs may share their `seeds`. `on_games` is called on the forest's thread. Its receiver
     must `release` `credit` when it has dealt with them, or no more games end and begin.
+    `on_progress` is called there too, at most every `progress_seconds`, if a game has advanced.
     """
 
     opening: Opening
@@ -57,6 +59,8 @@ class SelfPlayJob(Work[int]):
     on_games: Callable[["SelfPlayJob", Games], object]
     credit: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(MAX_UNSENT))
     failed_seed: int | None = None  # This is the seed of the game that failed first.
+    progress_seconds: float = math.inf
+    on_progress: Callable[[], object] = lambda: None
 
     def __post_init__(self) -> None:
         self.nbytes = GAME_BYTES * self.parallel_games
@@ -76,6 +80,8 @@ class _Progress:
     finished: list[int] = field(default_factory=list)  # These rows hold games that are not sent.
     sent: int = 0
     sent_at: float = 0.0
+    work: tuple[int, ...] = ()  # This is what `_work_done` gave at `checked_at`.
+    checked_at: float = 0.0
 
 
 class SelfPlay:
@@ -112,8 +118,9 @@ class SelfPlay:
 
     def admit(self, job: SelfPlayJob, share: int) -> None:
         """Queue the first games of `job`, which start with the forest's `start_queued`."""
-        self.jobs[job] = _Progress(share, job.parallel_games)
+        self.jobs[job] = progress = _Progress(share, job.parallel_games)
         self._begin_games(job)
+        progress.work, progress.checked_at = self._work_done(progress), time.monotonic()
 
     def use_model(self, version: str, share_of: Callable[[SelfPlayJob], int]) -> None:
         """Have the next move of every game searched with a new model, in these shares."""
@@ -164,6 +171,11 @@ class SelfPlay:
                     self._begin_games(job)
             if job.result is not None or not progress.rows:
                 ended.append(job)
+            elif now >= progress.checked_at + job.progress_seconds:
+                before, progress.work = progress.work, self._work_done(progress)
+                progress.checked_at = now
+                if progress.work != before:
+                    job.on_progress()
         for job in ended:
             progress = self.jobs.pop(job)
             rows = np.array(list(progress.rows), INT)
@@ -172,6 +184,14 @@ class SelfPlay:
             job.result = job.result or progress.sent
             self._remove(rows)
         return ended
+
+    def _work_done(self, progress: _Progress) -> tuple[int, ...]:
+        """Return counts that change with each step of a job, even within one long search."""
+        if not len(rows := np.array(list(progress.rows), INT)):
+            return ()
+        searches = self.forest.searches
+        counts = self._games["plies"], searches["simulations"], searches["network_calls"]
+        return progress.sent, *(int(each[rows].sum()) for each in counts)
 
     def _advance(self) -> None:
         """Play the moves that searches have chosen, and start the searches that follow."""

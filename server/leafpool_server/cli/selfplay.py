@@ -1,10 +1,12 @@
 """`leafpool selfplay`."""
 
 import contextlib
+import functools
 import importlib.util
 import os
+import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeAlias
 
@@ -20,12 +22,14 @@ from leafpool_server.cli import options
 from leafpool_server.cli.connect import child_client, own_settings
 from leafpool_server.cli.errors import CommandError, show_warnings
 from leafpool_server.cli.hardware_flags import HardwareFlags
+from leafpool_server.cli.stops import resumable
 from leafpool_server.settings import AUTO_DEVICE, Settings
 
 if TYPE_CHECKING:
-    from leafpool_client.selfplay import GameBatch
+    from leafpool_client.selfplay import Ticks
 
-Games: TypeAlias = Iterator["GameBatch"]
+# This starts the games, which end early if the event is set.
+Games: TypeAlias = Callable[[threading.Event], "Ticks"]
 
 
 def selfplay(
@@ -62,8 +66,11 @@ def selfplay(
     ] = None,
     shard_games: Annotated[int, Option(min=1, help="The most games in a shard.")] = 1024,
     shard_seconds: Annotated[
-        float, Option(min=0, help="After this long, the next games end a shard.")
+        float, Option(min=0, help="The longest that a game waits for its shard.")
     ] = 60,
+    stall_seconds: Annotated[
+        float, Option(min=1, help="After this long without progress, a server counts as failing.")
+    ] = 30,
     wait_seconds: Annotated[
         float, Option(min=0, help="How long a server may fail before it is left out.")
     ] = 120,
@@ -100,15 +107,20 @@ def selfplay(
         recipe = driver.make_recipe(settings)
         if hcpe3 and recipe.request.position.game != "shogi":
             raise CommandError("--hcpe3 is for shogi alone")
-        with driver.open_run(out, recipe.experiment) as run:
+        with (
+            driver.open_run(out, recipe.experiment) as run,
+            resumable(lambda: f"Games in {out}: {len(run.seeds):,}."),
+        ):
             if missing := [seed for seed in recipe.seeds if seed not in run.seeds]:
                 request = recipe.request_after(run.shards)
                 if server:
-                    fleet = _on_servers(server, request, missing, wait_seconds)
+                    fleet = _on_servers(server, request, missing, wait_seconds, stall_seconds)
                 else:
-                    fleet = _on_own_servers(ray, hardware, request, missing, shard_games)
+                    # Such a server never comes back from an error, but may from a stall.
+                    patience = stall_seconds + wait_seconds
+                    fleet = _on_own_servers(ray, hardware, request, missing, shard_games, patience)
                 with fleet as played, _progress(played, len(recipe.seeds), len(missing)) as shown:
-                    run.store(shown, shard_games, shard_seconds)
+                    driver.record(run, shown, shard_games, shard_seconds)
             if hcpe3:
                 driver.write_hcpe3(out / driver.HCPE3_FILE, driver.read_games(run.shards))
     except (driver.SelfPlayError, OSError) as error:
@@ -131,13 +143,17 @@ def assigned_settings(assignments: Iterable[str]) -> dict[str, str]:
 
 @contextlib.contextmanager
 def _on_servers(
-    addresses: list[str], request: pb.SelfPlayRequest, seeds: list[int], wait_seconds: float
+    addresses: list[str],
+    request: pb.SelfPlayRequest,
+    seeds: list[int],
+    wait_seconds: float,
+    stall_seconds: float,
 ) -> Iterator[Games]:
-    from leafpool_client.selfplay import play
+    from leafpool_client.selfplay import play_in_ticks
 
     with contextlib.ExitStack() as stack:
         clients = {each: stack.enter_context(Client(each)) for each in address_list(addresses)}
-        yield stack.enter_context(contextlib.closing(play(clients, request, seeds, wait_seconds)))
+        yield functools.partial(play_in_ticks, clients, request, seeds, wait_seconds, stall_seconds)
 
 
 @contextlib.contextmanager
@@ -147,8 +163,9 @@ def _on_own_servers(
     request: pb.SelfPlayRequest,
     seeds: list[int],
     range_games: int,
+    stall_seconds: float,
 ) -> Iterator[Games]:
-    from leafpool_client.selfplay import play
+    from leafpool_client.selfplay import play_in_ticks
 
     game, path = request.position.game, request.model
     request.ClearField("model")  # here it is a path, which only a server's settings can give
@@ -158,16 +175,16 @@ def _on_own_servers(
     if hardware.calibration:
         hardware = hardware._replace(calibration=hardware.calibration.absolute())
     settings = own_settings(game, path, hardware)
-    with contextlib.ExitStack() as stack:
-        if ray:
-            from leafpool_server.cli.ray_fleet import play_on_ray
+    if ray:
+        from leafpool_server.cli.ray_fleet import joined_cluster, play_on_ray
 
-            games = play_on_ray(ray, settings, request, seeds, range_games)
-        else:
-            # On a thread of this process, the server would wait for the GIL while shards are made.
-            client = stack.enter_context(child_client(settings))
-            games = play({"the embedded server": client}, request, seeds, wait_seconds=0)
-        yield stack.enter_context(contextlib.closing(games))
+        with joined_cluster(ray, settings) as placed:
+            yield functools.partial(play_on_ray, placed, request, seeds, range_games, stall_seconds)
+    else:
+        # On a thread of this process, the server would wait for the GIL while shards are made.
+        with child_client(settings) as client:
+            servers = {"the embedded server": client}
+            yield functools.partial(play_in_ticks, servers, request, seeds, 0, stall_seconds)
 
 
 @contextlib.contextmanager
@@ -181,12 +198,14 @@ def _progress(games: Games, total: int, missing: int) -> Iterator[Games]:
     with Progress(*columns, console=Console(stderr=True), refresh_per_second=2) as bar:
         task = bar.add_task("games", total=total, completed=total - missing, rate="")
 
-        def counted() -> Games:
+        def counted(stop: threading.Event) -> "Ticks":
             started, moves = time.monotonic(), 0
-            for batch in games:
-                moves += batch.count_decisions()
-                rate = f"{moves / (time.monotonic() - started):,.0f} moves/s"
-                bar.update(task, advance=len(batch), rate=rate)
-                yield batch
+            with contextlib.closing(games(stop)) as ticks:
+                for batch in ticks:
+                    if batch:
+                        moves += batch.count_decisions()
+                        rate = f"{moves / (time.monotonic() - started):,.0f} moves/s"
+                        bar.update(task, advance=len(batch), rate=rate)
+                    yield batch
 
-        yield counted()
+        yield counted

@@ -15,6 +15,7 @@ from leafpool_server.cli.connect import describe_int8, embedded_client, remote_c
 from leafpool_server.cli.errors import CommandError
 from leafpool_server.cli.hardware_flags import HardwareFlags
 from leafpool_server.cli.selfplay import assigned_settings
+from leafpool_server.cli.stops import resumable
 from leafpool_server.settings import AUTO_DEVICE, Settings
 from leafpool_server.training.settings import PolicyTarget, TrainingConfig
 
@@ -142,20 +143,26 @@ def train(
         run = Run(out, rules, network, config, _training_device(hardware))
         if run.rounds_done:
             typer.echo(f"{run.rounds_done} rounds are done already")
-        if data and run.rounds_done < rounds:
-            examples = read_examples(rules, data, config)
-            _train(run, itertools.repeat(examples, rounds - run.rounds_done))
-        elif not data:
-            own = inference._replace(device=device).settings()
-            own = dataclasses.replace(own, threads=threads, model_folder=models)
-            settings = assigned_settings(assignments or ())
-            if games:
-                settings["games"] = str(games)
-            with _self_play(run, settings, window, server, own) as each_round:
-                _train(run, each_round)
+        with resumable(lambda: _saved(run, has_games=not data)):
+            if data and run.rounds_done < rounds:
+                examples = read_examples(rules, data, config)
+                _train(run, itertools.repeat(examples, rounds - run.rounds_done))
+            elif not data:
+                own = inference._replace(device=device).settings()
+                own = dataclasses.replace(own, threads=threads, model_folder=models)
+                settings = assigned_settings(assignments or ())
+                if games:
+                    settings["games"] = str(games)
+                with _self_play(run, settings, window, server, own) as each_round:
+                    _train(run, each_round)
     except (LeafpoolError, ModelError, OSError, SelfPlayError) as error:
         raise CommandError(str(error)) from None
     typer.echo(f"the network is {out / MODEL}, and its curves are {out / PLOT}")
+
+
+def _saved(run: "Run", has_games: bool) -> str:
+    games = ", and every game that has come" if has_games else ""
+    return f"{run.folder} holds {run.rounds_done} of {run.config.rounds} rounds{games}."
 
 
 def _training_device(hardware: "Hardware") -> "torch.device":

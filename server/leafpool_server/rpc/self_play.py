@@ -2,6 +2,7 @@
 
 import asyncio
 import collections
+import math
 from collections.abc import Awaitable, Callable, Iterator
 
 from leafpool_client.v1 import leafpool_pb2 as pb
@@ -22,6 +23,7 @@ MAX_PARALLEL_GAMES = 4096
 MAX_DEFAULT_PARALLEL_GAMES = 2048
 MIN_BUDGET_PER_GAME = 2**17  # A smaller memory budget than this for each game lowers their number.
 OVERLOAD_PAUSE_SECONDS = 0.05
+MIN_PROGRESS_SECONDS = 0.01
 
 
 class SelfPlay:
@@ -50,6 +52,7 @@ class SelfPlay:
         )
         affordable = max(1, catalog.memory.max_bytes // MIN_BUDGET_PER_GAME)
         self._parallel_games = min(wanted, affordable, len(request.seeds))
+        self._progress_seconds = _progress_seconds(request)
 
         self._common = pb.SelfPlayResponse(  # Every reply has these fields.
             position=where, config=config_message(self._config), max_moves=self._max_moves
@@ -63,17 +66,22 @@ class SelfPlay:
         draining: asyncio.Event,
     ) -> None:
         seeds, sent = collections.deque(self._request.seeds), 0
-        news: asyncio.Queue[tuple[SelfPlayJob, Games] | asyncio.Task[None]] = asyncio.Queue()
+        # This gets finished games, players that have ended, and None for progress.
+        news: asyncio.Queue[tuple[SelfPlayJob, Games] | asyncio.Task[None] | None] = asyncio.Queue()
         loop, threads = asyncio.get_running_loop(), len(self._engine.threads)
 
         def on_games(job: SelfPlayJob, games: Games) -> None:
             loop.call_soon_threadsafe(news.put_nowait, (job, games))
+
+        def on_progress() -> None:
+            loop.call_soon_threadsafe(news.put_nowait, None)
 
         async def play(games: int) -> None:
             while seeds:  # When the server is full, self-play waits instead of failing.
                 job = SelfPlayJob(
                     self._opening, self._config, self._max_moves, games, seeds, on_games
                 )
+                job.progress_seconds, job.on_progress = self._progress_seconds, on_progress
                 await self._engine.run([job], self._background, client)
                 if not isinstance(job.result, OverloadedError):
                     if job.failed_seed is not None:
@@ -94,6 +102,9 @@ class SelfPlay:
                 if isinstance(item := await news.get(), asyncio.Task):
                     players.remove(item)
                     item.result()
+                    continue
+                if item is None:
+                    await write(pb.SelfPlayResponse(progress=True))
                     continue
                 job, games = item
                 for reply in self._replies(games):
@@ -119,3 +130,13 @@ class SelfPlay:
         if not 1 <= count <= highest:
             raise InvalidInputError(f"{field}: {count} is not between 1 and {highest}")
         return count
+
+
+def _progress_seconds(request: pb.SelfPlayRequest) -> float:
+    if not request.HasField("progress_seconds"):
+        return math.inf
+    if not request.columns:
+        raise InvalidInputError("progress_seconds: it needs columns")
+    if not (seconds := request.progress_seconds) >= MIN_PROGRESS_SECONDS:  # NaN fails too.
+        raise InvalidInputError(f"progress_seconds: {seconds} is below {MIN_PROGRESS_SECONDS}")
+    return seconds
