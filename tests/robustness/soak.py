@@ -1,4 +1,8 @@
-"""Many clients on one server for a long time, while its models are swapped. See `make soak`."""
+"""Many clients and a self-play fleet on two servers, through restarts, hung models and swaps.
+
+The first server's first process lives through most of the time, while the other server is
+restarted and hung. Memory and speed are judged on that process. Then both take their turns.
+"""
 
 import argparse
 import asyncio
@@ -11,78 +15,136 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from leafpool_search import load_game
-from leafpool_server.models.checkpoint import save_checkpoint
-from leafpool_server.models.trainable import seeded
-from robustness.traffic import GAMES, Visitor, channel_to, miscounts
-from support.constant_network import network, publish
-from support.server import ServerProcess, eventually
+import psutil
 
-WINDOWS = 20
-WARM_UP_WINDOWS = 5
+from robustness import speed_probe
+from robustness.soak_parts import Fleet, Replica, Versions
+from robustness.traffic import ABANDONED, CUT, Visitor, balanced_channel, miscounts
+
+STRETCH = 0.8  # The process that is measured lives for this share of the time.
+WINDOWS, WARM_UP_WINDOWS = 48, 12  # These divide its life.
 MAX_MEMORY_CHANGE = 0.05
 MAX_SLOWDOWN = 0.1
+# A restarted server is left this long for its clients to come back, before the other one stops.
+SETTLE_SECONDS = 2
+
+
+class Plan(NamedTuple):
+    minutes: float = 60
+    clients: int = 200
+    calls_per_second: float = 40
+    swap_seconds: float = 10
+    outage_seconds: float = 90  # One begins this often.
+    batch_seconds: float = 10
+    run_games: int = 2000  # Each run of the fleet has this many.
 
 
 class Window(NamedTuple):
-    calls: int
-    cpu_seconds: float  # the server's
     resident_mb: float  # at the end
+    probes: list[tuple[float, float]]
 
 
-class Versions:
-    """Connect Four has ONNX files, and Leduc poker has checkpoints."""
+class Soak:
+    """`run` fails if a call was not answered exactly once, or a game was lost or doubled."""
 
-    def __init__(self, folder):
-        self._folder, self.latest = folder, -1
-        (folder / "leduc_poker" / "default").mkdir(parents=True)
-        self.publish()
+    def __init__(self, plan, folder):
+        self._plan, self._folder, self.versions = plan, folder, Versions(folder / "models")
+        self.answers, self.outages, self.windows = collections.Counter(), collections.Counter(), []
+        self._changes = 0  # An outage adds one as it begins, and one as it ends.
 
-    def publish(self):
-        self.latest += 1
-        publish(self._folder, "default", self.latest, network(self.latest % 128))
-        checkpoint = self._folder / "leduc_poker" / "default" / f"{self.latest}.safetensors"
-        save_checkpoint(seeded(load_game("leduc_poker"), self.latest), checkpoint)
-        for old in self._folder.glob(f"*/*/{self.latest - 2}.*"):
-            old.unlink()
+    def run(self):
+        settings = self.versions.folder, self._plan.batch_seconds
+        with (
+            Replica(self._folder / "first", *settings) as first,
+            Replica(self._folder / "second", *settings) as second,
+        ):
+            self._replicas = first, second
+            for replica in self._replicas:
+                replica.await_serving()
+            self._addresses = [first.address, second.address]
+            self.fleet = Fleet(self._folder, self._addresses, self._plan.run_games)
+            self._began = time.monotonic()
+            asyncio.run(self._run())
+            self.seconds = time.monotonic() - self._began
+            self.versions.publish()  # which ends the kept trees
+            for replica in self._replicas:
+                replica.await_idle()
+                replica.stop()
+            self.counted = first.counted() + second.counted()
+        probes = collections.Counter(
+            {("Search", "OK"): len(speed_probe.read_samples(first.folder))}
+        )
+        assert (wrong := miscounts(self.answers + probes, self.counted)) == [], wrong
+        assert not [key for key in self.counted if key[1] == "INTERNAL"], self.counted
 
+    async def _run(self):
+        done, (first, second) = asyncio.Event(), self._replicas
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for seed in range(self._plan.clients):
+                    tasks.create_task(self._visit(seed, done))
+                tasks.create_task(self._swap(done))
+                playing = tasks.create_task(asyncio.to_thread(self.fleet.play))
+                measuring = tasks.create_task(self._measure(first))
+                await self._disrupt([("hang", [second]), ("restart", [second])], until=STRETCH)
+                await measuring
+                roll = ("restart", [first, second])
+                await self._disrupt([roll, ("hang", [first]), roll, ("hang", [second])], until=1)
+                self.fleet.last_run.set()
+                await playing
+                done.set()
+        finally:
+            self.fleet.abandoned.set()
 
-def serving(folder):
-    games = itertools.chain(*(("--game", game) for game in GAMES))
-    models = ("--model", "shogi=uniform", "--models", folder, "--poll-seconds", 0.2)
-    # A cache takes its memory as it fills, which would look like a leak.
-    return ServerProcess(*games, *models, "--cache-mb", 4, "--device", "cpu")
+    async def _visit(self, seed, done):
+        dice, rate = random.Random(-seed), self._plan.calls_per_second / self._plan.clients
+        async with balanced_channel(self._addresses) as channel:
+            visitor = Visitor(channel, seed, self.answers, lambda: self._changes)
+            while not await _ends_within(done, dice.expovariate(rate)):
+                await visitor.act()
 
+    async def _swap(self, done):
+        while not await _ends_within(done, self._plan.swap_seconds):
+            await asyncio.to_thread(self.versions.publish)
 
-def soak(seconds, clients, calls_per_second, swap_seconds, report=lambda window: None):
-    """Returns the windows of time. Fails if a call was not answered exactly once."""
-    answers = collections.Counter()
-    with tempfile.TemporaryDirectory() as folder:
-        versions = Versions(Path(folder))
-        with serving(folder) as server:
+    async def _disrupt(self, rounds, until):
+        """Go through the rounds of outages again and again, but make at least the first."""
+        for kind, replicas in itertools.cycle(rounds):
+            due = min(time.monotonic() + self._plan.outage_seconds, self._time_at(until))
+            for replica in replicas:
+                await self._outage(replica, kind)
+            await asyncio.sleep(due - time.monotonic())
+            if max(due, time.monotonic()) >= self._time_at(until):
+                return
 
-            async def run():
-                done = asyncio.Event()
-                async with asyncio.TaskGroup() as tasks:
-                    for seed in range(clients):
-                        pause = clients / calls_per_second
-                        tasks.create_task(_visit(server, seed, answers, pause, done))
-                    tasks.create_task(_swap(versions, swap_seconds, done))
-                    windows = await _measure(server, seconds, answers, report)
-                    done.set()
-                return windows
+    async def _outage(self, replica, kind):
+        await asyncio.sleep(SETTLE_SECONDS)
+        self._say(f"{kind} of the {replica.folder.name} server")
+        self._changes += 1
+        await asyncio.to_thread(replica.hang if kind == "hang" else replica.stop)
+        await asyncio.to_thread(replica.start_again)
+        self._changes += 1
+        self.outages[kind] += 1
 
-            windows = asyncio.run(run())
-            versions.publish()  # which ends the kept trees
-            for gauge in ("open_requests", "queue_jobs", "reserved_bytes"):
-                eventually(lambda gauge=gauge: server.metric(gauge) == 0)
-            assert miscounts(answers, server) == []
-            assert "Traceback" not in (log := server.log), log[log.index("Traceback") :][:3000]
-            assert server.metric("requests_total", code="INTERNAL") == 0
-            server.process.terminate()
-            assert server.process.wait(60) == 0
-    print(f"{answers.total()} calls and {versions.latest} swaps: {sorted(answers.items())}")
-    return windows
+    async def _measure(self, replica):
+        process, taken = psutil.Process(replica.server.process.pid), 0
+        speed_probe.start(replica.folder, replica.address)
+        for number in range(1, WINDOWS + 1):
+            await asyncio.sleep(self._time_at(STRETCH * number / WINDOWS) - time.monotonic())
+            probes = speed_probe.read_samples(replica.folder)[taken:]
+            taken += len(probes)
+            self.windows.append(Window(process.memory_info().rss / 2**20, probes))
+            cost = f", cost {speed_probe.relative_cost(probes):.2f}" if len(probes) > 1 else ""
+            self._say(f"{self.windows[-1].resident_mb:.1f} MB{cost}")
+        await asyncio.to_thread(speed_probe.stop, replica.folder)
+
+    def _time_at(self, share):
+        return self._began + 60 * self._plan.minutes * share
+
+    def _say(self, news):
+        minutes = (time.monotonic() - self._began) / 60
+        counts = f"{self.answers.total():7,} calls {self.fleet.games:7,} games"
+        print(f"{minutes:5.1f} min {counts}  {news}", flush=True)
 
 
 async def _ends_within(done, seconds):
@@ -92,65 +154,49 @@ async def _ends_within(done, seconds):
     return done.is_set()
 
 
-async def _visit(server, seed, answers, mean_pause, done):
-    dice = random.Random(-seed)
-    async with channel_to(server) as channel:
-        visitor = Visitor(channel, seed, answers)
-        while not await _ends_within(done, dice.expovariate(1 / mean_pause)):
-            await visitor.act()
-
-
-async def _swap(versions, seconds, done):
-    while not await _ends_within(done, seconds):
-        await asyncio.to_thread(versions.publish)
-
-
-async def _measure(server, seconds, answers, report):
-    async def read():
-        names = ("process_cpu_seconds_total", "process_resident_memory_bytes")
-        return [answers.total(), *[await asyncio.to_thread(server.metric, name) for name in names]]
-
-    windows, start, before = [], time.monotonic(), await read()
-    for number in range(1, WINDOWS + 1):
-        await asyncio.sleep(start + seconds * number / WINDOWS - time.monotonic())
-        now = await read()
-        windows.append(Window(now[0] - before[0], now[1] - before[1], now[2] / 2**20))
-        report(windows[-1])
-        before = now
-    return windows
-
-
 def verdict(windows):
-    """The change in memory and in work per CPU second, from the first warm third to the last."""
+    """The change in memory and in the cost of a call, from the first warm third to the last."""
     warm = windows[WARM_UP_WINDOWS:]
     first, last = warm[: len(warm) // 3], warm[-(len(warm) // 3) :]
 
     def memory(part):
         return statistics.median(window.resident_mb for window in part)
 
-    def speed(part):
-        return sum(window.calls for window in part) / sum(window.cpu_seconds for window in part)
+    def cost(part):
+        return speed_probe.relative_cost([probe for window in part for probe in window.probes])
 
-    return memory(last) / memory(first) - 1, speed(last) / speed(first) - 1
+    return memory(last) / memory(first) - 1, cost(last) / cost(first) - 1
+
+
+def _total(counts, outcome):
+    return sum(n for (method, code), n in counts.items() if code == outcome and method != "fleet")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minutes", type=float, default=20)
-    parser.add_argument("--clients", type=int, default=200)
-    parser.add_argument("--calls-per-second", type=float, default=60)
-    parser.add_argument("--swap-seconds", type=float, default=10)
-    asked = parser.parse_args()
-
-    def report(window):
-        calls, cpu, memory = window
-        print(f"{calls:7} calls {calls / cpu:7.1f} per CPU second {memory:7.1f} MB", flush=True)
-
-    memory, speed = verdict(
-        soak(60 * asked.minutes, asked.clients, asked.calls_per_second, asked.swap_seconds, report)
+    for name, default in Plan._field_defaults.items():
+        flag = f"--{name.replace('_', '-')}"
+        parser.add_argument(flag, type=Plan.__annotations__[name], default=default)
+    plan = Plan(**vars(parser.parse_args()))
+    with tempfile.TemporaryDirectory() as folder:
+        soak = Soak(plan, Path(folder))
+        soak.run()
+    memory, cost = verdict(soak.windows)
+    answers, fleet, used = soak.answers, soak.fleet, psutil.Process().cpu_times()
+    print(
+        f"{soak.seconds / 60:.1f} minutes, {plan.clients} clients, "
+        f"{soak.outages['restart']} restarts, {soak.outages['hang']} hung models, "
+        f"{soak.versions.latest} swaps, on {sum(used[:4]) / soak.seconds:.2f} cores\n"
+        f"{answers.total():,} calls, each answered once: {_total(answers, ABANDONED):,} given up "
+        f"by their clients, {_total(answers, CUT)} analyses cut by an outage, "
+        f"{_total(soak.counted, 'UNAVAILABLE')} attempts ended with UNAVAILABLE\n"
+        f"{fleet.games:,} games in {fleet.runs} runs, none lost or doubled: {fleet.stops} runs "
+        f"stopped and resumed, {fleet.warnings} moves off a failing server\n"
+        f"one process over {STRETCH * plan.minutes:g} minutes, after its warm-up: "
+        f"memory {memory:+.1%} (to {soak.windows[-1].resident_mb:.0f} MB), "
+        f"cost of a call {cost:+.1%}"
     )
-    print(f"after warm-up: memory {memory:+.1%}, calls per CPU second {speed:+.1%}")
-    raise SystemExit(abs(memory) > MAX_MEMORY_CHANGE or speed < -MAX_SLOWDOWN)
+    raise SystemExit(abs(memory) > MAX_MEMORY_CHANGE or cost > MAX_SLOWDOWN)
 
 
 if __name__ == "__main__":

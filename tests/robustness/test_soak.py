@@ -1,14 +1,40 @@
-"""A short soak. Whether memory and speed are steady takes minutes to tell: see `make soak`."""
+"""A short soak. Whether memory and speed are steady takes an hour to tell: see `make soak`."""
 
-from robustness.soak import Window, soak, verdict
+from collections import Counter
+
+import pytest
+
+from robustness.soak import WARM_UP_WINDOWS, Plan, Soak, Window, verdict
+from robustness.traffic import ABANDONED, CUT, miscounts
 
 
-def test_each_call_of_200_clients_is_answered_exactly_once():
-    windows = soak(seconds=8, clients=200, calls_per_second=150, swap_seconds=1)
-    assert sum(window.calls for window in windows) > 0
+@pytest.mark.slow
+def test_calls_and_games_come_exactly_once_through_a_hung_model_and_a_rolling_restart(tmp_path):
+    soak = Soak(Plan(minutes=0.1, swap_seconds=2, batch_seconds=3, run_games=40), tmp_path)
+    soak.run()
+    assert soak.outages == {"hang": 1, "restart": 2}
+    assert soak.counted["Search", "UNAVAILABLE"], "no call met the hung model"
+    assert soak.fleet.games
 
 
-def test_the_verdict_notices_a_leak_and_a_slowdown_but_not_the_warm_up():
-    warming, steady = [Window(100, 9, 100)] * 5, [Window(100, 1, 400)] * 10
-    assert verdict(warming + steady + steady[:5]) == (0, 0)
-    assert verdict(warming + steady + [Window(100, 2, 500)] * 5) == (0.25, -0.5)
+def test_the_verdict_notices_a_leak_and_a_slowdown_but_not_the_warm_up_or_a_slower_host():
+    before = [Window(100, [(9, 1)])] * WARM_UP_WINDOWS + [Window(400, [(2, 1)])] * 10
+    assert verdict(before + [Window(400, [(4, 2)])] * 5) == (0, 0)
+    assert verdict(before + [Window(500, [(3, 1)])] * 5) == (0.25, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("counted", "agrees"),
+    [
+        ({"OK": 5, "UNAVAILABLE": 9}, True),
+        ({"OK": 6, "UNAVAILABLE": 1}, True),
+        ({"OK": 4, "UNAVAILABLE": 1}, False),
+        ({"OK": 6, "CANCELLED": 1, "UNAVAILABLE": 1}, False),
+        ({"OK": 5, "NOT_FOUND": 1, "UNAVAILABLE": 1}, False),
+        ({"OK": 5}, False),
+    ],
+)
+def test_only_retries_and_abandoned_calls_may_part_the_counts(counted, agrees):
+    answers = Counter({("Analyze", "OK"): 5, ("Analyze", ABANDONED): 1, ("Analyze", CUT): 1})
+    wrong = miscounts(answers, {("Analyze", code): n for code, n in counted.items()})
+    assert (not wrong) == agrees

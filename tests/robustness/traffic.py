@@ -8,13 +8,16 @@ import random
 import grpc
 import numpy as np
 
-from leafpool_client import position, search_request
+from leafpool_client import AsyncClient, position, search_request
+from leafpool_client.connection import open_channel
+from leafpool_client.credentials import Credentials
 from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_client.v1.leafpool_pb2_grpc import LeafpoolServiceStub
 from robustness.malformed import recorded_game
 
 GAMES = ("connect_four", "leduc_poker", "shogi")
 ABANDONED = "abandoned"  # by the client, which cannot know whether the server had answered
+CUT = "cut"  # in an outage, after the server had accepted the analysis, so it is not retried
 HANG_SECONDS = 120
 OWN_CONNECTION = (("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0))
 LEDUC_MOVES = ("Kh ?", "? Js call", "Qh ? raise call Qs", "? Ks raise raise call Jh call")
@@ -22,6 +25,15 @@ LEDUC_MOVES = ("Kh ?", "? Js call", "Qh ? raise call Qs", "? Ks raise raise call
 
 def channel_to(server):
     return grpc.aio.insecure_channel(server.address, OWN_CONNECTION)
+
+
+def balanced_channel(addresses):
+    """The channel of an `AsyncClient`, with its retries, but with connections of its own."""
+
+    def insecure(target, options):
+        return grpc.aio.insecure_channel(target, [*options, OWN_CONNECTION[0]])
+
+    return open_channel(addresses, Credentials(), insecure, grpc.aio.secure_channel)
 
 
 def send_everything(server, visitors=6):
@@ -34,10 +46,14 @@ def send_everything(server, visitors=6):
 
 
 class Visitor:
-    """`answers` counts its calls by method and outcome. It retries none."""
+    """`answers` counts its calls by method and outcome.
 
-    def __init__(self, channel, seed, answers):
-        self._stub = LeafpoolServiceStub(channel)
+    `outages` counts the beginnings and ends of outages, so it is odd during one.
+    """
+
+    def __init__(self, channel, seed, answers, outages=lambda: 0):
+        self._stub, self._client = LeafpoolServiceStub(channel), AsyncClient(channel)
+        self._outages = outages
         self._dice, self._key, self._answers = random.Random(seed), f"visitor {seed % 4}", answers
         self._weights = {
             self.search: 40,
@@ -71,6 +87,7 @@ class Visitor:
             await self._stub.SearchBatch(pb.SearchBatchRequest(requests=requests))
         ).results
         for request, result in zip(requests[:-1], good, strict=True):
+            assert not result.HasField("error"), result.error
             _check(request, result.response)
         assert bad.error.code == grpc.StatusCode.INVALID_ARGUMENT.value[0]
         self._answers["SearchBatch", "OK"] += 1
@@ -95,16 +112,23 @@ class Visitor:
             self._answers["Search", "OK"] += 1
 
     async def analyze(self):
-        call = await self._analysis()
+        outages, call = self._outages(), await self._analysis()
         await asyncio.sleep(self._dice.uniform(0, 0.02))
         await call.write(pb.AnalyzeRequest(stop={}))
-        updates = [reply.WhichOneof("update") async for reply in call]
-        assert updates == ["progress"] * (len(updates) - 1) + ["result"]
-        self._answers["Analyze", "OK"] += 1
+        try:
+            updates = [reply.WhichOneof("update") async for reply in call]
+        except grpc.RpcError as error:
+            was_calm = self._outages() == outages and outages % 2 == 0
+            if was_calm or error.code() != grpc.StatusCode.UNAVAILABLE:
+                raise
+            self._answers["Analyze", CUT] += 1
+        else:
+            assert updates == ["progress"] * (len(updates) - 1) + ["result"]
+            self._answers["Analyze", "OK"] += 1
 
     async def self_play(self):
-        request = self._games(3)
-        assert sorted([game.seed async for game in self._stub.SelfPlay(request)]) == request.seeds
+        games = self._client.self_play(request := self._games(3))
+        assert sorted([game.seed async for game in games]) == request.seeds
         self._answers["SelfPlay", "OK"] += 1
 
     async def cancel_a_search(self):
@@ -118,12 +142,14 @@ class Visitor:
 
     async def miss_a_deadline(self):
         call = self._stub.Search(self._long_request(), timeout=self._dice.uniform(0, 0.01))
-        assert (await call.code()).name in ("OK", "DEADLINE_EXCEEDED", "CANCELLED")
+        code = (await call.code()).name
+        assert code in ("OK", "DEADLINE_EXCEEDED", "CANCELLED"), (code, await call.details())
         self._answers["Search", ABANDONED] += 1
 
     async def send_bad_input(self):
         code, request = self._dice.choice(_bad_requests())
-        assert (await self._stub.Search(request).code()).name == code
+        call = self._stub.Search(request)
+        assert (await call.code()).name == code, await call.details()
         self._answers["Search", code] += 1
 
     def _position(self, game):
@@ -202,15 +228,21 @@ def _check(request, reply):
         assert reply.root_v_hat == int(number) % 128 / 128
 
 
-def miscounts(answers, server):
-    """Where the server's count of ended calls differs from what its clients saw."""
+def miscounts(answers, counted):
+    """Where the servers' counts of ended calls, by method and code, differ from the clients'.
+
+    An attempt that was retried is counted as UNAVAILABLE, and every other answer must have reached
+    its client, unless that had abandoned the call.
+    """
     wrong = []
     for method in {method for method, _ in answers}:
-        seen = collections.Counter({code: n for (of, code), n in answers.items() if of == method})
-        unknown = seen.pop(ABANDONED, 0)
-        counted = {code: server.metric("requests_total", method=method, code=code) for code in seen}
-        extra = server.metric("requests_total", method=method) - seen.total()
-        refusals_agree = all(counted[code] == seen[code] for code in seen if code != "OK")
-        if not (refusals_agree and 0 <= counted["OK"] - seen["OK"] <= extra <= unknown):
-            wrong.append((method, seen, counted, extra, unknown))
+        seen, ended = (
+            collections.Counter({code: n for (of, code), n in counts.items() if of == method})
+            for counts in (answers, counted)
+        )
+        abandoned, cut = seen.pop(ABANDONED, 0), seen.pop(CUT, 0)
+        unavailable, unseen = ended.pop("UNAVAILABLE", 0), ended - seen
+        is_explained = unseen.keys() <= {"OK", "CANCELLED"} and unseen.total() <= abandoned
+        if not (seen <= ended and is_explained and cut <= unavailable):
+            wrong.append((method, seen, ended, abandoned, cut, unavailable))
     return wrong
