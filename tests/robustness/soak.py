@@ -22,7 +22,9 @@ from robustness.soak_parts import Fleet, Replica, Versions
 from robustness.traffic import ABANDONED, CUT, Visitor, balanced_channel, miscounts
 
 STRETCH = 0.8  # The process that is measured lives for this share of the time.
-WINDOWS, WARM_UP_WINDOWS = 48, 12  # These divide its life.
+WARM_UP = 0.25  # This share of its life is not judged.
+QUIET_SECONDS = 2  # Before a probe, the calls under way get this long to end.
+MIN_WINDOWS = 4  # One is for the warm-up, and one for each third after it.
 MAX_MEMORY_CHANGE = 0.05
 MAX_SLOWDOWN = 0.1
 # A restarted server is left this long for its clients to come back, before the other one stops.
@@ -32,15 +34,16 @@ SETTLE_SECONDS = 2
 class Plan(NamedTuple):
     minutes: float = 60
     clients: int = 200
-    calls_per_second: float = 40
+    calls_per_second: float = 30
     swap_seconds: float = 10
     outage_seconds: float = 90  # One begins this often.
     batch_seconds: float = 10
     run_games: int = 2000  # Each run of the fleet has this many.
+    windows: int = 48  # Memory and speed are measured at the end of each.
 
 
 class Window(NamedTuple):
-    resident_mb: float  # at the end
+    resident_mb: float
     probes: list[tuple[float, float]]
 
 
@@ -51,6 +54,8 @@ class Soak:
         self._plan, self._folder, self.versions = plan, folder, Versions(folder / "models")
         self.answers, self.outages, self.windows = collections.Counter(), collections.Counter(), []
         self._changes = 0  # An outage adds one as it begins, and one as it ends.
+        self._may_call, self._calls = asyncio.Event(), set()
+        self._may_call.set()
 
     def run(self):
         settings = self.versions.folder, self._plan.batch_seconds
@@ -71,9 +76,7 @@ class Soak:
                 replica.await_idle()
                 replica.stop()
             self.counted = first.counted() + second.counted()
-        probes = collections.Counter(
-            {("Search", "OK"): len(speed_probe.read_samples(first.folder))}
-        )
+        probes = collections.Counter({("Search", "OK"): speed_probe.SAMPLES * len(self.windows)})
         assert (wrong := miscounts(self.answers + probes, self.counted)) == [], wrong
         assert not [key for key in self.counted if key[1] == "INTERNAL"], self.counted
 
@@ -101,10 +104,14 @@ class Soak:
         async with balanced_channel(self._addresses) as channel:
             visitor = Visitor(channel, seed, self.answers, lambda: self._changes)
             while not await _ends_within(done, dice.expovariate(rate)):
-                await visitor.act()
+                await self._may_call.wait()
+                self._calls.add(call := asyncio.create_task(visitor.act()))
+                await call
+                self._calls.remove(call)
 
     async def _swap(self, done):
         while not await _ends_within(done, self._plan.swap_seconds):
+            await self._may_call.wait()
             await asyncio.to_thread(self.versions.publish)
 
     async def _disrupt(self, rounds, until):
@@ -127,16 +134,17 @@ class Soak:
         self.outages[kind] += 1
 
     async def _measure(self, replica):
-        process, taken = psutil.Process(replica.server.process.pid), 0
-        speed_probe.start(replica.folder, replica.address)
-        for number in range(1, WINDOWS + 1):
-            await asyncio.sleep(self._time_at(STRETCH * number / WINDOWS) - time.monotonic())
-            probes = speed_probe.read_samples(replica.folder)[taken:]
-            taken += len(probes)
+        process, windows = psutil.Process(replica.server.process.pid), self._plan.windows
+        for number in range(1, windows + 1):
+            await asyncio.sleep(self._time_at(STRETCH * number / windows) - time.monotonic())
+            self._may_call.clear()
+            if self._calls:
+                await asyncio.wait(self._calls, timeout=QUIET_SECONDS)
+            probes = await asyncio.to_thread(speed_probe.probe, replica.folder, replica.address)
             self.windows.append(Window(process.memory_info().rss / 2**20, probes))
-            cost = f", cost {speed_probe.relative_cost(probes):.2f}" if len(probes) > 1 else ""
-            self._say(f"{self.windows[-1].resident_mb:.1f} MB{cost}")
-        await asyncio.to_thread(speed_probe.stop, replica.folder)
+            self._may_call.set()
+            cost = speed_probe.relative_cost(probes)
+            self._say(f"{self.windows[-1].resident_mb:.1f} MB, cost of a call {cost:.2f}")
 
     def _time_at(self, share):
         return self._began + 60 * self._plan.minutes * share
@@ -156,7 +164,7 @@ async def _ends_within(done, seconds):
 
 def verdict(windows):
     """The change in memory and in the cost of a call, from the first warm third to the last."""
-    warm = windows[WARM_UP_WINDOWS:]
+    warm = windows[round(WARM_UP * len(windows)) :]
     first, last = warm[: len(warm) // 3], warm[-(len(warm) // 3) :]
 
     def memory(part):
@@ -178,6 +186,8 @@ def main():
         flag = f"--{name.replace('_', '-')}"
         parser.add_argument(flag, type=Plan.__annotations__[name], default=default)
     plan = Plan(**vars(parser.parse_args()))
+    if plan.windows < MIN_WINDOWS:
+        parser.error(f"--windows must be at least {MIN_WINDOWS}")
     with tempfile.TemporaryDirectory() as folder:
         soak = Soak(plan, Path(folder))
         soak.run()

@@ -39,13 +39,15 @@ def copy_the_count_of_calls():
     self_play.SelfPlay.run = run_with_mark
 
 
-def pace_the_fleet():
+def pace_the_fleet(alone):
     """The fleet would take all the CPU, so the search thread of its model sleeps at each step."""
     take_finished = SelfPlay.take_finished
 
     def after_a_pause(self):
         if any(job.progress_seconds < math.inf for job in self.jobs):
             time.sleep(FLEET_STEP_SECONDS)
+            with alone:  # It waits while the server's speed is measured.
+                pass
         return take_finished(self)
 
     SelfPlay.take_finished = after_a_pause
@@ -53,6 +55,6 @@ def pace_the_fleet():
 
 if __name__ == "__main__":
     copy_the_count_of_calls()
-    pace_the_fleet()
-    threading.Thread(target=speed_probe.serve, args=[FOLDER], daemon=True).start()
+    pace_the_fleet(alone := threading.Lock())
+    threading.Thread(target=speed_probe.serve, args=[FOLDER, alone], daemon=True).start()
     runpy.run_module("robustness.faulty_server", run_name="__main__")

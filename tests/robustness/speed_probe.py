@@ -1,11 +1,16 @@
 """The cost of a call, in units that the host's load does not move.
 
-A thread in the server's process calls that server, and runs a fixed loop right before and after.
-Time spent waiting for a core is in neither's CPU time, and whatever slows the core slows both.
+A thread in the server's process calls that server and a reference server in turn. The reference
+runs none of Leafpool's code, but also answers over gRPC after work on another thread. So neither
+CPU time holds a wait for a core, and cold caches and thread switches slow both alike. The times
+are those of the whole process, which must have no other work meanwhile.
 """
 
+import contextlib
+import json
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import numpy as np
@@ -13,56 +18,62 @@ import numpy as np
 from leafpool_client import Client, search_request
 from support.server import eventually
 
-PAUSE_SECONDS = 0.2
-SWITCH, SAMPLES = "probed_address", "probes"  # These are files.
+POLL_SECONDS = 0.1
+SAMPLES = 100
+ORDER, RESULT = "probe_order", "probe_result"  # These are files in the server's folder.
 REQUEST = search_request("shogi", moves="7g7f 3c3d", simulations=32, seed=1)
+DIRECT = [("grpc.enable_http_proxy", 0)]
 
 
-def serve(folder):
-    """Take samples while the switch is there, and remove it once it has been emptied."""
-    while not (folder / SWITCH).exists():
-        time.sleep(PAUSE_SECONDS)
-    direct = [("grpc.enable_http_proxy", 0)]
-    with (
-        grpc.insecure_channel((folder / SWITCH).read_text(), direct) as channel,
-        (folder / SAMPLES).open("a", buffering=1) as samples,
-    ):
-        client = Client(channel)
-        while (folder / SWITCH).stat().st_size:
-            reference = _reference_seconds()
-            began = time.process_time()
-            client.search(REQUEST)
-            call = time.process_time() - began
-            print(call, (reference + _reference_seconds()) / 2, file=samples)
-            time.sleep(PAUSE_SECONDS)
-    (folder / SWITCH).unlink()
+def serve(folder, alone):
+    """Answer each order, and hold the lock `alone` meanwhile."""
+    with _reference() as reference:
+        while True:
+            while not (folder / ORDER).exists():
+                time.sleep(POLL_SECONDS)
+            with alone, grpc.insecure_channel((folder / ORDER).read_text(), DIRECT) as channel:
+                search = Client(channel).search
+                samples = [
+                    (_cpu_seconds(search, REQUEST), _cpu_seconds(reference, b""))
+                    for _ in range(SAMPLES)
+                ]
+            (folder / RESULT).write_text(json.dumps(samples))
+            (folder / ORDER).unlink()
 
 
-def start(folder, address):
-    (folder / "new_switch").write_text(address)
-    (folder / "new_switch").rename(folder / SWITCH)
-
-
-def stop(folder):
-    """Return once the last call has been answered and noted."""
-    (folder / SWITCH).write_text("")
-    eventually(lambda: not (folder / SWITCH).exists())
-
-
-def read_samples(folder):
-    """Return the CPU seconds of each call and of its loop."""
-    lines = (folder / SAMPLES).read_text().split("\n")[:-1] if (folder / SAMPLES).exists() else []
-    return [tuple(map(float, line.split())) for line in lines]
+def probe(folder, address):
+    """Return `SAMPLES` pairs: the CPU seconds of a search, and those of the reference call."""
+    (folder / RESULT).write_text(address)
+    (folder / RESULT).rename(folder / ORDER)  # The order appears whole.
+    eventually(lambda: not (folder / ORDER).exists())
+    return json.loads((folder / RESULT).read_text())
 
 
 def relative_cost(samples):
-    """The lower quartile leaves out the calls during which the server also worked for others."""
-    return statistics.quantiles([call / loop for call, loop in samples], n=4)[0]
+    return statistics.median(search / reference for search, reference in samples)
 
 
-def _reference_seconds():
+def _cpu_seconds(call, request):
+    began = time.process_time()
+    call(request)
+    return time.process_time() - began
+
+
+@contextlib.contextmanager
+def _reference():
+    with ThreadPoolExecutor(1) as front, ThreadPoolExecutor(1) as worker:
+        method = grpc.unary_unary_rpc_method_handler(lambda *_: worker.submit(_work).result())
+        handler = grpc.method_handlers_generic_handler("Reference", {"Work": method})
+        server = grpc.server(front, [handler])
+        port = server.add_insecure_port("127.0.0.1:0")
+        server.start()
+        with grpc.insecure_channel(f"127.0.0.1:{port}", DIRECT) as channel:
+            yield channel.unary_unary("/Reference/Work")
+
+
+def _work():
     """As a search's steps do, this mixes Python with small operations on arrays."""
-    began, numbers = time.thread_time(), np.arange(64)
+    numbers = np.arange(64)
     for step in range(300):
         sorted({number: str(number) for number in numbers[numbers % 7 == step % 7].tolist()})
-    return time.thread_time() - began
+    return b""

@@ -4,13 +4,15 @@ from collections import Counter
 
 import pytest
 
-from robustness.soak import WARM_UP_WINDOWS, Plan, Soak, Window, verdict
+from robustness.soak import Plan, Soak, Window, verdict
 from robustness.traffic import ABANDONED, CUT, miscounts
 
 
 @pytest.mark.slow
 def test_calls_and_games_come_exactly_once_through_a_hung_model_and_a_rolling_restart(tmp_path):
-    soak = Soak(Plan(minutes=0.1, swap_seconds=2, batch_seconds=3, run_games=40), tmp_path)
+    soak = Soak(
+        Plan(minutes=0.1, swap_seconds=2, batch_seconds=3, run_games=40, windows=1), tmp_path
+    )
     soak.run()
     assert soak.outages == {"hang": 1, "restart": 2}
     assert soak.counted["Search", "UNAVAILABLE"], "no call met the hung model"
@@ -18,7 +20,7 @@ def test_calls_and_games_come_exactly_once_through_a_hung_model_and_a_rolling_re
 
 
 def test_the_verdict_notices_a_leak_and_a_slowdown_but_not_the_warm_up_or_a_slower_host():
-    before = [Window(100, [(9, 1)])] * WARM_UP_WINDOWS + [Window(400, [(2, 1)])] * 10
+    before = [Window(100, [(9, 1)])] * 5 + [Window(400, [(2, 1)])] * 10
     assert verdict(before + [Window(400, [(4, 2)])] * 5) == (0, 0)
     assert verdict(before + [Window(500, [(3, 1)])] * 5) == (0.25, 0.5)
 

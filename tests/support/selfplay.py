@@ -18,7 +18,8 @@ def selfplay(out, *arguments):
 
 def start_selfplay(out, *arguments, env=None):
     command = [sys.executable, "-m", "leafpool_server", "selfplay", "--out", out, *arguments]
-    return subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True, env=env)
+    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    return subprocess.Popen(list(map(str, command)), text=True, env=env, **pipes)
 
 
 def played(out, *arguments):
