@@ -180,9 +180,9 @@ class Visitor:
     async def _analysis(self):
         search = pb.SearchRequest(position=self._position(self._dice.choice(GAMES)))
         search.config.limits.memory_bytes = 2**21
-        call = self._stub.Analyze()
+        call = _Lenient(self._stub.Analyze())
         await call.write(pb.AnalyzeRequest(start={"search": search, "progress_seconds": 0.01}))
-        return _Lenient(call)
+        return call
 
     async def _abandon(self, method, call):
         await asyncio.sleep(self._dice.choice((0, 0.002, 0.01)))
@@ -191,7 +191,7 @@ class Visitor:
 
 
 class _Lenient:
-    """An `Analyze` call that may have ended by itself before it is told to stop."""
+    """An `Analyze` call that may have ended by itself before a command is written."""
 
     def __init__(self, call):
         self._call, self.cancel = call, call.cancel

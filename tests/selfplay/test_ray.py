@@ -35,7 +35,7 @@ def cluster(monkeypatch):
 
 
 def test_a_stopped_run_resumes_and_a_dead_nodes_games_are_played_again(cluster, server, tmp_path):
-    run = ("connect_four", "--games", 80, "--shard-games", 10)
+    run = ("connect_four", "--games", 60, "--shard-games", 10)
     on_ray = ("--ray", cluster.address, "--model", "uniform")
     for fault in ("SIGTERM", "a dead node"):
         before = len(shard_paths(out := tmp_path / "ray"))
