@@ -83,12 +83,17 @@ async def test_a_new_model_plays_from_the_next_move_and_the_old_one_is_closed():
 
 
 async def test_a_model_error_fails_only_the_call_in_its_batch():
+    def not_finite(leaves):
+        answer = hashed("gated")(leaves)
+        answer.values[:] = float("nan")
+        return answer
+
     async with running_engine(CONNECT_FOUR, model := GatedModel(64)) as engine:
         failing, sound = (self_play_job(CONNECT_FOUR, NOISY, [7, 8], 4, 1) for _ in "ab")
         tasks = [engine.run([failing])]
         batch = await model.next()
         tasks.append(engine.run([sound]))
-        batch.future.set_exception(MemoryError())
+        batch.answer(not_finite)  # The server would mend a batch that only raised once.
         await model.answer_until(*tasks)
     assert (type(failing.result), failing.failed_seed) == (EvaluationError, 7)
     assert sound.result == len(sound.games) == 2
