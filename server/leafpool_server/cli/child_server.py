@@ -34,7 +34,10 @@ def child_server(settings: Settings) -> Iterator[str]:
             raise StartupError(f"the server ended with status {child.wait()}") from None
         if isinstance(address, StartupError):
             raise address
-        yield address
+        try:
+            yield address
+        finally:
+            child.kill()  # A frozen one would not notice that its stdin has closed.
 
 
 def serve_parent() -> None:

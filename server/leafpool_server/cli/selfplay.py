@@ -199,12 +199,12 @@ def _progress(games: Games, total: int, missing: int) -> Iterator[Games]:
         task = bar.add_task("games", total=total, completed=total - missing, rate="")
 
         def counted(stop: threading.Event) -> "Ticks":
-            started, moves = time.monotonic(), 0
+            started, moves = time.perf_counter(), 0
             with contextlib.closing(games(stop)) as ticks:
                 for batch in ticks:
                     if batch:
                         moves += batch.count_decisions()
-                        rate = f"{moves / (time.monotonic() - started):,.0f} moves/s"
+                        rate = f"{moves / (time.perf_counter() - started):,.0f} moves/s"
                         bar.update(task, advance=len(batch), rate=rate)
                     yield batch
 

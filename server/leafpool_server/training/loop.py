@@ -1,13 +1,14 @@
 """The loop of self-play, training and swap."""
 
 import collections
-import contextlib
+import functools
 import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from leafpool_client import Client, selfplay
+from leafpool_client.selfplay.fleet import STALL_SECONDS
 from leafpool_server.models.checkpoint import save_checkpoint
 from leafpool_server.models.loading import file_version
 from leafpool_server.training.examples import Examples
@@ -53,7 +54,8 @@ class SelfPlayLoop:
         save_checkpoint(self._run.learner.network, path)
         wanted = (self._run.game.name, self._recipe.request.model, file_version(path))
         deadline = time.monotonic() + WAIT_SECONDS
-        while wanted not in [(m.game, m.name, m.version) for m in self._client.list_models()]:
+        list_models = functools.partial(self._client.list_models, timeout=WAIT_SECONDS)
+        while wanted not in [(m.game, m.name, m.version) for m in list_models()]:
             if time.monotonic() > deadline:
                 raise TrainingError(
                     f"the server has not loaded {path} in {WAIT_SECONDS:.0f} s: "
@@ -68,9 +70,11 @@ class SelfPlayLoop:
             request = self._recipe.request_after(shards.shards or latest)
             shifted = (seed + number * len(seeds) for seed in seeds)
             missing = [seed for seed in shifted if seed not in shards.seeds]
-            games = selfplay.play({"the server": self._client}, request, missing, WAIT_SECONDS)
-            with contextlib.closing(games):
-                shards.store(games, SHARD_GAMES, SHARD_SECONDS)
+            servers = {"the server": self._client}
+            games = functools.partial(
+                selfplay.play_in_ticks, servers, request, missing, WAIT_SECONDS, STALL_SECONDS
+            )
+            selfplay.record(shards, games, SHARD_GAMES, SHARD_SECONDS)
 
     def _read(self, number: int) -> Examples:
         return read_examples(self._run.game, [self._folder(number)], self._run.config)

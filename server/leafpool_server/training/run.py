@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from leafpool_client.selfplay.files import atomic_write
+from leafpool_client.signals import deferring_stops
 from leafpool_search import Game
 from leafpool_server.models.checkpoint import save_checkpoint
 from leafpool_server.models.trainable import Trainable
@@ -60,8 +61,9 @@ class Run:
                 progress = (self.rounds_done + step / config.steps) / config.rounds
                 scores.append(self.learner.learn(examples.take(rows), progress))
             held_out = self._score_held_out(examples)
-        self.points.append(Point(self.learner.steps_done, _mean(scores), held_out))
-        self._save()
+        with deferring_stops():  # A round that counts as done must also be saved.
+            self.points.append(Point(self.learner.steps_done, _mean(scores), held_out))
+            self._save()
 
     def _batches(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         """Each epoch is a new shuffle. A batch depends only on the seed and the step."""
