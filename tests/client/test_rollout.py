@@ -43,6 +43,7 @@ def under_load(client, callers):
         list(results)
 
 
+@pytest.mark.slow
 def test_a_rolling_restart_of_two_servers_loses_no_call_and_no_game():
     games = pb.SelfPlayRequest(position=SEARCH.position, seeds=range(50), parallel_games=1)
     games.max_moves = 4

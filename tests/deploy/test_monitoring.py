@@ -79,6 +79,7 @@ def prometheus(server, program, tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", ["service", "search"])
+@pytest.mark.slow
 def test_every_panel_has_data(prometheus, name):
     panels = [panel for panel in DASHBOARDS[name]["panels"] if panel["type"] != "row"]
     assert panels
@@ -89,6 +90,7 @@ def test_every_panel_has_data(prometheus, name):
             assert any(map(math.isfinite, prometheus.values(query))), (panel["title"], query)
 
 
+@pytest.mark.slow
 def test_the_variables_have_values(prometheus):
     for dashboard in DASHBOARDS.values():
         for variable in dashboard["templating"]["list"][1:]:
@@ -98,6 +100,7 @@ def test_the_variables_have_values(prometheus):
             assert prometheus.values(f'{metric}{{{label}!=""}}')
 
 
+@pytest.mark.slow
 def test_the_alerts_read_series_that_exist(prometheus):
     for selector in re.findall(r"\b(?:up|leafpool_\w+)(?:\{.*?\}|\b)", RULES.read_text()):
         assert prometheus.values(selector), selector
@@ -111,10 +114,12 @@ def test_the_alerts_fire_when_they_should(run):
     assert set(alerts) == set(re.findall(r"- alertname: (\w+)", cases.read_text()))
 
 
+@pytest.mark.slow
 def test_promtool_finds_nothing_to_criticise(server, prometheus, run):
     assert run("promtool", "check", "metrics", input=server.metrics_text()) == ""
 
 
+@pytest.mark.slow
 def test_every_series_exists_from_the_start(server, prometheus):
     assert series_of(server) == server.series_at_start
 

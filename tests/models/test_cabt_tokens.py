@@ -29,7 +29,8 @@ def inputs_of(leaves):
 
 
 @pytest.mark.parametrize(
-    ("precision", "error"), [("float32", 1e-5), ("float16", 0.005), ("bfloat16", 0.03)]
+    ("precision", "error"),
+    [pytest.param("float32", 1e-5, marks=pytest.mark.slow), ("float16", 0.005), ("bfloat16", 0.03)],
 )
 def test_a_checkpoint_serves_all_three_heads(tmp_path, leaves, device, precision, error):
     state, actions = inputs_of(leaves)

@@ -46,7 +46,8 @@ def path(tmp_path):
     ("game", "name"), [(CONNECT_FOUR, "resnet"), (SHOGI, "resnet"), (CONNECT_FOUR, "mlp")]
 )
 @pytest.mark.parametrize(
-    ("precision", "tolerance"), [("auto", 1e-4), ("float16", 0.01), ("bfloat16", 0.08)]
+    ("precision", "tolerance"),
+    [pytest.param("auto", 1e-4, marks=pytest.mark.slow), ("float16", 0.01), ("bfloat16", 0.08)],
 )
 def test_a_served_checkpoint_matches_the_network_that_was_trained(
     game, name, precision, tolerance, load, leaves_of, assert_evaluates_as, path
@@ -81,6 +82,7 @@ def test_shogi_logits_are_planes_over_the_squares():
     assert changed.sum() == changed[:4, 5:].sum()
 
 
+@pytest.mark.slow
 def test_an_input_that_is_not_finite_spoils_only_its_own_row(load, path):
     planes = np.zeros((32, 2, 6, 7), np.float32)
     planes[5] = np.nan

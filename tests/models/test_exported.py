@@ -58,6 +58,7 @@ def test_a_nested_graph_runs_in_half_precision(device, load, export, assert_eval
     assert_evaluates_as(model, CONNECT_FOUR, on_arrays(Tiny()), tolerance=0.01)
 
 
+@pytest.mark.slow
 def test_batches_stay_within_the_exported_range(load, export, assert_evaluates_as):
     model = load(CONNECT_FOUR, export(Tiny(), batch=Dim("batch", max=10)), max_batch=64)
     assert model.max_batch == 10
@@ -70,6 +71,7 @@ def test_several_threads_may_load_at_once(load, export):
     assert len({model.version for model in models}) == 1
 
 
+@pytest.mark.slow
 def test_a_third_output_is_the_auxiliary_value(load, export, leaves_of):
     network = Tiny(lambda out: (out[:, :7], out[:, 7], 2 * out[:, 7]))
     evaluations = load(CONNECT_FOUR, export(network)).evaluate(leaves_of(CONNECT_FOUR, 5))

@@ -24,7 +24,10 @@ FILES = {
 }
 
 
-@pytest.fixture(scope="module", params=FILES)
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(n, marks=[pytest.mark.slow] if ".pt2" in n else []) for n in FILES],
+)
 def saved(request, tmp_path_factory):
     """A file, and the network in it as a function."""
     make, write = FILES[request.param]

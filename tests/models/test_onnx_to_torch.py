@@ -154,6 +154,7 @@ def test_networks_from_the_torchscript_exporter(network, opset):
     check(export(network, opset), boards(1), boards(2), boards(7))
 
 
+@pytest.mark.slow
 def test_a_network_from_the_dynamo_exporter():
     pytest.importorskip("onnxscript")
     check(export(Transformer, 18, dynamo=True), boards(1), boards(2), boards(7))

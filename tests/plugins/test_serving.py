@@ -148,6 +148,7 @@ def test_a_plug_in_cannot_take_another_games_name():
         pass
 
 
+@pytest.mark.slow
 def test_the_commands_play_train_and_serve_a_plug_in(tmp_path):
     def leafpool(*words):
         command = [sys.executable, "-m", "leafpool_server", *map(str, words)]

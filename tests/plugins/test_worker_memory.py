@@ -44,6 +44,7 @@ def test_idle_kept_trees_never_make_a_search_fail(small):
     assert small.growth.peak_mb <= 1.3 * small.size
 
 
+@pytest.mark.slow
 def test_a_batch_and_games_that_do_not_fit_together_take_turns(small):
     replies = small.client.search_batch([search_request(GO, simulations=500)] * 12)
     assert [reply.stats.simulations for reply in replies] == [500] * 12
@@ -59,6 +60,7 @@ def has_died(pid):
     return "zombie" in status and "Threads:\t1\n" in status
 
 
+@pytest.mark.slow
 def test_a_kept_tree_follows_its_game_through_pruning_and_its_workers_death():
     game = "openspiel:connect_four"
 

@@ -79,6 +79,7 @@ def test_a_fault_fails_its_search_and_changes_no_other(games, name, config, faul
     assert [essence(before), essence(after)] == in_process(name, config, 3)[::2]
 
 
+@pytest.mark.slow
 def test_a_hang_and_then_a_crash_in_one_batch_fail_their_own_searches():
     hung, good, crashed = run(hosted("Race", 2), GUMBEL, "seize play 1", "", "crash play 1")
     assert "gave no answer within its limit of 2 s" in str(hung)

@@ -41,6 +41,7 @@ def fail_item(*requests):
     ],
     ids=["search", "evaluate", "item", "illegal item", "unknown game"],
 )
+@pytest.mark.slow
 def test_failed_requests_do_not_pile_up(server, call, cause):
     before = server.metric(MEMORY)
     with Client(server.address) as client:

@@ -74,6 +74,7 @@ def outcome(channel, number, make_case=case):
 
 
 @pytest.mark.timeout(300 + CASES // 20)
+@pytest.mark.slow
 def test_no_request_crashes_the_server_or_gets_an_unclear_answer(server):
     with (
         grpc.insecure_channel(server.address, CHANNEL_OPTIONS) as channel,
@@ -94,6 +95,7 @@ def test_no_request_crashes_the_server_or_gets_an_unclear_answer(server):
 @pytest.mark.parametrize(
     "make_case", [cabt_case, pytest.param(open_spiel_case, marks=pytest.mark.oracle)]
 )
+@pytest.mark.slow
 def test_nor_does_a_position_of_a_game_in_a_worker(server, make_case):
     if make_case is open_spiel_case:
         pytest.importorskip("pyspiel")

@@ -84,6 +84,7 @@ def test_each_of_500_calls_in_flight_finishes_or_gets_unavailable_and_is_counted
         assert server.process.wait(60) == 0
 
 
+@pytest.mark.slow
 def test_a_long_search_answers_before_the_grace_period_ends(faulty_server):
     with faulty_server("--grace-seconds", 4) as server:
         call = server.stub.Search.future(search_request("connect_four", seconds=1000, prove=False))
@@ -93,6 +94,7 @@ def test_a_long_search_answers_before_the_grace_period_ends(faulty_server):
         assert server.process.wait(60) == 0
 
 
+@pytest.mark.slow
 def test_a_model_that_hangs_cannot_keep_the_server_from_ending(faulty_server):
     with faulty_server("--grace-seconds", 0.1) as server, server.fault("stuck"):
         call = server.stub.Search.future(SEARCH)

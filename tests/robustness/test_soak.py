@@ -19,6 +19,7 @@ def test_calls_and_games_come_exactly_once_through_a_hung_model_and_a_rolling_re
     assert soak.fleet.games
 
 
+@pytest.mark.slow
 def test_the_verdict_notices_a_leak_and_a_slowdown_but_not_the_warm_up_or_a_slower_host():
     before = [Window(100, [(9, 1)])] * 5 + [Window(400, [(2, 1)])] * 10
     assert verdict(before + [Window(400, [(4, 2)])] * 5) == (0, 0)
@@ -36,6 +37,7 @@ def test_the_verdict_notices_a_leak_and_a_slowdown_but_not_the_warm_up_or_a_slow
         ({"OK": 5}, False),
     ],
 )
+@pytest.mark.slow
 def test_only_retries_and_abandoned_calls_may_part_the_counts(counted, agrees):
     answers = Counter({("Analyze", "OK"): 5, ("Analyze", ABANDONED): 1, ("Analyze", CUT): 1})
     wrong = miscounts(answers, {("Analyze", code): n for code, n in counted.items()})

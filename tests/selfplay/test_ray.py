@@ -34,6 +34,7 @@ def cluster(monkeypatch):
             yield cluster
 
 
+@pytest.mark.slow
 def test_a_stopped_run_resumes_and_a_dead_nodes_games_are_played_again(cluster, server, tmp_path):
     run = ("connect_four", "--games", 60, "--shard-games", 10)
     on_ray = ("--ray", cluster.address, "--model", "uniform")
@@ -54,6 +55,7 @@ def test_a_stopped_run_resumes_and_a_dead_nodes_games_are_played_again(cluster, 
     assert games_in(tmp_path / "ray") == played(tmp_path / "one", *run, "--server", server.address)
 
 
+@pytest.mark.slow
 def test_ray_chooses_the_gpus(tmp_path):
     with refusing_address() as address:
         flags = ("--ray", address, "--device", "cuda:1")

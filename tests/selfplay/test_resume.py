@@ -49,6 +49,7 @@ def test_a_killed_client_resumes(server, tmp_path, uninterrupted):
     assert_resumes(tmp_path, server, uninterrupted)
 
 
+@pytest.mark.slow
 def test_a_killed_server_loses_no_game(server, tmp_path, uninterrupted, caplog):
     """A run that has another server goes on there. One that has none stops, and resumes."""
     request = make_recipe({"game": "connect_four", "parallel_games": "2"}).request

@@ -72,6 +72,7 @@ def test_games_move_off_a_server_without_progress(sick, server, tmp_path, whole,
         assert_moves_off(sick, server, tmp_path, whole, caplog, "no progress for 1 s")
 
 
+@pytest.mark.slow
 def test_games_move_off_a_server_that_fails_every_batch(server, tmp_path, whole, caplog):
     with sick_server(tmp_path) as sick, sick.fault("broken"):
         assert_moves_off(sick, server, tmp_path / "run", whole, caplog, "games unplayed")
@@ -83,6 +84,7 @@ def test_a_run_fails_when_its_last_server_stalls(sick):
         list(play({"sick": client}, REQUEST, range(4), wait_seconds=0.2, stall_seconds=0.4))
 
 
+@pytest.mark.slow
 def test_a_server_whose_games_outlast_the_stall_limit_has_not_stalled(sick, caplog):
     endless = {"game": "connect_four", "simulations": "100000", "leaf_batch": "1"}
     with Client(sick.address) as client:

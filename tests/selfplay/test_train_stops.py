@@ -2,11 +2,14 @@
 
 import signal
 
+import pytest
+
 from leafpool_client.selfplay import RunFolder
 from support.commands import run
 from support.selfplay import games_in
 
 
+@pytest.mark.slow
 def test_sigterm_first_writes_the_games_that_have_come(tmp_path, monkeypatch):
     store, come = RunFolder.store, []
 

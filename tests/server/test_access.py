@@ -195,6 +195,7 @@ def test_mutual_tls(with_mutual_tls, pem, call):
 
 
 @pytest.mark.parametrize("fault", ["no TLS", "no certificate", "other authority", "other name"])
+@pytest.mark.slow
 def test_both_ends_check_the_other(with_mutual_tls, pem, fault):
     credentials = {
         "no TLS": Credentials(),

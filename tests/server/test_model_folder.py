@@ -212,6 +212,7 @@ def test_both_devices_work(server, client):
     assert [client.search(keyed).analysis.reused_visits for _ in range(4)] == [0, 50, 100, 150]
 
 
+@pytest.mark.slow
 def test_50_swaps_under_load_fail_no_request_and_mix_no_versions(server, client, folder):
     """They go back through files that are still already, since each new one would have to wait."""
     done, seen = threading.Event(), set()

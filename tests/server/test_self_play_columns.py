@@ -63,6 +63,7 @@ def test_another_server_plays_the_same_games(client, threaded, case):
 
 
 @pytest.mark.parametrize("fault", ["raise play 3", "crash play 3", "raise encode 3"])
+@pytest.mark.slow
 def test_a_failing_plug_in_fails_only_that_call(threaded, fault):
     expected = [game.position for game in plain(threaded, position("race"))]
     beside = threaded.self_play(request(position("race"), parallel_games=2))

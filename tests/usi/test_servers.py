@@ -55,6 +55,7 @@ def test_the_life_of_the_engine_s_own_server(start, tmp_path):
     eventually(lambda: has_ended(server))
 
 
+@pytest.mark.slow
 def test_precision_and_calibration_start_the_server_again(start, tmp_path):
     gui = start("--model", "uniform", "--precision", "float32")
     assert gui.pending()[0] == "info string model uniform"
@@ -75,6 +76,7 @@ def test_a_shared_server_s_warnings_reach_the_gui(start):
     assert warning == "info string warning: The GPU is asleep."
 
 
+@pytest.mark.slow
 def test_an_absent_server_is_no_hang(start):
     with refusing_address() as address:
         gui = start("--server", address)
@@ -84,6 +86,7 @@ def test_an_absent_server_is_no_hang(start):
     assert answer == "bestmove resign"
 
 
+@pytest.mark.slow
 def test_a_server_that_freezes_dies_and_comes_back(start):
     with ServerProcess(*SHOGI_ALONE) as first:
         gui = start("--server", first.address)

@@ -10,9 +10,9 @@ import torch
 from torch.fx import GraphModule
 
 from leafpool_search import Evaluations, Game, Leaves
+from leafpool_server.models.lookups import guard_lookups
 from leafpool_server.models.runtimes.cuda_graphs import capture, unshared_stream
 from leafpool_server.models.runtimes.fusion import fused
-from leafpool_server.models.runtimes.lookups import guard_lookups
 from leafpool_server.models.runtimes.placement import may_rearrange
 from leafpool_server.models.runtimes.staging import DeviceBuffers, HostBuffers, padded_sizes
 from leafpool_server.models.runtimes.torch_runtime import TorchRuntime

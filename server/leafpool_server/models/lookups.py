@@ -1,4 +1,4 @@
-"""Keeps an id that is past the end of an embedding table from ending the process on CUDA.
+"""Lookups in embedding tables, and a guard against an id past a table's end on CUDA.
 
 There such an id trips an assertion, after which the device fails every call. A client that retried
 would take each server down in turn. With a guard the id gives NaN, which fails only its request.
@@ -8,8 +8,15 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule
 
-from leafpool_server.models.onnx_to_torch.functions import gather
 from leafpool_server.models.torch_graphs import is_weight, nested_graphs
+
+
+def gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """Do what ONNX's `Gather` does."""
+    axis %= x.ndim
+    # The indices are flattened because torch would read an index without axes on the host.
+    taken = x[(slice(None),) * axis + (indices.reshape(-1),)]
+    return taken.reshape(x.shape[:axis] + indices.shape + x.shape[axis + 1 :])
 
 
 def guard_lookups(module: GraphModule) -> None:
