@@ -54,6 +54,14 @@ def test_a_dot_name_that_is_used_again_mixes_no_weights(tmp_path, number_in):
     assert number_in(tmp_path / "best.onnx") == 2
 
 
+def test_weights_that_were_left_under_a_dot_name_and_overwritten_are_refused(tmp_path, load):
+    model, weights = write_with_weights(tmp_path / ".new.onnx", 1, ".new.onnx.data")
+    later = model.rename(tmp_path / "4.onnx").stat().st_ctime + 1
+    os.utime(weights, (later, later))
+    with pytest.raises(ModelError, match=r"overwritten; publish them as 4\.onnx\.data"):
+        load(GAME, tmp_path / "4.onnx")
+
+
 @pytest.mark.parametrize("location", ["net.onnx.data", "weights", "parts/0.bin"])
 def test_weights_of_any_name_count_towards_the_version(location, tmp_path, load, leaves_of):
     path, models = tmp_path / "net.onnx", []

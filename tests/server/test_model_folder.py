@@ -87,6 +87,8 @@ def test_the_highest_version_that_loads_serves_from_the_start(server, client):
 def test_a_broken_default_is_not_replaced_and_keeps_counting(server, client, folder):
     with pytest.raises(UnavailableError, match="no file of the default model"):
         client.search("leduc_poker", moves="Jh Qh")
+    with pytest.raises(UnavailableError, match="no file of the default model"):
+        client.search_batch([search_request("leduc_poker", moves="Jh Qh")])
     listed = [(m.name, m.is_default) for m in client.list_models() if m.game == "leduc_poker"]
     assert listed == [("other", False)]
     eventually(lambda: server.metric("model_load_failures_total", game="leduc_poker") > 1)
@@ -138,6 +140,16 @@ def test_weights_that_change_during_or_after_the_load_are_noticed(server, client
         versions.append(file_version(path))
         assert client.search("connect_four", model="changing").root_v_hat == number / 128
     assert loads(server, "changing") == versions
+
+
+def test_going_back_to_a_version_with_outside_weights_serves_no_lower_one(server, client, folder):
+    publish(folder, "undone", "1", network(1))
+    middle, _ = write_with_weights(folder / "connect_four/undone/2.onnx", 2, "2.onnx.data")
+    await_file(client, last := publish(folder, "undone", "3", network(3)))
+    logged = len(server.log)
+    last.unlink()
+    await_file(client, middle)
+    assert "model undone: 1@" not in server.log[logged:]
 
 
 def test_a_passing_failure_is_retried(server, client, folder):

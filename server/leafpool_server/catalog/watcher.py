@@ -80,6 +80,7 @@ class Watcher:
 
     async def _update_model(self, name: str, files: list[Version], at_start: bool) -> bool:
         serving = self._serving.get(name)
+        is_deleted = serving and all(file.path != serving.path for file in files)
         for file in files:
             version = file if file.error else await asyncio.to_thread(examine, file.path)
             is_still = self._stillness.observe(version, at_start)
@@ -87,7 +88,8 @@ class Watcher:
                 break
             if serving and version.path == serving.path:
                 break  # It is being overwritten, which is no reason to go back a version.
-            if at_start and not is_still:
+            # With nothing to fall back on, a lower version would serve only until this is still.
+            if not is_still and (at_start or is_deleted):
                 return False
         return True
 

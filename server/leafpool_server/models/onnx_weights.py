@@ -18,8 +18,7 @@ def load_with_weights(path: Path) -> ModelProto:
     model = _load_graph(path)
     files = weight_files(path, _locations(model))
     for file in files.values():
-        if not file.is_file():
-            raise ModelError(f"its weights are in {file.name}, which is missing")
+        _require_own_weights(path, file)
     for tensor in _external_tensors(model):
         for entry in tensor.external_data:
             if entry.key == "location":
@@ -59,7 +58,20 @@ def _follow_rename(path: Path, named: Path) -> Path:
     return renamed if named.name.startswith(".") and is_nearer else named
 
 
+def _require_own_weights(path: Path, file: Path) -> None:
+    model, weights = stamp(path), stamp(file)
+    is_left_behind = file.name.startswith(".") and not path.name.startswith(".")
+    advice = f"; publish them as {path.name}.data" if is_left_behind else ""
+    if not (model and weights and file.is_file()):
+        raise ModelError(f"its weights are in {file.name}, which is missing{advice}")
+    # Renaming the model has set its status-change time, so a later write is another export's.
+    if is_left_behind and weights.modified_ns > max(model.modified_ns, model.changed_ns):
+        raise ModelError(f"its weights were in {file.name}, which has been overwritten{advice}")
+
+
 def _load_graph(path: Path) -> ModelProto:
+    if not path.stat().st_size:  # Protobuf would read a model with no graph.
+        raise ModelError("not a whole ONNX file: it is empty")
     try:
         return onnx.load(path, load_external_data=False)
     except DecodeError as error:

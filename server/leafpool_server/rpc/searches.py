@@ -8,7 +8,7 @@ from leafpool_search import InvalidInputError, LeafpoolError
 from leafpool_search.core.job import Job
 from leafpool_server.catalog import Catalog
 from leafpool_server.engine import Engine
-from leafpool_server.errors import status_code, without_frames
+from leafpool_server.errors import StoppedError, status_code, without_frames
 from leafpool_server.rpc.configs import read_plan
 from leafpool_server.rpc.offloading import offloaded
 from leafpool_server.rpc.positions import read_position
@@ -57,6 +57,8 @@ async def read_batch(
             searches.update(dict.fromkeys(requests, without_frames(error)))
         else:
             searches.update(await offloaded(thread or large, _read_each, catalog, requests))
+    if searches and all(isinstance(each, StoppedError) for each in searches.values()):
+        raise StoppedError(str(searches[0]))  # Only a whole call is retried on another server.
     positions = [each.job.position for each in searches.values() if isinstance(each, Search)]
     await offloaded(large, require_sendable_actions, positions, ACTION_BYTES)
     return [searches[place] for place in range(count)]
