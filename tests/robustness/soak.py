@@ -44,7 +44,7 @@ class Plan(NamedTuple):
 
 class Window(NamedTuple):
     resident_mb: float
-    probes: list[tuple[float, float]]
+    instructions: float  # The server runs this many for one search.
 
 
 class Soak:
@@ -140,11 +140,10 @@ class Soak:
             self._may_call.clear()
             if self._calls:
                 await asyncio.wait(self._calls, timeout=QUIET_SECONDS)
-            probes = await asyncio.to_thread(speed_probe.probe, replica.folder, replica.address)
-            self.windows.append(Window(process.memory_info().rss / 2**20, probes))
+            cost = await asyncio.to_thread(speed_probe.probe, replica.folder, replica.address)
+            self.windows.append(Window(process.memory_info().rss / 2**20, cost))
             self._may_call.set()
-            cost = speed_probe.relative_cost(probes)
-            self._say(f"{self.windows[-1].resident_mb:.1f} MB, cost of a call {cost:.2f}")
+            self._say(f"{self.windows[-1].resident_mb:.1f} MB, {cost:,.0f} instructions a search")
 
     def _time_at(self, share):
         return self._began + 60 * self._plan.minutes * share
@@ -167,13 +166,10 @@ def verdict(windows):
     warm = windows[round(WARM_UP * len(windows)) :]
     first, last = warm[: len(warm) // 3], warm[-(len(warm) // 3) :]
 
-    def memory(part):
-        return statistics.median(window.resident_mb for window in part)
+    def medians(part):
+        return map(statistics.median, zip(*part, strict=True))
 
-    def cost(part):
-        return speed_probe.relative_cost([probe for window in part for probe in window.probes])
-
-    return memory(last) / memory(first) - 1, cost(last) / cost(first) - 1
+    return tuple(new / old - 1 for old, new in zip(medians(first), medians(last), strict=True))
 
 
 def _total(counts, outcome):
@@ -204,7 +200,7 @@ def main():
         f"stopped and resumed, {fleet.warnings} moves off a failing server\n"
         f"one process over {STRETCH * plan.minutes:g} minutes, after its warm-up: "
         f"memory {memory:+.1%} (to {soak.windows[-1].resident_mb:.0f} MB), "
-        f"cost of a call {cost:+.1%}"
+        f"instructions a search {cost:+.1%} (to {soak.windows[-1].instructions:,.0f})"
     )
     raise SystemExit(abs(memory) > MAX_MEMORY_CHANGE or cost > MAX_SLOWDOWN)
 

@@ -1,5 +1,6 @@
 """The faulty server, with the soak's instruments. They keep their files in the folder $FAULTS."""
 
+import asyncio
 import contextvars
 import math
 import os
@@ -9,6 +10,7 @@ import time
 from pathlib import Path
 
 from leafpool_search.selfplay import SelfPlay
+from leafpool_server.catalog import Catalog
 from leafpool_server.metrics.server import CallMetrics
 from leafpool_server.rpc import self_play
 from robustness import speed_probe
@@ -53,8 +55,18 @@ def pace_the_fleet(alone):
     SelfPlay.take_finished = after_a_pause
 
 
+def answer_speed_probes(alone):
+    open_catalog = Catalog.open
+
+    async def open_with_probe(self):
+        await open_catalog(self)
+        self.probe = asyncio.create_task(speed_probe.serve(FOLDER, self, alone))
+
+    Catalog.open = open_with_probe
+
+
 if __name__ == "__main__":
     copy_the_count_of_calls()
     pace_the_fleet(alone := threading.Lock())
-    threading.Thread(target=speed_probe.serve, args=[FOLDER, alone], daemon=True).start()
+    answer_speed_probes(alone)
     runpy.run_module("robustness.faulty_server", run_name="__main__")

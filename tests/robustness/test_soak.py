@@ -17,13 +17,14 @@ def test_calls_and_games_come_exactly_once_through_a_hung_model_and_a_rolling_re
     assert soak.outages == {"hang": 1, "restart": 2}
     assert soak.counted["Search", "UNAVAILABLE"], "no call met the hung model"
     assert soak.fleet.games
+    assert soak.windows[0].instructions > 1000
 
 
 @pytest.mark.slow
-def test_the_verdict_notices_a_leak_and_a_slowdown_but_not_the_warm_up_or_a_slower_host():
-    before = [Window(100, [(9, 1)])] * 5 + [Window(400, [(2, 1)])] * 10
-    assert verdict(before + [Window(400, [(4, 2)])] * 5) == (0, 0)
-    assert verdict(before + [Window(500, [(3, 1)])] * 5) == (0.25, 0.5)
+def test_the_verdict_notices_a_leak_and_a_slowdown_but_not_the_warm_up():
+    before = [Window(100, 900)] * 5 + [Window(400, 200)] * 10
+    assert verdict(before + [Window(400, 200)] * 5) == (0, 0)
+    assert verdict(before + [Window(500, 300)] * 5) == (0.25, 0.5)
 
 
 @pytest.mark.parametrize(
