@@ -21,6 +21,7 @@ def bench(*arguments):
     return CliRunner().invoke(app, ["bench", *arguments, "--seconds", "0.01"])
 
 
+@pytest.mark.slow
 def test_it_times_each_size_and_suggests_one():
     report = json.loads(bench("leduc_poker", "--max-batch", "6", "--json").stdout)
     timings = [Timing(**timing) for timing in report["timings"]]

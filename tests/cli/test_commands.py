@@ -92,6 +92,7 @@ def test_a_failed_request_is_one_line(server, command, arguments, message):
     assert_fails_in_one_line(run(command, *arguments, "--server", server.address), message)
 
 
+@pytest.mark.slow
 def test_an_absent_server_is_named():
     with refusing_address() as address:
         result = run("search", "shogi", "--server", address)

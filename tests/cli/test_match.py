@@ -32,6 +32,7 @@ def test_our_own_engine_as_an_outside_one_with_records(server, tmp_path):
     assert len(games) == summary["games"] == 2
 
 
+@pytest.mark.slow
 def test_each_model_gets_a_server(tmp_path):
     result = run("match", "leduc_poker", "model=uniform", "default", "--games=4", "--json")
     assert json.loads(result.stdout)["games"] == 4

@@ -39,6 +39,7 @@ def test_only_the_player_in_int8_is_calibrated(shards):
     assert json.loads(result.stdout)["games"] == 2
 
 
+@pytest.mark.slow
 def test_training_describes_its_own_last_version(tmp_path):
     small = "--steps=2", "--rounds=1", "--games=16"
     (description,) = descriptions(run("train", "connect_four", "--out", tmp_path, *small, *INT8))

@@ -142,6 +142,7 @@ def test_a_bad_list_is_refused(addresses):
         lc.Client(addresses)
 
 
+@pytest.mark.slow
 def test_a_full_server_is_retried_and_an_idle_client_does_not_hold_up_its_end():
     flags = ("--game", "connect_four", "--model", "connect_four=uniform", "--max-queue", 1)
     with ServerProcess(*flags, "--grace-seconds", 3600) as full, lc.Client(full.address) as client:
@@ -155,6 +156,7 @@ def test_a_full_server_is_retried_and_an_idle_client_does_not_hold_up_its_end():
 
 
 @pytest.mark.timeout(30)
+@pytest.mark.slow
 def test_a_stream_ends_if_its_server_dies_before_the_first_reply(stand):
     with lc.Client(stand().address) as client, pytest.raises(lc.UnavailableError):
         next(client.self_play(pb.SelfPlayRequest()))

@@ -118,6 +118,7 @@ def test_a_misspelt_option_is_named(client):
         client.search("shogi", simulation=8)
 
 
+@pytest.mark.slow
 def test_readiness(connect, server):
     connect(server.address).wait_until_ready()
     with refusing_address() as address:

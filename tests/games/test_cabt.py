@@ -286,6 +286,7 @@ def engines(game):
         ("corrupt", None),
     ],
 )
+@pytest.mark.slow
 def test_damage_that_shows_at_a_later_step_harms_no_other_search(hosted, damage, cause):
     hand = [toy.ENERGY, toy.TRAINER, 4]
     good, bad = (position_of(hosted, battle_with(hand, **f)) for f in ({}, {"damage": damage}))

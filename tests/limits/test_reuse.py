@@ -82,6 +82,7 @@ def test_a_kept_tree_knows_the_games_repetitions():
     assert ["5b5a"] in [line.pv for line in result.analysis.lines]  # the fourth time ends the game
 
 
+@pytest.mark.slow
 def test_more_simulations_play_better():
     def score(first, second, opening):
         analysts = [(Analyst(CONNECT_FOUR, uniform), Limits(nodes=n)) for n in (first, second)]

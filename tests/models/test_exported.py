@@ -45,6 +45,7 @@ def export(tmp_path):
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("auto", 1e-4), ("bfloat16", 0.05)])
+@pytest.mark.slow
 def test_a_program_keeps_its_precision_unless_told(
     precision, tolerance, load, export, assert_evaluates_as
 ):

@@ -142,6 +142,7 @@ def test_the_real_cabt_engine_outlives_damaged_blobs():
     assert first.stats.simulations == second.stats.simulations == 64
 
 
+@pytest.mark.slow
 def test_a_plug_in_cannot_take_another_games_name():
     impostor = ServerProcess("--game", "support.faulty_games:Impostor", env=finding_plug_ins())
     with pytest.raises(AssertionError, match="is called shogi, which is another"), impostor:

@@ -106,6 +106,7 @@ os._exit(0)
 """
 
 
+@pytest.mark.slow
 def test_idle_and_stuck_workers_end_after_a_script_that_has_no_main_guard(tmp_path):
     (path := tmp_path / "script.py").write_text(SCRIPT)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

@@ -45,6 +45,7 @@ def test_a_deadline_frees_a_queued_request_while_a_batch_runs(faulty, priority):
     assert sum(running.result().visits) == 32
 
 
+@pytest.mark.slow
 def test_after_many_timeouts_the_queue_has_exactly_its_room(faulty):
     for number in range(300):  # from before a search starts until after it ends
         code = faulty.stub.Search.future(SEARCH, timeout=number % 100 * 1e-4).code()

@@ -186,6 +186,7 @@ def test_a_token_is_never_shown():
 
 
 @pytest.mark.parametrize("call", [search, async_search])
+@pytest.mark.slow
 def test_mutual_tls(with_mutual_tls, pem, call):
     address = with_mutual_tls.address
     assert call(address, identity(pem)).action

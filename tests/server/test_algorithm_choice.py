@@ -171,6 +171,7 @@ def test_training_takes_simulations_for_ismcts(tmp_path):
     assert {sum(each["visits"]) for game in games for each in game["decisions"]} == {7}
 
 
+@pytest.mark.slow
 def test_an_old_training_run_keeps_its_search(client, tmp_path):
     begin_as_the_first_release_did(client, tmp_path / "games/round-0000", model="training")
     flags = "--out", tmp_path, "--rounds", 2, "--set", "c_puct=1.5", *SMALL_TRAINING

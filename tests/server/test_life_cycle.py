@@ -47,6 +47,7 @@ def test_bad_settings_are_named(flags, message):
     assert message in failed_start(*flags)
 
 
+@pytest.mark.slow
 def test_sigterm_lets_accepted_work_finish():
     with ServerProcess(*SMALL) as server, Client(server.address) as client:
         with ThreadPoolExecutor() as pool:

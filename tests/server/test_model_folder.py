@@ -110,6 +110,7 @@ def test_a_half_written_file_leaves_the_old_version_serving(server, client, fold
     await_file(client, first)
 
 
+@pytest.mark.slow
 def test_a_file_is_not_served_while_a_copy_that_keeps_its_size_and_time_goes_on(
     server, client, folder
 ):
@@ -126,6 +127,7 @@ def test_a_file_is_not_served_while_a_copy_that_keeps_its_size_and_time_goes_on(
     assert loads(server, "copied") == [file_version(path)]
 
 
+@pytest.mark.slow
 def test_weights_that_change_during_or_after_the_load_are_noticed(server, client, folder):
     path = folder / "connect_four/changing/1.onnx"
     path.parent.mkdir()
@@ -142,6 +144,7 @@ def test_weights_that_change_during_or_after_the_load_are_noticed(server, client
     assert loads(server, "changing") == versions
 
 
+@pytest.mark.slow
 def test_going_back_to_a_version_with_outside_weights_serves_no_lower_one(server, client, folder):
     publish(folder, "undone", "1", network(1))
     middle, _ = write_with_weights(folder / "connect_four/undone/2.onnx", 2, "2.onnx.data")
@@ -152,6 +155,7 @@ def test_going_back_to_a_version_with_outside_weights_serves_no_lower_one(server
     assert "model undone: 1@" not in server.log[logged:]
 
 
+@pytest.mark.slow
 def test_a_passing_failure_is_retried(server, client, folder):
     (marker := folder / "connect_four/retried/1.device_full").parent.mkdir()
     marker.touch()

@@ -111,6 +111,7 @@ def test_a_bad_request(stub, fields, message):
         play(stub, **fields)
 
 
+@pytest.mark.slow
 def test_back_pressure_a_full_queue_and_shutdown():
     flags = ("--game", "shogi", "--model", "shogi=uniform", "--max-queue", 2)
     # gRPC would otherwise widen its window to take in many megabytes.

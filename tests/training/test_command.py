@@ -51,6 +51,7 @@ def shards(server, tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_resumes_to_the_same_network(shards, tmp_path, monkeypatch):
     whole, resumed = tmp_path / "whole", tmp_path / "resumed"
     curves = train("connect_four", whole, shards, "--rounds", 3)
@@ -88,6 +89,7 @@ def test_each_round_of_the_loop_plays_new_games_with_the_newest_network(tmp_path
         assert versions == {file_version(published)}
 
 
+@pytest.mark.slow
 def test_the_loop_trains_and_serves_a_resnet_on_one_device(device, tmp_path):
     flags = ("--rounds", 2, "--games", 20, "--device", device)
     first, second = train("connect_four", tmp_path, *flags)

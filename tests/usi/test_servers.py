@@ -34,6 +34,7 @@ def is_a_move(lines):
 
 
 @pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="finds the child in /proc")
+@pytest.mark.slow
 def test_the_life_of_the_engine_s_own_server(start, tmp_path):
     gui = start()
     gui.set(ModelFile=tmp_path / "no such 棋譜.onnx")
