@@ -112,7 +112,7 @@ def test_the_loop_swaps_a_shared_servers_model_and_not_its_default(tmp_path, mon
         assert client.search("connect_four").model_version == "uniform"
 
         shutil.rmtree(tmp_path / "run")
-        monkeypatch.setattr(loop, "WAIT_SECONDS", 0)
+        monkeypatch.setattr(loop, "WAIT_SECONDS", 2)
         again = run("train", "connect_four", "--out", tmp_path / "run", *flags, "--seed", 1)
         assert_fails_in_one_line(again, "no higher version")
 
