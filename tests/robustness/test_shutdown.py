@@ -2,6 +2,7 @@
 
 import asyncio
 import collections
+import contextlib
 import signal
 
 import grpc
@@ -12,6 +13,8 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 from leafpool_client import search_request
 from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_client.v1.leafpool_pb2_grpc import LeafpoolServiceStub
+from leafpool_server.errors import StoppedError
+from leafpool_server.rpc.gate import Gate
 from support.server import eventually
 
 SEARCH = search_request("connect_four")
@@ -82,6 +85,22 @@ def test_each_of_500_calls_in_flight_finishes_or_gets_unavailable_and_is_counted
         assert counted == codes
         lasting.cancel()
         assert server.process.wait(60) == 0
+
+
+@pytest.mark.asyncio
+async def test_calls_that_trickle_in_do_not_keep_the_port_open():
+    async def trickle():
+        while True:
+            with contextlib.suppress(StoppedError):
+                gate.admit()
+            await asyncio.sleep(0.005)
+
+    gate = Gate()
+    caller = asyncio.create_task(trickle())
+    async with asyncio.timeout(60), gate.closing(max_seconds=3600):
+        assert gate.is_holding
+    assert gate.draining.is_set()
+    caller.cancel()
 
 
 @pytest.mark.slow

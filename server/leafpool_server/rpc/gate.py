@@ -1,13 +1,18 @@
 """Whether the service takes calls, and how it stops taking them without losing one."""
 
 import asyncio
+import collections
 import contextlib
+import itertools
 from collections.abc import AsyncIterator
 
 from leafpool_server.errors import StoppedError
 
 # Several short waits prove more than a long one, during which the event loop may not have run.
 QUIET_WAITS, WAIT_SECONDS = 10, 0.01
+# A client that sends on a timer never pauses, and must not hold up the others' replies for long.
+# After this many waits, calls that come far slower than a backlog is read count as a pause.
+PATIENT_WAITS, TRICKLE_CALLS = 50, 50
 
 
 class Gate:
@@ -47,8 +52,10 @@ class Gate:
             self.draining.set()
 
     async def _until_quiet(self) -> None:
-        quiet = 0
-        while quiet < QUIET_WAITS:
-            refused = self._refused
+        counts = collections.deque([self._refused], QUIET_WAITS + 1)
+        for waits in itertools.count(1):
             await asyncio.sleep(WAIT_SECONDS)
-            quiet = quiet + 1 if self._refused == refused else 0
+            counts.append(self._refused)
+            tolerated = TRICKLE_CALLS if waits >= PATIENT_WAITS else 0
+            if waits >= QUIET_WAITS and counts[-1] - counts[0] <= tolerated:
+                return
