@@ -143,7 +143,7 @@ def test_a_full_tree_is_pruned_and_searches_until_stop(gui):
         lines += gui.ask(until="info depth")
     assert answers(lines) == []
     assert not any("has filled" in line for line in lines)
-    assert 200 <= last_info(lines).hashfull <= 1000
+    assert 0 < last_info(lines).hashfull <= 1000  # It may have just been pruned.
     played(gui.ask("stop", until="bestmove")[-1].split()[1::2])
 
 
