@@ -9,12 +9,12 @@ from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_search import InvalidInputError, SearchResult
 from leafpool_search.core.job import Job
 from leafpool_server.catalog import Catalog
+from leafpool_server.rpc.configs import MIN_PROGRESS_SECONDS
 from leafpool_server.rpc.offloading import offloaded
 from leafpool_server.rpc.results import response_fields
 from leafpool_server.rpc.searches import read_search, search_reply
 
 DEFAULT_PROGRESS_SECONDS = 0.25
-MIN_PROGRESS_SECONDS = 0.01
 
 # Of the current call, for the log.
 first_command = contextvars.ContextVar[pb.AnalyzeRequest | None]("first_command")

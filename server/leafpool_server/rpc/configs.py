@@ -17,6 +17,7 @@ from leafpool_server.settings import MEGABYTE
 
 MAX_KEY_LENGTH = 128
 MAX_LINES = 1024
+MIN_PROGRESS_SECONDS = 0.01
 SELF_PLAY_DIRICHLET_FRACTION = 0.25
 _BUDGET_FIELDS = {"simulations", "determinizations", "simulations_per_determinization"}
 _ANALYSIS_FIELDS = {"limits", "prove", "tree_key", "lines"}

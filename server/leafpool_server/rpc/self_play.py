@@ -13,17 +13,16 @@ from leafpool_search.errors import OverloadedError
 from leafpool_search.selfplay import Games, SelfPlayJob
 from leafpool_server.catalog import Catalog
 from leafpool_server.errors import StoppedError
-from leafpool_server.rpc.configs import config_message, self_play_config
+from leafpool_server.rpc.configs import MIN_PROGRESS_SECONDS, config_message, self_play_config
 from leafpool_server.rpc.game_replies import game_replies
 from leafpool_server.rpc.positions import read_position
+from leafpool_server.rpc.sizes import MAX_GAMES
 
 DEFAULT_MAX_MOVES = 512
-MAX_GAMES = 1_000_000
 MAX_PARALLEL_GAMES = 4096
 MAX_DEFAULT_PARALLEL_GAMES = 2048
 MIN_BUDGET_PER_GAME = 2**17  # A smaller memory budget than this for each game lowers their number.
 OVERLOAD_PAUSE_SECONDS = 0.05
-MIN_PROGRESS_SECONDS = 0.01
 
 
 class SelfPlay:
