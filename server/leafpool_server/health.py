@@ -23,11 +23,11 @@ _NAMES = ("", SERVICE.full_name)
 
 
 class Health:
-    """It says NOT_SERVING, except between `announce(True)` and `announce(False)`."""
+    """The health service, which says NOT_SERVING until it is told otherwise with `announce`."""
 
     def __init__(self, metrics: Metrics, max_calls: int) -> None:
         self._ready = metrics.ready
-        self._free_places = max_calls
+        self._calls_left = max_calls
         self._reading = asyncio.Lock()
         self._changed = asyncio.Event()
         self._is_closed = False
@@ -54,7 +54,7 @@ class Health:
         self.announce(serving=False)
 
     async def Check(self, _: object, context: Context) -> HealthCheckResponse:
-        async with self._place(context, grpc.StatusCode.RESOURCE_EXHAUSTED):
+        async with self._counted_call(context, grpc.StatusCode.RESOURCE_EXHAUSTED):
             if not await self._asks_for_known_name(context):
                 details = f"the service is {SERVICE.full_name}"
                 await context.abort(grpc.StatusCode.NOT_FOUND, details)
@@ -62,7 +62,7 @@ class Health:
 
     async def Watch(self, _: object, context: Context) -> None:
         # After any other status, a channel that watches health would stop using this server.
-        async with self._place(context, grpc.StatusCode.UNIMPLEMENTED):
+        async with self._counted_call(context, grpc.StatusCode.UNIMPLEMENTED):
             is_known, told = await self._asks_for_known_name(context), None
             while True:
                 changed = self._changed
@@ -74,17 +74,22 @@ class Health:
                     await changed.wait()
 
     @contextlib.asynccontextmanager
-    async def _place(self, context: Context, refusal: grpc.StatusCode) -> AsyncIterator[None]:
-        if not self._free_places:
+    async def _counted_call(
+        self, context: Context, refusal: grpc.StatusCode
+    ) -> AsyncIterator[None]:
+        if not self._calls_left:
             await context.abort(refusal, "too many health checks are open")
-        self._free_places -= 1
+        self._calls_left -= 1
         try:
             yield
         finally:
-            self._free_places += 1
+            self._calls_left += 1
 
     async def _asks_for_known_name(self, context: Context) -> bool:
-        """A request that does not get its turn is left unread, and gets the server's status."""
+        """Read the request, and return whether it names a service of this server.
+
+        A request that waits too long for another to be read stays unread, and counts as known.
+        """
         try:
             async with asyncio.timeout(TURN_SECONDS):
                 await self._reading.acquire()

@@ -1,4 +1,4 @@
-"""From a fleet into a run's folder, so that no game that has come is kept waiting or dropped."""
+"""Writes a fleet's games to a run's folder on time, also when a signal stops the run."""
 
 import contextlib
 import threading

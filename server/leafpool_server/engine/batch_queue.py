@@ -68,7 +68,7 @@ class Pass:
     batches: list[Batch]
     misses: Leaves
     started_at: float
-    watched_seconds: float = 0.0  # The watchdog counts these.
+    watched_seconds: float = 0.0  # The watchdog adds to this while the pass runs.
 
 
 class BatchQueue:
@@ -195,7 +195,7 @@ class BatchQueue:
             self._start_passes()
 
     def _failed(self, forward: Pass, cause: BaseException) -> None:
-        """Recovery waits for the model, so it can use neither the model's nor a search's thread."""
+        """Log the failure, and recover on a new thread, since recovery waits for the model."""
         logger.error("the model failed on a batch of %d", len(forward.misses), exc_info=cause)
         self._metrics.model_failed()
         error = EvaluationError(f"the model failed with {type(cause).__name__}; see the log")

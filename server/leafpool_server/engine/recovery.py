@@ -33,7 +33,7 @@ def recover(evaluate: Evaluator, game: Game, leaves: Leaves) -> Evaluations | No
 
 
 def _probe(evaluate: Evaluator, game: Game) -> None:
-    """The model has passed this input when it was loaded, so no request can make it fail."""
+    """Raise `BrokenModelError` unless the model can evaluate the blank input of its warm-up."""
     for pause in PROBE_PAUSES:
         time.sleep(pause)
         try:

@@ -10,7 +10,10 @@ MAX_SLOWDOWN = 30  # A slow network's pass may take this many times what was mea
 
 
 class Watchdog:
-    """It counts its own ticks and not the clock, so a process that was suspended has not hung."""
+    """Calls `on_fault` once a model's pass has taken too long, or the model is found broken.
+
+    It counts timer ticks and not clock time, so that a suspended process is not taken to hang.
+    """
 
     def __init__(self, batch_seconds: float, on_fault: Callable[[str], None]) -> None:
         self._batch_seconds, self._on_fault = batch_seconds, on_fault

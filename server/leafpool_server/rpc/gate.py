@@ -16,7 +16,7 @@ PATIENT_WAITS, TRICKLE_CALLS = 50, 50
 
 
 class Gate:
-    """It is shut until `open`, and again from `closing` on. It belongs to the event loop."""
+    """Refuses calls until `open`, and again from `closing` on. Only the event loop may use it."""
 
     def __init__(self) -> None:
         self.draining = asyncio.Event()  # Streams end early once this is set.

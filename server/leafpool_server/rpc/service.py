@@ -106,7 +106,7 @@ def _writer(context: Context) -> Callable[[Message], Awaitable[None]]:
 
 
 def _serialized(reply: Message | None) -> bytes | None:
-    """gRPC would do this after the handler, too late to count a reply that it cannot send."""
+    """Serialize `reply` within the handler, so that one too large to send counts as a failure."""
     if reply is None:
         return None
     require_sendable(len(data := reply.SerializeToString()))

@@ -55,7 +55,7 @@ def require_entry_counts(data: memoryview, kind: Any, path: str = "") -> None:
 
 
 def require_sendable(size: int) -> None:
-    """The status is not gRPC's own RESOURCE_EXHAUSTED, since clients would retry that in vain."""
+    """Refuse a reply of `size` bytes if it is too large, with a status that is not retried."""
     if size > MAX_MESSAGE_BYTES:
         raise InvalidInputError(
             f"the reply would be over the limit of {MAX_MESSAGE_BYTES // MEGABYTE} MiB "
