@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from leafpool_search.arrays import grown
 from leafpool_search.compiled import Bytes, Ints, Records
+from leafpool_search.core.symmetry import Symmetry
 from leafpool_search.core.views import OBSERVATION, OPTION, VIEW, Views, staying, view_observations
 from leafpool_search.errors import GameOverError, InvalidInputError, LeafpoolError
 from leafpool_search.evaluation.layout import InputLayout
@@ -97,6 +98,7 @@ class Game(abc.ABC):
     max_legal_actions: int
     hidden_information = False
     chance = False
+    symmetries: Sequence[Symmetry] = ()  # These are all but the identity.
     max_bytes = 2**62  # All trees together may take this much. A worker process limits it.
     search_bytes = 0  # Each running search takes this much beside its tree, in any process.
 

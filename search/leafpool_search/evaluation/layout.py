@@ -28,6 +28,7 @@ class InputTensor:
 
     shape: tuple[int, ...]
     packing: Packing
+    channels_last: bool = False  # A board's planes are then the last axis, and not the first.
 
     @property
     def stored_shape(self) -> tuple[int, ...]:

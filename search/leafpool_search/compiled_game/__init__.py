@@ -1,0 +1,1 @@
+"""Games as plain functions that Numba compiles. Declare `CompiledRules`."""
