@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, Iterable, Sequence
+from collections.abc import AsyncGenerator, Iterable
 from typing import Any, Self, TypeVar, Unpack, cast
 
 import grpc
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from leafpool_client import connection, errors, messages, tensors
 from leafpool_client.analysis import AsyncAnalysis
 from leafpool_client.credentials import Credentials
+from leafpool_client.messages import Moves
 from leafpool_client.options import SearchOptions
 from leafpool_client.unplayed import UnplayedGames
 from leafpool_client.v1 import leafpool_pb2 as pb
@@ -45,7 +46,7 @@ class AsyncClient:
         self,
         game: str | pb.SearchRequest,
         start: str = "",
-        moves: Sequence[str] = (),
+        moves: Moves = (),
         *,
         timeout: float | None = None,
         **options: Unpack[SearchOptions],
@@ -65,7 +66,7 @@ class AsyncClient:
         self,
         game: str | pb.SearchRequest,
         start: str = "",
-        moves: Sequence[str] = (),
+        moves: Moves = (),
         *,
         progress_seconds: float | None = None,
         timeout: float | None = None,
@@ -92,7 +93,7 @@ class AsyncClient:
         return tensors.tensor_evaluation(await _call(self._service.Evaluate, request, timeout))
 
     async def inspect(
-        self, game: str, start: str = "", moves: Sequence[str] = (), *, timeout: float | None = None
+        self, game: str, start: str = "", moves: Moves = (), *, timeout: float | None = None
     ) -> pb.InspectResponse:
         """The legal actions, the mover and the outcome of a position."""
         request = pb.InspectRequest(position=messages.position(game, start, moves))

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable
 from typing import Any, Self, TypeVar, Unpack
 
 import grpc
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from leafpool_client import connection, errors, messages, tensors
 from leafpool_client.analysis import Analysis
 from leafpool_client.credentials import Credentials
+from leafpool_client.messages import Moves
 from leafpool_client.options import SearchOptions
 from leafpool_client.unplayed import UnplayedGames
 from leafpool_client.v1 import leafpool_pb2 as pb
@@ -45,7 +46,7 @@ class Client:
         self,
         game: str | pb.SearchRequest,
         start: str = "",
-        moves: Sequence[str] = (),
+        moves: Moves = (),
         *,
         timeout: float | None = None,
         **options: Unpack[SearchOptions],
@@ -65,7 +66,7 @@ class Client:
         self,
         game: str | pb.SearchRequest,
         start: str = "",
-        moves: Sequence[str] = (),
+        moves: Moves = (),
         *,
         progress_seconds: float | None = None,
         timeout: float | None = None,
@@ -90,7 +91,7 @@ class Client:
         return tensors.tensor_evaluation(_call(self._service.Evaluate, request, timeout))
 
     def inspect(
-        self, game: str, start: str = "", moves: Sequence[str] = (), *, timeout: float | None = None
+        self, game: str, start: str = "", moves: Moves = (), *, timeout: float | None = None
     ) -> pb.InspectResponse:
         """The legal actions, the mover and the outcome of a position."""
         request = pb.InspectRequest(position=messages.position(game, start, moves))

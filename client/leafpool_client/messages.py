@@ -1,22 +1,32 @@
 """Plain Python values to requests, and replies back, for both clients."""
 
 from collections.abc import Sequence
-from typing import Unpack, cast
+from typing import Any, TypeAlias, Unpack, cast
+
+import numpy as np
 
 from leafpool_client.errors import ServiceError, from_status_number
 from leafpool_client.options import ConfigOptions, SearchOptions, search_config
 from leafpool_client.v1 import leafpool_pb2 as pb
 
+Moves: TypeAlias = Sequence[str | int | np.integer[Any]]
+_INTEGERS = (int, np.integer)
 
-def position(game: str, start: str = "", moves: Sequence[str] = ()) -> pb.Position:
-    """The position after `moves` from `start`. `moves` may be one string with spaces."""
-    return pb.Position(
-        game=game, start=start, moves=moves.split() if isinstance(moves, str) else moves
-    )
+
+def move_names(moves: Moves) -> list[str]:
+    """Return the text of each move. A move may be an integer, and all may be one string."""
+    if isinstance(moves, str):
+        return moves.split()
+    return [str(move) if isinstance(move, _INTEGERS) else move for move in moves]
+
+
+def position(game: str, start: str = "", moves: Moves = ()) -> pb.Position:
+    """The position after `moves` from `start`, with the moves as `move_names` takes them."""
+    return pb.Position(game=game, start=start, moves=move_names(moves))
 
 
 def search_request(
-    game: str, start: str = "", moves: Sequence[str] = (), **options: Unpack[SearchOptions]
+    game: str, start: str = "", moves: Moves = (), **options: Unpack[SearchOptions]
 ) -> pb.SearchRequest:
     """A request to search the position after `moves` from `start`."""
     model = options.pop("model", "")
@@ -25,7 +35,7 @@ def search_request(
 
 
 def as_search_request(
-    game: str | pb.SearchRequest, start: str, moves: Sequence[str], options: SearchOptions
+    game: str | pb.SearchRequest, start: str, moves: Moves, options: SearchOptions
 ) -> pb.SearchRequest:
     """The request for the arguments of a client's `search`."""
     if isinstance(game, str):

@@ -49,6 +49,13 @@ def client(connect, server):
     return connect(server.address)
 
 
+@pytest.mark.parametrize("moves", [[4, 1, "4", 1, 4, 2], np.array([4, 1, 4, 1, 4, 2])])
+def test_a_move_may_be_an_integer(client, moves):
+    assert lc.position("connect_four", moves=moves) == lc.position("connect_four", moves=WIN_AT_4)
+    assert client.search("connect_four", moves=moves, seed=0).action == "4"
+    assert client.inspect("connect_four", "", moves) == client.inspect("connect_four", "", WIN_AT_4)
+
+
 def test_search(client):
     reply = client.search("connect_four", moves=WIN_AT_4, simulations=50, seed=7)
     assert (reply.action, reply.seed, sum(reply.visits)) == ("4", 7, 50)

@@ -12,6 +12,7 @@ from leafpool_client.client import Client
 from leafpool_client.match.openings import CHANCE, Opening, random_move
 from leafpool_client.match.players import ForfeitError, Player, Seat, Turn
 from leafpool_client.match.records import Decision, GameRecord
+from leafpool_client.messages import move_names
 from leafpool_client.v1 import leafpool_pb2 as pb
 
 DEFAULT_MAX_MOVES = 512
@@ -79,7 +80,7 @@ class _Table:
 
     def __init__(self, rules: Client, game: str, opening: Opening, chance: random.Random) -> None:
         self._rules, self._game, self._chance = rules, game, chance
-        self.start, self.moves = opening.start, list(opening.moves)
+        self.start, self.moves = opening.start, move_names(opening.moves)
         self.decisions: list[Decision] = []
 
     def advance(self, seats: Sequence[Seat], max_moves: int) -> pb.Outcome | None:

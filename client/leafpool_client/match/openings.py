@@ -17,7 +17,7 @@ MAX_ATTEMPTS = 20  # for each opening, at one that is new and leaves a game to p
 
 class Opening(NamedTuple):
     start: str = ""
-    moves: tuple[str, ...] = ()
+    moves: tuple[str | int, ...] = ()
 
 
 def read_opening(game: str, text: str) -> Opening:
