@@ -12,7 +12,7 @@ from compatibility import released
 from support.commands import run
 from support.selfplay import games_in
 
-RELEASES = sorted(Path(__file__).with_name("releases").iterdir())
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("releases/*/readings.json"))
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)

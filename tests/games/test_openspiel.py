@@ -1,5 +1,6 @@
 """OpenSpiel's games as plug-ins, here in the test's own process, against OpenSpiel itself."""
 
+import itertools
 import random
 
 import numpy as np
@@ -24,6 +25,9 @@ PERFECT = [
 ]
 POKERS = ["kuhn_poker", "leduc_poker", "universal_poker"]
 KNOCK = 55
+TURN_BY_COUNT = ["amazons", "connect_four", "hex", "mnk", "tic_tac_toe"]  # of stones or arrows
+# These show the mover's pieces first, and both players have the same moves and the same goal.
+SAME_FOR_EITHER_MOVER = ["clobber", "havannah", "othello", "pentago", "y"]
 
 
 def load(name):
@@ -61,6 +65,54 @@ def test_each_game_is_read_encoded_and_searched(name):
     for config in (None, ISMCTSConfig(determinizations=2)):
         [result] = searcher.search([position], config, [0])
         assert (result.actions, result.visits.sum()) == (legal, result.stats.simulations)
+
+
+def inputs_of(game, *histories):
+    leaves = game.leaves([game.position(moves=list(map(str, each))) for each in histories])
+    return leaves.layout.unpack(leaves.inputs)
+
+
+def shared_tensor(name, decisions):
+    """Return two histories of random play with one tensor of OpenSpiel's and either mover."""
+    rng, seen = random.Random(0), {}
+    games = (itertools.islice(states_of_a_game(name, rng), 150) for _ in itertools.count())
+    states = (state for states in games for state in states if state.is_player_node())
+    for state in itertools.islice(states, decisions):
+        other = seen.setdefault(hash(tuple(state.observation_tensor())), state)
+        if other.current_player() != state.current_player():
+            return [
+                each.history() for each in sorted((state, other), key=type(state).current_player)
+            ]
+    return None
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("dots_and_boxes", "checkers", "oware", "breakthrough(rows=4,columns=3)", "pig", "twixt"),
+        *("quoridor", "nine_mens_morris", "backgammon(hyper_backgammon=true)"),
+        "hex(board_size=3,swap=true)",
+        pytest.param("lines_of_action", marks=pytest.mark.slow),
+        pytest.param("einstein_wurfelt_nicht", marks=pytest.mark.slow),
+    ],
+)
+def test_positions_that_differ_only_in_the_mover_have_different_inputs(name):
+    tensors, movers = inputs_of(load(name), *shared_tensor(name, 200_000))
+    assert np.array_equal(*tensors)
+    assert [np.unique(each).tolist() for each in movers] == [[0], [1]]
+
+
+@pytest.mark.parametrize("name", PERFECT)
+def test_a_game_gets_the_mover_unless_its_tensor_tells_it(name):
+    rng, tensors = random.Random(0), ([], [])
+    for _ in range(3):
+        for state in itertools.islice(states_of_a_game(name, rng), 120):
+            if state.is_player_node():
+                tensors[state.current_player()].append(state.observation_tensor())
+    first, second = map(np.array, tensors)
+    has_a_cell = ((first.max(0) < second.min(0)) | (second.max(0) < first.min(0))).any()
+    tells = has_a_cell or name in TURN_BY_COUNT + SAME_FOR_EITHER_MOVER
+    assert len(load(name).layout.tensors) == (1 if tells else 2)
 
 
 def test_chance_and_payoffs_are_openspiels():
@@ -133,6 +185,10 @@ def test_the_opponents_cards_never_change_a_gin_rummy_result():
         ("hearts", "is not a game of two players"),
         ("kuhn_poker(players=3)", "has 3 players"),
         ("phantom_ttt", "cannot resample"),
+        ("battleship", "cannot resample"),
+        ("battleship(loss_multiplier=2)", "is not zero-sum"),
+        ("go_fish", "cannot resample"),
+        ("nim(pile_sizes=0;0)", "over before anyone moves"),
         ("efg_game(filename=game.efg)", "from a file"),
         ("turn_based_simultaneous_game(game=goofspiel())", "no game inside it"),
         ("universal_poker(gamedef=x)", "'gamedef' is not among the parameters"),
@@ -149,6 +205,40 @@ def test_the_opponents_cards_never_change_a_gin_rummy_result():
 def test_any_other_game_is_refused_with_the_reason(name, cause):
     with pytest.raises(InvalidInputError, match=f"^game: .*{cause}"):
         load(name)
+
+
+def first_decision(game):
+    states = states_of_a_game(game.get_type().short_name, random.Random(0))
+    return next((state for state in states if state.is_player_node()), None)
+
+
+def cannot_resample(game):
+    state = first_decision(game)
+    with pytest.raises(pyspiel.SpielError, match="not implemented"):
+        state.resample_from_infostate(state.current_player(), random.Random(0).random)
+    return game.get_type().information != KINDS.Information.PERFECT_INFORMATION
+
+
+REASONS = {
+    "is not a game of two players": lambda game: game.num_players() != 2,
+    "is not sequential": lambda game: game.get_type().dynamics != KINDS.Dynamics.SEQUENTIAL,
+    "is not zero-sum": lambda game: game.get_type().utility != KINDS.Utility.ZERO_SUM,
+    "is over before anyone moves": lambda game: first_decision(game) is None,
+    "OpenSpiel cannot resample it": cannot_resample,
+}
+
+
+def test_each_of_openspiels_games_is_served_or_refused_for_a_true_reason():
+    refusals = {}
+    for name in (kind.short_name for kind in pyspiel.registered_games() if kind.default_loadable):
+        try:
+            load(name)
+        except InvalidInputError as error:
+            refusals[name] = str(error)
+    assert {"battleship", "go_fish", "hanabi", "goofspiel", "bridge"} <= set(refusals)
+    for name, refusal in refusals.items():
+        [holds] = (holds for reason, holds in REASONS.items() if refusal.endswith(reason))
+        assert holds(pyspiel.load_game(name)), refusal
 
 
 def test_an_unknown_name_lists_the_games():

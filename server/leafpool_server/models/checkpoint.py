@@ -13,6 +13,7 @@ from leafpool_search import Game
 from leafpool_server.models import checksum
 from leafpool_server.models.architecture import Architecture
 from leafpool_server.models.base import ModelError
+from leafpool_server.models.mover_weights import with_mover_weights
 from leafpool_server.models.network import Network
 from leafpool_server.models.torch_network import TorchNetwork
 from leafpool_server.models.trainable import Trainable, build, trace
@@ -53,7 +54,7 @@ def load_checkpoint(path: str | Path, game: Game) -> Trainable:
     with torch.device("meta"):
         network = build(game, architecture)
     try:
-        network.load_state_dict(weights, assign=True)
+        network.load_state_dict(with_mover_weights(game, network, weights), assign=True)
     except RuntimeError as error:
         raise ModelError(f"the weights do not fit a {architecture}: {error}") from error
     return network.float()

@@ -26,17 +26,22 @@ def read_network(path: Path, game: Game) -> Network:
     if program.call_spec.out_spec.type in (dict, OrderedDict):
         raise ModelError("the outputs must be (logits, value) in a tuple, and not in a dictionary")
     _require_inference_mode(program)
-    remake, limit = functools.partial(_load_graph, archive), _batch_limit(program, inputs[0])
-    return TorchNetwork(game, _graph(program), remake, "exported program", limit)
+    count, limit = len(game.layout.tensors), _batch_limit(program, inputs[0])
+    remake = functools.partial(_load_graph, archive, count)
+    return TorchNetwork(game, _graph(program, count), remake, "exported program", limit)
 
 
-def _load_graph(archive: bytes) -> GraphModule:
-    return _graph(torch.export.load(io.BytesIO(archive)))
+def _load_graph(archive: bytes, input_count: int) -> GraphModule:
+    return _graph(torch.export.load(io.BytesIO(archive)), input_count)
 
 
-def _graph(program: ExportedProgram) -> GraphModule:
+def _graph(program: ExportedProgram, input_count: int) -> GraphModule:
     module = program.module(check_guards=False)
     module.graph.set_codegen(CodeGen())  # plain tensors in and out, with no trees to flatten
+    # A program that leaves out the mover is given it all the same, and does not read it.
+    if len(inputs := module.graph.find_nodes(op="placeholder")) < input_count:
+        with module.graph.inserting_after(inputs[-1]):
+            module.graph.placeholder("leafpool_mover")
     # Before each cast, a program asserts the type and device that were traced. Both may change.
     assertion = torch.ops.aten._assert_tensor_metadata.default
     for each in nested_graphs(module):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from torch.fx import GraphModule
 
 from leafpool_search import Game
+from leafpool_search.games.openspiel.movers import has_mover_input
 from leafpool_server.models.base import ModelError
 
 if TYPE_CHECKING:
@@ -40,9 +41,10 @@ class Network(abc.ABC):
 
 
 def check_inputs(game: Game, shapes: Sequence[Shape]) -> None:
-    """Refuse a file that declares other inputs than the game's."""
+    """Refuse a file that declares other inputs than the game's. It may leave out the mover."""
     wanted = [(None, *tensor.shape) for tensor in game.layout.tensors]
-    if len(shapes) != len(wanted) or not all(map(_fits, shapes, wanted)):
+    least = len(wanted) - has_mover_input(game)
+    if not least <= len(shapes) <= len(wanted) or not all(map(_fits, shapes, wanted)):
         raise ModelError(f"the inputs are {_show(shapes)}, but {game.name} gives {_show(wanted)}")
     for batch, *_ in shapes:
         if batch is not None:

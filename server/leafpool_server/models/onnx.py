@@ -18,6 +18,7 @@ DLSHOGI_INPUTS = ["input1", "input2"]
 DLSHOGI_OUTPUTS = ["output_policy", "output_value"]
 DLSHOGI_ENTERING_KING_PLANES = 119  # in `input2`
 REDUCED_TYPES = {TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.INT8, TensorProto.UINT8}
+UNREAD_INPUT = "leafpool/mover"
 IR_WITH_CONSTANT_WEIGHTS = 4  # before it, each weight had to be an input too
 
 
@@ -65,7 +66,8 @@ def read_network(path: Path, game: Game) -> Network:
 
     # The game's own shapes replace any that the file leaves open, since rewrites need the board's.
     del graph.input[:], graph.output[:]
-    for name, given in zip(inputs, game.layout.tensors, strict=True):
+    names = [*inputs, UNREAD_INPUT]  # The last stands for the mover, if the file leaves that out.
+    for name, given in zip(names, game.layout.tensors, strict=False):
         graph.input.append(_float_tensor(name, ["batch", *given.shape]))
     graph.output.extend(map(_float_tensor, outputs))
     if is_dlshogi:

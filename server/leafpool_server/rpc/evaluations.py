@@ -11,6 +11,7 @@ from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_search import Game, GameOverError, InvalidInputError, Leaves, Position
 from leafpool_search.compiled import Floats
 from leafpool_search.errors import quoted
+from leafpool_search.games.openspiel.movers import UNKNOWN_MOVER, has_mover_input
 from leafpool_server.catalog import Catalog
 from leafpool_server.engine import Engine, PositionJob, TensorJob
 from leafpool_server.rpc.positions import read_position
@@ -83,15 +84,18 @@ def _playable_position(catalog: Catalog, game: Game, message: pb.Position, field
 def _tensor_leaves(game: Game, tensors: Sequence[pb.Tensor]) -> Leaves:
     """Leaves that ask for every logit."""
     inputs = game.layout.tensors
-    if len(tensors) != len(inputs):
+    omits_mover = has_mover_input(game) and len(tensors) == len(inputs) - 1
+    if len(tensors) != len(inputs) and not omits_mover:
         raise InvalidInputError(f"tensors: {game.name} takes {len(inputs)}, not {len(tensors)}")
     rows = tensors[0].shape[0] if tensors[0].shape else 1
     _require_row_count("tensors[0].shape", rows)
     require_sendable(4 * rows * (game.logit_count + 1))
     arrays = [
         _checked_array(tensor, [rows, *wanted.shape], f"tensors[{i}]")
-        for i, (tensor, wanted) in enumerate(zip(tensors, inputs, strict=True))
+        for i, (tensor, wanted) in enumerate(zip(tensors, inputs, strict=False))
     ]
+    if omits_mover:
+        arrays.append(np.full((rows, *inputs[-1].shape), UNKNOWN_MOVER, np.float32))
     return Leaves(
         game.layout.as_floats,
         game.layout.float_rows(arrays),

@@ -15,6 +15,9 @@ TEXT_PARAMETERS = {
     *("betting", "bettingAbstraction", "blind", "boardCards", "fen", "firstPlayer", "maxRaises"),
     *("numBoardCards", "pile_sizes", "raiseSize", "scoring_type", "stack", "string_rep"),
 }
+NOT_ZERO_SUM = "is not zero-sum"
+# These are registered as general-sum, and only the loaded game tells what its parameters make it.
+_ZERO_SUM_BY_PARAMETERS = {"battleship"}
 _NAME = re.compile(rf"{PREFIX}(\w+)(?:\(([\w =,;/.+-]*)\))?", re.ASCII)
 _KINDS = {kind.short_name: kind for kind in pyspiel.registered_games()}
 
@@ -43,8 +46,9 @@ def _objection(kind: Any) -> str | None:
         return "is not a game of two players"
     if kind.dynamics != pyspiel.GameType.Dynamics.SEQUENTIAL:
         return "is not sequential"
-    if kind.utility != pyspiel.GameType.Utility.ZERO_SUM:
-        return "is not zero-sum"
+    zero_sum = kind.utility == pyspiel.GameType.Utility.ZERO_SUM
+    if not zero_sum and kind.short_name not in _ZERO_SUM_BY_PARAMETERS:
+        return NOT_ZERO_SUM
     if kind.chance_mode == pyspiel.GameType.ChanceMode.SAMPLED_STOCHASTIC:
         return "draws its own chance outcomes, so moves cannot name them"
     return None

@@ -5,19 +5,22 @@ import random
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pyspiel
 from numpy.typing import ArrayLike
 from open_spiel.python.observation import INFO_STATE_OBS_TYPE, make_observation
 
 from leafpool_search.errors import InvalidInputError, quoted
 from leafpool_search.games.openspiel.gin_rummy import GinRummyDeterminizer
-from leafpool_search.games.openspiel.names import read_name
+from leafpool_search.games.openspiel.movers import hides_mover, mover_shape
+from leafpool_search.games.openspiel.names import NOT_ZERO_SUM, read_name
 from leafpool_search.plugin import CHANCE, Action, Key, Rules
 
 # The server sizes its own arrays by these, and a game's parameters decide them.
 MAX_LOGITS = 16384
 MAX_INPUTS = 16384
 MAX_LEGAL_ACTIONS = 1024
+DEALS = 32  # So many are tried to reach a player's decision, since a deal may end a game.
 
 
 class OpenSpielRules(Rules[Any]):
@@ -38,6 +41,7 @@ class OpenSpielRules(Rules[Any]):
             )
             self.logit_count = game.num_distinct_actions()
             self._require(game.num_players() == 2, f"has {game.num_players()} players, not 2")
+            self._require(kind.utility == pyspiel.GameType.Utility.ZERO_SUM, NOT_ZERO_SUM)
             self._require(self.logit_count <= MAX_LOGITS, f"has over {MAX_LOGITS} actions")
             # Chess960 draws its first position, and still calls itself deterministic.
             self.chance = (
@@ -72,8 +76,8 @@ class OpenSpielRules(Rules[Any]):
         return state.child(action.logit)
 
     def encode(self, state: Any) -> Sequence[ArrayLike]:
-        self._observation.set_from(state, state.current_player())
-        return [self._observation.tensor.reshape(self.input_shapes[0]).copy()]
+        self._observation.set_from(state, mover := state.current_player())
+        return [self._tensor.copy(), *self._mover_inputs[mover]]
 
     def information_set(self, state: Any) -> Key:
         if not self.hidden_information:
@@ -88,10 +92,9 @@ class OpenSpielRules(Rules[Any]):
         return state.resample_from_infostate(state.current_player(), rng.random)
 
     def _check_first_decision(self) -> None:
-        state = self._game.new_initial_state()
-        while state.is_chance_node():
-            state.apply_action(state.chance_outcomes()[0][0])
-        self._require(not state.is_terminal(), "is over before anyone moves")
+        deals = map(self._dealt, range(DEALS))
+        state: Any = next((state for state in deals if not state.is_terminal()), None)
+        self._require(state is not None, "is over before anyone moves")
         few = len(state.legal_actions()) <= MAX_LEGAL_ACTIONS
         self._require(few, f"has over {MAX_LEGAL_ACTIONS} legal actions at once")
         if self.hidden_information:
@@ -100,14 +103,25 @@ class OpenSpielRules(Rules[Any]):
             except pyspiel.SpielError:
                 self._require(False, "has hidden information, and OpenSpiel cannot resample it")
 
+    def _dealt(self, seed: int) -> Any:
+        """Return the first state in which chance does not move."""
+        state, rng = self._game.new_initial_state(), random.Random(seed)
+        while state.is_chance_node():
+            state.apply_action(*rng.choices(*zip(*state.chance_outcomes(), strict=True)))
+        return state
+
     def _choose_input(self) -> None:
         """Use the information state tensor if there is one, and else the observation tensor."""
         game, recall = self._game, self._kind.provides_information_state_tensor
         shape = game.information_state_tensor_shape() if recall else game.observation_tensor_shape()
         self._require(math.prod(shape) <= MAX_INPUTS, f"has over {MAX_INPUTS} inputs")
-        self.input_shapes = [tuple(shape)]
+        hidden = hides_mover(self._kind.short_name, game.get_parameters())
+        added = [mover_shape(tuple(shape))] if hidden else []
+        self.input_shapes = [tuple(shape), *added]
+        self._mover_inputs = [[np.full(each, n, np.float32) for each in added] for n in (0, 1)]
         # This writes into one array, where the state's methods would build a list of floats.
         self._observation = make_observation(game, INFO_STATE_OBS_TYPE if recall else None)
+        self._tensor = self._observation.tensor.reshape(shape)
 
     def _require(self, condition: bool, objection: str) -> None:
         if not condition:
