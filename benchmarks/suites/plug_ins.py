@@ -1,11 +1,20 @@
-"""Games that run in a worker process: OpenSpiel's, and CABT if LEAFPOOL_CABT_LIBRARY is set."""
+"""Games in worker processes: plug-ins, OpenSpiel's, and CABT if LEAFPOOL_CABT_LIBRARY is set.
 
+The rows beside another Leafpool need --baseline.
+"""
+
+import contextlib
 import functools
+import json
 import os
 import random
+import subprocess
+import sys
 from collections.abc import Callable, Iterator
 
-from benchmarks.measure import Options, Row, race
+from benchmarks.measure import Options, Peer, Row, race
+from benchmarks.positions import Moves
+from benchmarks.server import run_from
 from leafpool_search import (
     CHANCE,
     Game,
@@ -21,21 +30,69 @@ from leafpool_search.games.cabt.battle import Battle, random_deck, random_select
 from leafpool_search.games.cabt.engine import open_library
 from leafpool_search.games.cabt.rules import PLAYING
 from leafpool_search.ismcts.modes import GumbelFallback
+from leafpool_search.plugin.replay import KEPT_STATES
 
 SEARCHES = 32
 # By game, the plies of random play before a search.
 OPENSPIEL = {"othello": 20, "chess": 20, "backgammon": 20, "kuhn_poker": 2, "gin_rummy": 30}
 CABT_DECISIONS = 30
+BATCH = 256
+# By game, the least and the most plies of random play before a search.
+MID_GAME_PLIES = {
+    "benchmarks.bitboard_hex:Hex": (20, 40),
+    "examples.prize_duel:OpenPrizeDuel": (0, 3),
+    "examples.prize_duel:PrizeDuel": (8, 11),
+    "openspiel:connect_four": (8, 20),
+}
 
 
 def run(options: Options) -> Iterator[Row]:
     rng = random.Random(options.seed)
+    for name, span in MID_GAME_PLIES.items():
+        yield from _cpu_rows(name, span, rng, options)
     for name, plies in OPENSPIEL.items():
         game = load_game(f"openspiel:{name}")
         yield _row(game, functools.partial(_after_random_moves, game, plies, rng), options)
     if path := os.environ.get(CABT_LIBRARY):
         game = load_game("cabt")
         yield _row(game, functools.partial(_in_a_battle, game, path, rng), options)
+
+
+def _cpu_rows(
+    name: str, span: tuple[int, int], rng: random.Random, options: Options
+) -> Iterator[Row]:
+    """A worker keeps the last roots, as in self-play. It replays the moves of any other."""
+    game, games = load_game(name), list[Moves]()
+    while len(games) < KEPT_STATES + BATCH:
+        moves = _random_moves(game, rng.randint(*span), rng)
+        games += [] if game.position(moves=moves).outcome else [moves]
+    batches = [games[start : start + BATCH] for start in range(0, len(games), BATCH)]
+    trees = [{}, run_from(options.baseline)] if options.baseline else [{}]
+    for roots, chosen in (("known", batches[:1]), ("new", batches)):
+        with contextlib.ExitStack() as stack:
+            timers = [stack.enter_context(_timer(name, chosen, tree)) for tree in trees]
+            rounds = [[rate(options.seconds) for rate in timers] for _ in range(options.rounds)]
+        ours, *theirs = map(max, zip(*rounds, strict=True))
+        work = f"{game.name}, {BATCH} x {default_config(game).budget}, {roots} roots"
+        peer = Peer("the baseline", theirs[0]) if theirs else None
+        yield Row(work, "simulations per CPU second", ours, peer)
+
+
+@contextlib.contextmanager
+def _timer(
+    name: str, batches: list[list[Moves]], environment: dict[str, str]
+) -> Iterator[Callable[[float], float]]:
+    command, pipe = [sys.executable, "-m", "benchmarks.plug_in_rate"], subprocess.PIPE
+    with subprocess.Popen(
+        command, env=os.environ | environment, stdin=pipe, stdout=pipe, text=True
+    ) as child:
+
+        def rate(seconds: float) -> float:
+            print(seconds, file=child.stdin, flush=True)
+            return float(child.stdout.readline())
+
+        print(json.dumps([name, batches]), file=child.stdin)
+        yield rate
 
 
 def _row(game: Game, draw: Callable[[], Position], options: Options) -> Row:
@@ -56,12 +113,16 @@ def _row(game: Game, draw: Callable[[], Position], options: Options) -> Row:
 
 
 def _after_random_moves(game: Game, plies: int, rng: random.Random) -> Position:
-    moves: list[str] = []
+    return game.position(moves=_random_moves(game, plies, rng))
+
+
+def _random_moves(game: Game, plies: int, rng: random.Random) -> Moves:
+    moves: Moves = []
     while not (position := game.position(moves=moves)).outcome:
         if len(moves) >= plies and position.mover != CHANCE:
             break
         moves.append(rng.choice(game.legal_actions(position)))
-    return position
+    return moves
 
 
 def _in_a_battle(game: Game, path: str, rng: random.Random) -> Position:
