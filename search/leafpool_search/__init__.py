@@ -18,6 +18,7 @@ from leafpool_search.evaluation.leaves import (
     Evaluator,
     Leaves,
     from_network,
+    playouts,
     uniform,
 )
 from leafpool_search.games import load_game
@@ -52,5 +53,6 @@ __all__ = [
     "default_config",
     "from_network",
     "load_game",
+    "playouts",
     "uniform",
 ]

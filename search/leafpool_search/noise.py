@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from leafpool_search.compiled import kernel
+from leafpool_search.compiled import Words, kernel
 
 # The constants of SplitMix64 (Steele, Lea and Flood, 2014), with Stafford's 13th mixer.
 _GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
@@ -24,6 +24,13 @@ def scramble(word: np.uint64) -> np.uint64:
 def draw(seed: np.uint64, index: int) -> np.uint64:
     """Return random word number `index` of the stream `seed`. It can seed further draws."""
     return scramble(scramble(seed) + np.uint64(index + 1) * _GOLDEN_GAMMA)
+
+
+@kernel
+def hash_words(seed: np.uint64, words: Words) -> np.uint64:
+    for word in words:
+        seed = scramble((seed + _GOLDEN_GAMMA) ^ word)
+    return seed
 
 
 @kernel

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from leafpool_search.algorithms import default_config, new_forest
 from leafpool_search.core.config import SearchConfig
 from leafpool_search.core.drive import run_jobs
-from leafpool_search.core.game import Game, Position
+from leafpool_search.core.game import Game, Position, move_names
 from leafpool_search.core.job import AnalysisOptions, Job, Limits, checked_jobs
 from leafpool_search.core.result import SearchResult
 from leafpool_search.core.runner import Runner
@@ -76,7 +76,7 @@ class Analyst(_Caller):
     def analyze(
         self,
         start: str = "",
-        moves: Sequence[str] = (),
+        moves: Sequence[str | int] = (),
         *,
         limits: Limits,
         config: SearchConfig | None = None,
@@ -89,7 +89,7 @@ class Analyst(_Caller):
             raise InvalidInputError(f"line_count: {line_count} is less than 1")
         if not 0 <= (seed or 0) < 2**64:
             raise InvalidInputError(f"seed: {seed} is not between 0 and 2**64 - 1")
-        moves = moves.split() if isinstance(moves, str) else moves
+        names = move_names(moves)
         config = config or default_config(self.game)
         options = AnalysisOptions(
             limits=limits,
@@ -99,7 +99,7 @@ class Analyst(_Caller):
             max_width=self._max_width,
             cost=self._cost,
         )
-        job = Job(self.game.position(start, moves), config, seed, options)
-        job.tree_key, job.history = "the only tree", (start, *moves)
+        job = Job(self.game.position(start, names), config, seed, options)
+        job.tree_key, job.history = "the only tree", (start, *names)
         job.ends_when_full = options.is_endless and not should_stop
         return self._run([job], config, should_stop)[0]

@@ -13,7 +13,7 @@ from leafpool_search.noise import draw
 GAME = load_game("leduc_poker")
 
 
-def explore(positions, actions):
+def step(positions, actions):
     """The store, and the views after each action. Position i's child is in slot n + i."""
     count, states = len(positions), GAME.new_states()
     states.reserve(2 * count)
@@ -21,7 +21,7 @@ def explore(positions, actions):
     steps = np.zeros(count, STEP)
     steps["seed"] = [draw(np.uint64(0), index) for index in range(count)]
     steps["parent"], steps["action"], steps["child"] = roots, actions, roots + count
-    return states, states.explore(steps)
+    return states, states.step(steps, keyed=True)
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +63,7 @@ def test_inputs_and_keys_are_open_spiels_information_states(everything):
     )
     (inputs,) = GAME.layout.unpack(GAME.leaves(positions).inputs)
     assert inputs.tolist() == [state.information_state_tensor() for state in states]
-    keys = explore(positions, STAY)[1].rows["key"].tolist()
+    keys = step(positions, STAY)[1].rows["key"].tolist()
     pairs = set(zip(keys, (state.information_state_string() for state in states), strict=True))
     assert len(pairs) == len(set(keys)) == 936
 
@@ -77,10 +77,10 @@ def test_every_step_agrees_with_open_spiel(everything):
         for bet in state.legal_actions()
     ]
     children, positions, bets = zip(*steps, strict=True)
-    store, (views, options) = explore(positions, bets)
+    store, (views, actions, _) = step(positions, bets)
     for slot, (child, view) in enumerate(zip(children, views, strict=True), len(steps)):
         if child.is_terminal():
-            assert view["option_count"] == 0
+            assert view["action_count"] == 0
             assert view["value"] * 13 == pytest.approx(child.returns()[view["mover"]])
             continue
         (inputs,) = GAME.layout.unpack(store.encode(np.int32([slot])))
@@ -89,7 +89,7 @@ def test_every_step_agrees_with_open_spiel(everything):
             assert board in child.legal_actions()
             child.apply_action(board)
         assert inputs[0].tolist() == child.information_state_tensor()
-        legal = options["action"][view["first_option"] :][: view["option_count"]]
+        legal = actions[view["first_action"] :][: view["action_count"]]
         assert (view["mover"], legal.tolist()) == (child.current_player(), child.legal_actions())
 
 
@@ -103,7 +103,7 @@ def test_every_step_agrees_with_open_spiel(everything):
 )
 def test_unseen_cards_are_equally_likely(moves, action, bits, cards):
     count = 4000
-    states, _ = explore([GAME.position(moves=moves)] * count, action)
+    states, _ = step([GAME.position(moves=moves)] * count, action)
     slots = np.arange(count, 2 * count, dtype=np.int32)
     if action == DETERMINIZE:  # let the other player look
         states.step(np.array([(0, slot, BETS.index("raise"), slot) for slot in slots], STEP))
@@ -115,19 +115,19 @@ def test_unseen_cards_are_equally_likely(moves, action, bits, cards):
 
 def test_progress_is_what_a_showdown_at_the_offered_stake_is_worth():
     lines = ["Kh Jh", "Kh Jh raise", "Kh Ks", "Kh Jh raise call Js raise"]
-    views = explore([GAME.position(moves=line) for line in lines], STAY)[1].rows
+    views = step([GAME.position(moves=line) for line in lines], STAY)[1].rows
     assert views["progress"] * 13 == pytest.approx([0.5, -1.5, 0, 7])
 
 
 @pytest.mark.parametrize(
     ("moves", "message"),
     [
-        ("Ah", r"moves\[0\]: a card is due, and 'Ah' is not one of Jh"),
+        ("Ah", r"moves\[0\]: 'Ah' is not one of the outcomes of chance, 'Jh"),
         ("Kh Kh", r"moves\[1\]: Kh has been dealt already"),
         ("? Kh", r"moves\[0\]: '\?' must be spelled out, since the player to move"),
-        ("Kh ? fold", r"moves\[2\]: 'fold' is not one of the legal bets: call, raise"),
-        ("Kh ? raise raise raise", r"moves\[4\]: .* legal bets: fold, call$"),
-        ("Kh ? call call ?", r"moves\[4\]: a card is due"),
+        ("Kh ? fold", r"moves\[2\]: 'fold' is not one of the legal moves, 'call raise'"),
+        ("Kh ? raise raise raise", r"moves\[4\]: .* legal moves, 'fold call'$"),
+        ("Kh ? call call ?", r"moves\[4\]: '\?' is not one of the outcomes"),
         ("Kh ? call call Js call call", r"moves\[1\]: .* a showdown needs both cards"),
         ("Kh ? raise fold call", r"moves\[4\]: the game is already over"),
     ],

@@ -28,7 +28,7 @@ def perft(sfen, depth):
     counts = [0] * depth
 
     def expand(level, parents, actions, children):
-        rows, legal = states.step(steps(parents, actions, children))
+        rows, legal, _ = states.step(steps(parents, actions, children))
         parents = np.repeat(children, rows["action_count"])
         counts[level] += len(parents)
         if level + 1 < depth:

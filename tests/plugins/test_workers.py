@@ -131,13 +131,13 @@ def test_a_state_that_cannot_be_made_again_ends_only_its_simulation():
     states.reserve(6)
     states.load(np.int32([0, 1]), [game.position(), game.position("crash play 0")])
 
-    def explore(*steps):  # each is a parent and a child
-        return states.explore(np.array([(0, a, 0, b) for a, b in steps], STEP)).rows
+    def step(*steps):  # each is a parent and a child
+        return states.step(np.array([(0, a, 0, b) for a, b in steps], STEP), keyed=True).rows
 
-    assert explore((0, 2))["option_count"].tolist() == [3]
-    rows = explore((1, 3), (2, 4), (0, 5))
+    assert step((0, 2))["action_count"].tolist() == [3]
+    rows = step((1, 3), (2, 4), (0, 5))
     assert rows["refused"].tolist() == [False, True, False]
-    assert rows[["first_option", "option_count"]].tolist() == [(0, 0), (0, 0), (0, 3)]
+    assert rows[["first_action", "action_count"]].tolist() == [(0, 0), (0, 0), (0, 3)]
     assert states.encode(np.int32([2, 5])).any(axis=1).tolist() == [False, True]
     assert list(states.failures) == [1]
 

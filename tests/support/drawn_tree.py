@@ -77,16 +77,16 @@ class _Numbers(States):
     def compact(self, dropped, sources, targets, parents):
         self._numbers.update({t: self._numbers[s] for s, t in zip(sources, targets, strict=True)})
 
-    def _step(self, steps, observations, actions):
+    def _step(self, steps, out, keyed):
         end = 0
-        for (_, parent, action, child), row in zip(steps.tolist(), observations, strict=True):
+        for (_, parent, action, child), row in zip(steps.tolist(), out.rows, strict=True):
             if action != STAY:
                 self._numbers[child] = self.game.first_child[self._numbers[parent]] + action
             node = self.game.nodes[self._numbers[child]]
             count = len(node.children)
             row["first_action"], row["action_count"] = end, count
             row["value"], row["mover"] = node.value, node.mover
-            actions[end : end + count] = range(count)
+            out.actions[end : end + count] = range(count)
             end += count
 
     def encode(self, slots):

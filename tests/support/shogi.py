@@ -109,9 +109,9 @@ def rooted_states(position, slots):
 def walk(position, moves):
     """The observation that a search makes after stepping along `moves` from the root."""
     states = rooted_states(position, len(moves) + 1)
-    (row,), legal = states.step(steps(0, STAY, 0))
+    (row,), legal, _ = states.step(steps(0, STAY, 0))
     for slot, move in enumerate(moves):
         actions = legal[: row["action_count"]]
         action = actions[states.action_names(np.full_like(actions, slot), actions).index(move)]
-        (row,), legal = states.step(steps(slot, action, slot + 1))
+        (row,), legal, _ = states.step(steps(slot, action, slot + 1))
     return row

@@ -13,7 +13,7 @@ from support.server import ServerProcess, eventually
 SHOGI_ALONE = ("--game", "shogi", "--model", "shogi=uniform")
 # Real warnings depend on the machine, so this server's model is given one.
 SERVE_WITH_A_WARNING = (
-    "from leafpool_server.models.uniform import UniformModel; "
+    "from leafpool_server.models.no_network import UniformModel; "
     "UniformModel.warnings = ('The GPU is asleep.',); "
     "from leafpool_server.cli import app; app()"
 )

@@ -82,3 +82,17 @@ class CompiledRules:
     players: tuple[str, str] = ("first", "second")
     symmetries: Sequence[Transform] = ()
     """Each takes the input and the logits of one position, and returns those of its image."""
+
+    def __post_init__(self) -> None:
+        names = [*self.actions, *self.outcomes]
+        for name in names:
+            if not isinstance(name, str) or name.split() != [name]:
+                raise ValueError(f"actions, outcomes: {name!r} is not text without spaces")
+        if not self.actions or len(set(names)) < len(names):
+            raise ValueError("actions, outcomes: there must be an action, and no name twice")
+        if not self.input_shape or min(self.input_shape) < 1:
+            raise ValueError(f"input_shape: {self.input_shape} needs sizes of at least 1")
+        if self.encoding not in ("floats", "bools", "words"):
+            raise ValueError(f"encoding: {self.encoding!r} is not floats, bools or words")
+        if not self.endings or (self.max_legal_actions or 1) < 1:
+            raise ValueError("endings, max_legal_actions: a game needs at least one of each")

@@ -18,6 +18,7 @@ from leafpool_search.core.config import SearchConfig
 from leafpool_search.core.game import Game, Position
 from leafpool_search.core.job import AnalysisOptions, Job
 from leafpool_search.core.life_cycle import DONE, NOBODY, POOLS, QUEUED, Answers, UnitBytes
+from leafpool_search.core.playouts import playout_seeds
 from leafpool_search.core.pool import Pool
 from leafpool_search.core.report import Report
 from leafpool_search.core.shares import Quotas
@@ -37,6 +38,7 @@ class Wave:
 
     leaves: Leaves
     rows: Ints  # Each leaf has the row of the search that waits for it.
+    slots: Ints  # Each leaf's state is in this slot until the wave is delivered.
     places: Ints  # The evaluations go here, in the algorithm's own terms.
 
 
@@ -86,6 +88,8 @@ class Forest(abc.ABC):
             cached = np.ascontiguousarray(evaluations.cached, np.bool_).reshape(wave.rows.shape)
         if logits.shape != leaves.actions.shape or values.shape != wave.rows.shape:
             raise EvaluationError("the evaluator must give a logit per action and a value per leaf")
+        if evaluations.play_out:
+            values = self._play_out(wave)
         self._waves.remove(wave)
         self._back_up(wave, (leaves.offsets, logits, values, cached), evaluations.auxiliary)
 
@@ -234,6 +238,17 @@ class Forest(abc.ABC):
     @abc.abstractmethod
     def _simulation_bytes(self) -> int:
         """Return about how much memory one simulation adds to a tree."""
+
+    def _play_out(self, wave: Wave) -> Floats:
+        awaited = wave.rows != NOBODY  # The slots of the others may have been written again.
+        seeds = playout_seeds(
+            self.searches["seed"][wave.rows[awaited]], wave.leaves.inputs[awaited]
+        )
+        values = np.zeros(len(awaited), FLOAT)
+        values[awaited] = self.states.play_out(wave.slots[awaited], seeds)
+        if self.states.failures:
+            self.abort_spoiled()
+        return values
 
     def _planned_sizes(self) -> tuple[UnitBytes, int]:
         """Return `sizes` as other searches have shown them to be. No result may depend on these."""

@@ -2,25 +2,23 @@
 
 `Game` reads and describes single positions. `States` steps many at once for the search, which
 knows them by slot number only. An action is the index of its logit in the network's output.
-
-Gumbel search uses `States.step`, and ISMCTS uses `States.explore`. A game with neither chance
-nor hidden information implements only the first, from which the second is derived.
 """
 
 import abc
+import contextlib
 import enum
 import functools
-from collections.abc import Sequence
+import numbers
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from leafpool_search.arrays import grown
-from leafpool_search.compiled import Bytes, Ints, Records
+from leafpool_search.compiled import Bytes, Floats, Ints, Records, Words
 from leafpool_search.core.symmetry import Symmetry
-from leafpool_search.core.views import OBSERVATION, OPTION, VIEW, Views, staying, view_observations
+from leafpool_search.core.views import BLANK_VIEW, LABEL, VIEW, Views, staying
 from leafpool_search.errors import GameOverError, InvalidInputError, LeafpoolError
 from leafpool_search.evaluation.layout import InputLayout
 from leafpool_search.evaluation.leaves import Leaves
@@ -28,6 +26,7 @@ from leafpool_search.evaluation.leaves import Leaves
 MAX_MOVES = 10_000
 TYPICAL_MAX_ACTIONS = 128
 CHANCE = -1  # in place of a position's mover
+NO_PLAYOUTS = "playouts: {} has none, since it is not written as CompiledRules"
 
 
 class StopReason(enum.IntEnum):
@@ -88,6 +87,19 @@ class Position:
             raise GameOverError(f"the game is over: {result} by {rule.replace('_', ' ')}")
 
 
+def move_names(moves: Sequence[str | int]) -> Sequence[str]:
+    """Return a caller's moves as text. They may come as one string, or as whole numbers."""
+    given: Sequence[Any] = moves.split() if isinstance(moves, str) else moves
+    if len(given) > MAX_MOVES:
+        raise InvalidInputError(f"moves: {len(given)} is over the limit of {MAX_MOVES}")
+    if set(map(type, given)) <= {str}:
+        return given
+    for number, move in enumerate(given):
+        if isinstance(move, bool) or not isinstance(move, str | numbers.Integral):
+            raise InvalidInputError(f"moves[{number}]: a {type(move).__name__} is no move's name")
+    return list(map(str, given))
+
+
 class Game(abc.ABC):
     """The rules and notation of a two-player zero-sum game. It keeps no mutable state."""
 
@@ -98,8 +110,12 @@ class Game(abc.ABC):
     max_legal_actions: int
     hidden_information = False
     chance = False
+    is_compiled = False  # Its rules are kernels in this process, and safe to run at any time.
+    has_progress = False
+    has_playouts = False  # Its `States` implement `play_out`.
     symmetries: Sequence[Symmetry] = ()  # These are all but the identity.
     max_bytes = 2**62  # All trees together may take this much. A worker process limits it.
+    state_bytes = 256  # Estimates of memory allow this much for the state of each node.
     search_bytes = 0  # Each running search takes this much beside its tree, in any process.
 
     @property
@@ -112,13 +128,9 @@ class Game(abc.ABC):
         """An upper bound on the legal actions of most positions, for estimates of memory."""
         return min(self.max_legal_actions, TYPICAL_MAX_ACTIONS)
 
-    def position(self, start: str = "", moves: Sequence[str] = ()) -> Position:
+    def position(self, start: str = "", moves: Sequence[str | int] = ()) -> Position:
         """Return the position after `moves` from `start`, or raise `InvalidInputError`."""
-        if isinstance(moves, str):
-            moves = moves.split()
-        if len(moves) > MAX_MOVES:
-            raise InvalidInputError(f"moves: {len(moves)} is over the limit of {MAX_MOVES}")
-        return self._parse(start, moves)
+        return self._parse(start, move_names(moves))
 
     @abc.abstractmethod
     def _parse(self, start: str, moves: Sequence[str]) -> Position:
@@ -168,10 +180,12 @@ class Game(abc.ABC):
         """Return the result of `leaves`, and the name of each of its actions."""
         for position in positions:
             position.require_playable()
-        leaves, names, failures = self.new_states().describe(positions)
-        if failures:
-            raise next(iter(failures.values()))
-        return leaves, names
+        states = self.new_states()
+        with states.holding(positions) as roots:
+            described = states.describe(roots)
+            if states.failures:
+                raise next(iter(states.failures.values()))
+        return described
 
 
 class States(abc.ABC):
@@ -185,11 +199,10 @@ class States(abc.ABC):
     the root is released, and the states that it spoiled read as drawn games with zero inputs.
     """
 
-    # `step` and `explore` write to these buffers, and replace them when they are too small.
-    _observations: Records = np.zeros(0, OBSERVATION)
-    _actions: Ints = np.zeros(0, np.int32)
-    _views = Views(np.zeros(0, VIEW), np.zeros(0, OPTION))
+    # `step` writes to these buffers, and replaces them when they are too small.
+    _views = Views(np.zeros(0, VIEW), np.zeros(0, np.int32), np.zeros(0, LABEL))
 
+    has_labels = False  # If so, `_step` gives each action a key and a category.
     slot_bytes = 0  # Each slot in use takes about this much memory, in any process.
 
     def __init__(self, game: Game) -> None:
@@ -224,68 +237,49 @@ class States(abc.ABC):
         The state of each source goes to its target, and its parent is then in that of `parents`.
         """
 
-    def describe(
-        self, positions: Sequence[Position]
-    ) -> tuple[Leaves, list[str], dict[int, LeafpoolError]]:
-        """Return playable positions as leaves, their actions' names, and the failures by row.
-
-        This uses the first slots, and releases them again.
-        """
+    @contextlib.contextmanager
+    def holding(self, positions: Sequence[Position]) -> Iterator[Ints]:
+        """Load playable positions into the first slots, and release them afterwards."""
         slots = np.arange(len(positions), dtype=np.int32)
         self.reserve(len(slots))
         self.load(slots, positions)
-        rows, actions = self.step(staying(slots))
-        offsets = np.zeros(len(slots) + 1, np.int32)
+        try:
+            yield slots
+        finally:
+            self.release(slots.tolist())
+
+    def describe(self, roots: Ints) -> tuple[Leaves, list[str]]:
+        """Return roots as leaves, and the names of their actions."""
+        rows, actions, _ = self.step(staying(roots))
+        offsets = np.zeros(len(roots) + 1, np.int32)
         np.add.accumulate(rows["action_count"], out=offsets[1:])
-        leaves = Leaves(
-            self.game.layout, self.encode(slots), offsets, actions[: offsets[-1]].copy()
-        )
-        names = self.action_names(leaves.action_rows(), leaves.actions)
-        failures = dict(self.failures)
-        self.release(slots.tolist())
-        return leaves, names, failures
+        legal = actions[: offsets[-1]].copy()
+        leaves = Leaves(self.game.layout, self.encode(roots), offsets, legal)
+        return leaves, self.action_names(roots.repeat(rows["action_count"]), legal)
 
-    def step(self, steps: Records) -> tuple[Records, Ints]:
-        """Take each `STEP`, and return an `OBSERVATION` of each child and their legal actions.
-
-        The children's actions follow one another with no gap. Both arrays are valid until the next
-        call.
-        """
-        if (count := len(steps)) > len(self._observations):
-            self._observations = grown(self._observations, count)
-            capacity = len(self._observations) * self.game.max_legal_actions
-            self._actions = np.empty(capacity, np.int32)
-        observations = self._observations[:count]
-        self._step(steps, observations, self._actions)
-        return observations, self._actions
-
-    @abc.abstractmethod
-    def _step(self, steps: Records, observations: Records, actions: Ints) -> None: ...
-
-    def explore(self, steps: Records) -> Views:
+    def step(self, steps: Records, keyed: bool = False) -> Views:
         """Take each `STEP` in order, let chance move, and return each child as its mover sees it.
 
-        A step leaves its parent as it was. The views are valid until the next call.
+        A step leaves its parent as it was. The keys of views and the labels of actions may be left
+        out unless `keyed` asks for them. The views are valid until the next call.
         """
-        rows, options = self._views
+        rows, actions, labels = self._views
         if len(steps) > len(rows):
-            rows = grown(rows, len(steps))
-            options = np.empty(len(rows) * self.game.max_legal_actions, OPTION)
-            self._views = Views(rows, options)
-        views = Views(rows[: len(steps)], options)
-        self._explore(steps, views)
+            rows = np.full(max(len(steps), 2 * len(rows)), BLANK_VIEW)
+            actions = np.empty(len(rows) * self.game.max_legal_actions, np.int32)
+            labels = np.empty(len(actions) * self.has_labels, LABEL)
+            self._views = Views(rows, actions, labels)
+        views = Views(rows[: len(steps)], actions, labels)
+        self._step(steps, views, keyed)
         return views
 
-    def _explore(self, steps: Records, out: Views) -> None:
-        """Derive the views from `step`. A game with chance or hidden information overrides this."""
-        view_observations(*self.step(steps), out)
+    @abc.abstractmethod
+    def _step(self, steps: Records, out: Views, keyed: bool) -> None:
+        """Fill in `out`. A field of its rows that is never written stays as in `BLANK_VIEW`."""
 
-    def _step_by_exploring(self, steps: Records, observations: Records, actions: Ints) -> None:
-        """Implement `_step` through `explore`, for a game that overrides `_explore`."""
-        rows, options = self.explore(steps)
-        observations[:] = rows[["first_option", "option_count", "value", "mover"]]
-        count = rows["option_count"].sum()
-        actions[:count] = options["action"][:count]
+    def play_out(self, slots: Ints, seeds: Words) -> Floats:
+        """Return the mean result of random games from each state, for its mover."""
+        raise InvalidInputError(NO_PLAYOUTS.format(self.game.name))
 
     @abc.abstractmethod
     def encode(self, slots: Ints) -> Bytes:

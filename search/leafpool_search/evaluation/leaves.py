@@ -1,7 +1,7 @@
 """What searches ask of a network, and what it answers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -71,6 +71,8 @@ class Evaluations:
     values: Floats  # [rows], for the player to move
     auxiliary: Floats | None = None  # [rows]: a second value head, if the network has one
     cached: Bools | None = None  # [rows]: true where the cache answered
+    # If so, the search replaces `values` by the results of random playouts.
+    play_out: bool = field(default=False, kw_only=True)
 
     @staticmethod
     def of_outputs(leaves: Leaves, logits: ArrayLike, *values: ArrayLike) -> "Evaluations":
@@ -120,6 +122,13 @@ class BatchCost(NamedTuple):
 def uniform(leaves: Leaves) -> Evaluations:
     """Return zero logits and zero values, as an evaluator that knows nothing."""
     return Evaluations(np.zeros(len(leaves.actions), FLOAT), np.zeros(len(leaves.inputs), FLOAT))
+
+
+def playouts(leaves: Leaves) -> Evaluations:
+    """Return zero logits, and have the search value each leaf by seeded random playouts."""
+    evaluations = uniform(leaves)
+    evaluations.play_out = True
+    return evaluations
 
 
 def from_network(network: Callable[..., tuple[ArrayLike, ArrayLike]]) -> Evaluator:

@@ -8,7 +8,7 @@ import numpy as np
 from leafpool_search.core.config import MAX_LEAF_BATCH, MAX_SIMULATIONS, SearchConfig
 from leafpool_search.core.game import Game, Position
 from leafpool_search.errors import InvalidInputError
-from leafpool_search.gumbel.tree import CONFIG, EDGE, NODE_BYTES, WHOLE_SWEEP
+from leafpool_search.gumbel.tree import CONFIG, EDGE, NODE, WHOLE_SWEEP
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,12 +25,13 @@ class GumbelConfig(SearchConfig):
     virtual_loss: float = 1.0
     max_depth: int = 512
     policy_only: bool = False
+    progress_weight: float = 1.0
 
     def __post_init__(self) -> None:
         self._require_count("simulations", 0, MAX_SIMULATIONS)
         self._require_count("max_considered", 1, MAX_SIMULATIONS)
         self._require_count("max_depth", 1, MAX_SIMULATIONS)
-        for constant in ("c_visit", "c_scale", "gumbel_scale", "virtual_loss"):
+        for constant in ("c_visit", "c_scale", "gumbel_scale", "virtual_loss", "progress_weight"):
             self._require_between(constant, 0)
         if self.leaf_batch is not None:
             self._require_count("leaf_batch", 1, MAX_SIMULATIONS)
@@ -61,4 +62,4 @@ class GumbelConfig(SearchConfig):
 
     def tree_bytes(self, game: Game) -> int:
         edges = game.typical_actions * EDGE.itemsize
-        return (self.budget + 1) * (NODE_BYTES + edges)
+        return (self.budget + 1) * (NODE.itemsize + game.state_bytes + edges)

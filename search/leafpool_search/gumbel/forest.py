@@ -30,7 +30,7 @@ SIBLINGS_SHARE = 0.25
 
 
 class GumbelForest(Forest):
-    """A wave's `places` are the nodes of its leaves."""
+    """A wave's `places` are the nodes of its leaves, which are also their slots."""
 
     config_class, search_dtype, grows_one_tree = GumbelConfig, SEARCH, True
 
@@ -113,9 +113,9 @@ class GumbelForest(Forest):
             self.some_done |= some_done
             return None
         steps, wave = self._steps[:size], np.empty(3 * size + 1, INT)
-        observations, legal = self.states.step(steps)
+        views, legal, _ = self.states.step(steps)
         count, actions, more_done = waves.expand(
-            self._arena, searches, steps, rows, observations, legal, wave
+            self._arena, searches, steps, rows, views, legal, wave
         )
         self._spare_units -= size  # A step takes at most one block and one page.
         if some_done or more_done:
@@ -124,9 +124,8 @@ class GumbelForest(Forest):
             return None
         nodes, offsets = wave[size : size + count], wave[2 * size : 2 * size + count + 1]
         inputs = self.states.encode(nodes)
-        return Wave(
-            Leaves(self.game.layout, inputs, offsets, legal[:actions].copy()), wave[:count], nodes
-        )
+        leaves = Leaves(self.game.layout, inputs, offsets, legal[:actions].copy())
+        return Wave(leaves, wave[:count], nodes, nodes)
 
     def _back_up(self, wave: Wave, answers: Answers, auxiliary: Floats | None) -> None:
         self._spend(len(wave.rows) + len(answers[1]) // BLOCK)  # Roots get their candidates.

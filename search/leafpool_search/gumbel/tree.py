@@ -49,12 +49,12 @@ NODE = record(
     mover=np.int8,
     status=np.int8,
 )
-NODE_BYTES = NODE.itemsize + 256  # with an allowance for its game state
 CONFIG = record(
     c_visit=np.float64,
     c_scale=np.float64,
     gumbel_scale=np.float64,
     virtual_loss=np.float64,
+    progress_weight=np.float64,
     budget=np.int32,
     max_considered=np.int32,
     max_depth=np.int32,
@@ -147,7 +147,7 @@ def open_node(edges: Records, node: Record, logits: Floats, value: float) -> Non
     for i, logit in enumerate(logits):
         edges[node.first_edge + i].logit = max(logit - highest, np.float32(LOWEST_LOGIT))
     node.best_untried = node.first_edge + best
-    node.raw_value = min(max(value, -1.0), 1.0)
+    node.raw_value = value
     node.status = OPEN
 
 

@@ -1,5 +1,7 @@
 """The kernels that move searches on by one wave: descend, expand, absorb."""
 
+import math
+
 from leafpool_search.compiled import Ints, Record, Records, entry_point, inlined
 from leafpool_search.core.life_cycle import (
     DONE,
@@ -125,7 +127,7 @@ def expand(
     searches: Records,
     steps: Records,
     rows: Ints,
-    observations: Records,
+    views: Records,
     legal: Ints,
     wave: Ints,
 ) -> tuple[int, int, bool]:
@@ -137,12 +139,12 @@ def expand(
     """
     leaves, offsets = wave[len(steps) :], wave[2 * len(steps) :]
     count, offsets[0], some_done = 0, 0, False
-    for i, observation in enumerate(observations):
+    for i, view in enumerate(views):
         row, number = rows[i], steps[i].child
         search, node = searches[row], arena.nodes[number]
-        node.mover = observation.mover
-        if observation.action_count == 0:
-            node.status, node.raw_value = TERMINAL, observation.value
+        node.mover = view.mover
+        if view.action_count == 0:
+            node.status, node.raw_value = TERMINAL, view.value
             tree.back_up(arena.nodes, number, node.in_flight)
             if search.config.prove:
                 prove(arena.nodes, number)
@@ -153,12 +155,20 @@ def expand(
                 plan_wave(search)
                 some_done |= search.phase == DONE
         else:
-            end = observation.first_action + observation.action_count
-            tree.add_edges(arena, search, node, legal[observation.first_action : end])
+            end = view.first_action + view.action_count
+            node.raw_value = view.progress  # It waits there for the network's value.
+            tree.add_edges(arena, search, node, legal[view.first_action : end])
             wave[count], leaves[count] = row, number
             count += 1
             offsets[count] = end
     return count, offsets[count], some_done
+
+
+@inlined
+def _leaf_value(value: float, progress: float, weight: float) -> float:
+    """Return the weighted mean of the network's value and the game's progress, if it has any."""
+    value = min(max(value, -1.0), 1.0)
+    return value if math.isnan(progress) else (value + weight * progress) / (1 + weight)
 
 
 @entry_point
@@ -173,7 +183,8 @@ def absorb(arena: Arena, searches: Records, rows: Ints, leaves: Ints, answers: A
             continue
         search, node = searches[rows[i]], arena.nodes[number]
         if not search.failed:
-            tree.open_node(arena.edges, node, logits[offsets[i] : offsets[i + 1]], values[i])
+            value = _leaf_value(values[i], node.raw_value, search.config.progress_weight)
+            tree.open_node(arena.edges, node, logits[offsets[i] : offsets[i + 1]], value)
             if number == search.root:
                 search.has_answer, search.max_considered = True, search.config.max_considered
                 choose_candidates(arena, search)

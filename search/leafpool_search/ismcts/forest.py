@@ -46,8 +46,11 @@ class IsmctsForest(Forest):
             Pool(records.EDGE, PAGE_SIZE),
             Pool(records.PLY, 1, self.states),
         )
-        self._arms = np.zeros(2 * game.max_legal_actions, ARM)
-        self._choices = np.zeros(game.max_legal_actions + 1, records.CHOICE)
+        self._scratch = (
+            np.zeros(2 * game.max_legal_actions, ARM),
+            np.zeros(game.max_legal_actions + 1, records.CHOICE),
+            np.zeros(game.max_legal_actions, records.OPTION),
+        )
         self._arena = self._new_arena(np.zeros(0, INT))
         self._walk = Walk(np.zeros(0, STEP), np.zeros(0, INT))
         self._chosen = np.zeros(0, INT)
@@ -134,9 +137,9 @@ class IsmctsForest(Forest):
             return None
         waiting = _room_for_leaves(count, self.game.max_legal_actions)
         while count:
-            views = self.states.explore(self._walk.steps[:count])
+            views = self.states.step(self._walk.steps[:count], keyed=True)
             last = views.rows[-1]
-            options = int(last["first_option"] + last["option_count"])
+            options = int(last["first_action"] + last["action_count"])
             self._reserve(nodes=count, pages=count + options // PAGE_SIZE, plies=count)
             count = waves.advance(self._arena, searches, self._walk, views, waiting)
         self.some_done |= waves.end_batches(self._arena, searches, self._chosen[:chosen])
@@ -144,9 +147,9 @@ class IsmctsForest(Forest):
         if not (count := int(waiting.found[0])):
             return None
         offsets = waiting.offsets[: count + 1]
-        inputs = self.states.encode(waiting.slots[:count])
+        inputs = self.states.encode(slots := waiting.slots[:count])
         leaves = Leaves(self.game.layout, inputs, offsets, waiting.actions[: offsets[-1]].copy())
-        return Wave(leaves, waiting.rows[:count], waiting.edges[: offsets[-1]].copy())
+        return Wave(leaves, waiting.rows[:count], slots, waiting.edges[: offsets[-1]].copy())
 
     def _back_up(self, wave: Wave, answers: Answers, auxiliary: Floats | None) -> None:
         if auxiliary is None:
@@ -205,9 +208,7 @@ class IsmctsForest(Forest):
     def _new_arena(self, buckets: Ints) -> Arena:
         nodes, edges, plies = (pool.records for pool in self.pools)
         node_pool, page_pool, ply_pool = (pool.links for pool in self.pools)
-        return Arena(
-            nodes, edges, plies, buckets, node_pool, page_pool, ply_pool, self._arms, self._choices
-        )
+        return Arena(nodes, edges, plies, buckets, node_pool, page_pool, ply_pool, *self._scratch)
 
 
 def _may_be_cut_short(job: Job, options: AnalysisOptions) -> bool:

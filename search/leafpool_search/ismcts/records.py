@@ -19,6 +19,7 @@ MAX_CANDIDATES = 4096
 NO_CAP = 2**31 - 1
 PAGE_SIZE = 16  # edges are taken by the page, so that those of a node lie together
 
+OPTION = record(key=np.uint64, action=np.int32, category=np.int32)  # a legal action with its label
 NODE = record(
     key=np.uint64,
     row=np.int32,
@@ -134,6 +135,7 @@ class Arena(NamedTuple):
     ply_pool: Ints
     arms: Records  # scratch, for twice the legal actions
     choices: Records  # scratch, for the legal actions and one more
+    options: Records  # scratch, for the legal actions
 
 
 class Walk(NamedTuple):

@@ -117,7 +117,8 @@ def advance(arena: Arena, searches: Records, walk: Walk, views: Views, waiting: 
         number = walk.plies[i]
         ply = arena.plies[number]
         search = searches[ply.row]
-        options = views.options[view.first_option : view.first_option + view.option_count]
+        options = arena.options[: view.action_count]
+        _list_options(views, view.first_action + 0, options)
         if search.root_node == NONE:
             simulation.make_root(arena, search, ply, options)
             search.failed |= len(options) == 0
@@ -134,6 +135,15 @@ def advance(arena: Arena, searches: Records, walk: Walk, views: Views, waiting: 
         elif choices == NEEDS_EVALUATION:
             simulation.request_evaluation(arena, search, ply, options, waiting)
     return going
+
+
+@inlined
+def _list_options(views: Views, first: int, options: Records) -> None:
+    for i in range(len(options)):
+        option, place = options[i], first + i
+        option.action, option.key, option.category = views.actions[place], views.actions[place], 0
+        if len(views.labels):
+            option.key, option.category = views.labels[place].key, views.labels[place].category
 
 
 @inlined

@@ -16,6 +16,7 @@ from typing import IO, Any
 import psutil
 
 from leafpool_search.compiled import Bytes, Ints, Records
+from leafpool_search.compiled_game import CompiledRules
 from leafpool_search.errors import GameError, InvalidInputError, LeafpoolError
 from leafpool_search.plugin import status
 from leafpool_search.plugin.child import read_message, write_message
@@ -51,13 +52,10 @@ class Store:
     def compact(self, dropped: Ints, sources: Ints, targets: Ints, parents: Ints) -> None:
         self.states.compact(dropped, sources, targets, parents)
 
-    def step(self, steps: Records) -> tuple[Records, Ints]:
-        rows, actions = self.states.step(steps)
-        return rows, actions[: rows["action_count"].sum()]
-
-    def explore(self, steps: Records) -> tuple[Records, Records]:
-        rows, options = self.states.explore(steps)
-        return rows, options[: rows["option_count"].sum()]
+    def step(self, steps: Records, keyed: bool) -> tuple[Records, Ints, Records]:
+        rows, actions, labels = self.states.step(steps, keyed)
+        count = rows["action_count"].sum()
+        return rows, actions[:count], labels[: count * keyed]
 
     def encode(self, slots: Ints) -> Bytes:
         return self.states.encode(slots)
@@ -93,8 +91,11 @@ class Host:
         self._attend(status.NO_ROOT)
         self._postpone_exit()
         try:
-            rules = pkgutil.resolve_name(spec.target)(*spec.arguments)
-            if not isinstance(rules, Rules):
+            target = pkgutil.resolve_name(spec.target)
+            self._is_compiled = isinstance(target, CompiledRules)
+            if self._is_compiled:
+                return
+            if not isinstance(rules := target(*spec.arguments), Rules):
                 raise TypeError("it is not a subclass of leafpool_search.plugin.Rules")
             self._game = PluginGame(rules)
         except LeafpoolError:
@@ -110,9 +111,9 @@ class Host:
         gc.freeze()
         gc.set_threshold(OBJECTS_PER_COLLECTION)
 
-    def traits(self) -> tuple[Traits, int]:
-        """Return the game's traits, and the memory that its rules take with no state."""
-        return traits_of(self._game.rules), resident_bytes()
+    def traits(self) -> tuple[Traits | None, int]:
+        """Return the game's traits, unless it is compiled, and the memory that its rules take."""
+        return None if self._is_compiled else traits_of(self._game.rules), resident_bytes()
 
     def summarize(self, script: Script) -> Summary:
         return summarize(self._game.rules, script, self._replay)

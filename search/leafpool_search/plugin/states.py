@@ -17,7 +17,7 @@ import numpy as np
 
 from leafpool_search.compiled import Bytes, Ints, Records
 from leafpool_search.core.game import CHANCE, MAX_MOVES, Game, Position, States
-from leafpool_search.core.views import DETERMINIZE, OPTION, REVEAL, STAY, VIEW, Views
+from leafpool_search.core.views import BY_PATH, DETERMINIZE, LABEL, REVEAL, STAY, Views
 from leafpool_search.plugin import checks
 from leafpool_search.plugin.replay import Replay, Script, replay
 from leafpool_search.plugin.rules import Action, Key, Rules, StepRefusedError
@@ -45,7 +45,7 @@ class PluginStates(States):
     `attend` is told each root before the rules work on one of its states.
     """
 
-    slot_bytes = TYPICAL_STATE_BYTES
+    has_labels, slot_bytes = True, TYPICAL_STATE_BYTES
 
     def __init__(
         self,
@@ -98,36 +98,31 @@ class PluginStates(States):
             self._slots[target] = slot = self._slots.pop(source)
             self._families[slot.root] ^= {source, target}
 
-    def _step(self, steps: Records, observations: Records, actions: Ints) -> None:
+    def _step(self, steps: Records, out: Views, keyed: bool) -> None:
         rows = []
         legal: list[int] = []
+        labels: list[tuple[int, int]] = []
         for seed, parent, action, child in steps.tolist():
             try:
                 slot = self._advance(parent, action, child, seed)
+                key, progress = BY_PATH, math.nan
+                if slot.actions:
+                    progress = checks.progress(self._rules, slot.state)
+                    progress = -progress if slot.mover else progress
+                    if keyed:
+                        key = _word(self._rules.information_set(slot.state))
+                        labels += [_label(each) for each in slot.actions.values()]
+                count = len(slot.actions)
+                rows.append((key, len(legal), count, slot.payoff, progress, slot.mover, False))
+                legal += slot.actions
             except Exception as error:
-                slot = self._fail(self._slots[child], error)
-            rows.append((len(legal), len(slot.actions), slot.payoff, slot.mover))
-            legal += slot.actions
-        observations[:] = rows
-        actions[: len(legal)] = legal
-
-    def _explore(self, steps: Records, out: Views) -> None:
-        rows = np.zeros(len(steps), VIEW)
-        end = 0
-        for i, (seed, parent, action, child) in enumerate(steps.tolist()):
-            try:
-                key, progress, options = self._view(
-                    slot := self._advance(parent, action, child, seed)
-                )
-                rows[i] = (key, end, len(options), slot.payoff, progress, slot.mover, False)
-                out.options[end : end + len(options)] = options
-                end += len(options)
-            except Exception as error:
-                refused = isinstance(error, StepRefusedError) and action >= 0
-                rows[i] = (0, end, 0, 0.0, math.nan, 0, refused)
+                refused = keyed and isinstance(error, StepRefusedError) and action >= 0
+                rows.append((BY_PATH, len(legal), 0, 0.0, math.nan, 0, refused))
                 if not refused:
                     self._fail(self._slots[child], error)
         out.rows[:] = rows
+        out.actions[: len(legal)] = legal
+        out.labels[: len(labels)] = np.array(labels, LABEL)
 
     def encode(self, slots: Ints) -> Bytes:
         layout = self.game.layout
@@ -183,22 +178,6 @@ class PluginStates(States):
             rules.release(before)
         raise ValueError(f"chance moved {MAX_MOVES} times in a row")
 
-    def _view(self, slot: _Slot) -> tuple[int, float, Records]:
-        """Return the information set's key, the mover's progress and the options."""
-        if not slot.actions:
-            return 0, math.nan, np.zeros(0, OPTION)
-        options = [
-            (
-                _action_word(action.name if action.key is None else action.key),
-                logit,
-                action.category,
-            )
-            for logit, action in slot.actions.items()
-        ]
-        progress = checks.progress(self._rules, slot.state)
-        key = _word(self._rules.information_set(slot.state))
-        return key, -progress if slot.mover else progress, np.array(options, OPTION)
-
     def _encoded(self, slot: _Slot) -> list[Any]:
         arrays = [np.asarray(values, np.float32) for values in self._rules.encode(slot.state)]
         shapes = [array.shape for array in arrays]
@@ -229,6 +208,11 @@ class PluginStates(States):
     def _fail(self, slot: _Slot, error: Exception) -> _Slot:
         self.failures.setdefault(slot.root, checks.blame(self._rules, error))
         return slot
+
+
+def _label(action: Action) -> tuple[int, int]:
+    key = _action_word(action.name if action.key is None else action.key)
+    return key, int(np.int32(action.category))  # One that does not fit fails its own request.
 
 
 def _word(key: Key) -> int:

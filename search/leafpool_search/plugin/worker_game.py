@@ -12,6 +12,10 @@ DEFAULT_LIMITS = WorkerLimits()
 TREES_SHARE = 0.7  # Trees may fill this share of what a worker has left. Its calls need the rest.
 
 
+class CompiledRulesError(GameError):
+    """The target is `CompiledRules`, which need no worker."""
+
+
 class WorkerGame(ScriptedGame):
     """One worker reads positions and another steps searches, which a bad position never meets.
 
@@ -22,6 +26,8 @@ class WorkerGame(ScriptedGame):
         self._reader = Worker(spec, limits)
         try:
             traits, idle_bytes = self._reader.call("traits")
+            if traits is None:
+                raise CompiledRulesError(f"{spec.target} is compiled: give it to CompiledGame")
             super().__init__(traits)
         except WorkerLostError as lost:
             raise GameError(f"cannot load {spec.target}: it {lost}") from None

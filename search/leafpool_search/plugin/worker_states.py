@@ -8,7 +8,6 @@ import collections
 import contextlib
 import itertools
 import logging
-import math
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,7 +17,7 @@ import numpy as np
 from leafpool_search.arrays import grown, move_records
 from leafpool_search.compiled import Bools, Bytes, Ints, Records, record
 from leafpool_search.core.game import Game, Position, States
-from leafpool_search.core.views import STAY, STEP, Views
+from leafpool_search.core.views import BLANK_VIEW, STAY, STEP, Views
 from leafpool_search.errors import GameError, LeafpoolError
 from leafpool_search.plugin.process import RulesSpec, Worker, WorkerLimits, WorkerLostError
 from leafpool_search.plugin.replay import Script
@@ -64,6 +63,8 @@ class WorkerStates(States):
     chance. It then refuses every step and has zero inputs.
     """
 
+    has_labels = True
+
     def __init__(self, game: Game, stepper: Stepper) -> None:
         super().__init__(game)
         self._worker, self._store = stepper, stepper.new_store(self)
@@ -106,19 +107,24 @@ class WorkerStates(States):
         move_records(origins, sources, targets)
         origins["step"]["parent"][targets], origins["step"]["child"][targets] = parents, targets
 
-    def _step(self, steps: Records, observations: Records, actions: Ints) -> None:
-        self._take("step", steps, observations, actions)
-        counts = observations["action_count"]
-        observations["first_action"] = counts.cumsum() - counts
+    def _step(self, steps: Records, out: Views, keyed: bool) -> None:
+        origins, moves = self._origins, steps[steps["action"] != STAY]
+        parents, children = moves["parent"], moves["child"]
+        origins["step"][children], origins["root"][children] = moves, origins["root"][parents]
 
-    def _explore(self, steps: Records, out: Views) -> None:
-        taken = self._take("explore", steps, *out)
-        rows, children = out.rows, steps["child"]
-        self._origins["key"][children] = rows["key"]
+        def take(usable: Bools) -> Any:
+            return self._call("step", steps[usable], keyed)
+
+        taken, answer = self._ask(steps["parent"], take, written=children)
+        origins["lost"][children] = origins["lost"][parents]
+        rows = out.rows
+        rows[:] = BLANK_VIEW
+        if answer is not None:
+            rows[taken], out.actions[: len(answer[1])], out.labels[: len(answer[2])] = answer
+        origins["key"][steps["child"]] = rows["key"]
         if not taken.all():
-            rows["first_option"] = rows["option_count"].cumsum() - rows["option_count"]
-            rows["progress"][~taken] = math.nan
-            rows["refused"] |= self._origins["lost"][children]
+            rows["first_action"] = rows["action_count"].cumsum() - rows["action_count"]
+            rows["refused"] |= origins["lost"][steps["child"]]
 
     def encode(self, slots: Ints) -> Bytes:
         usable, rows = self._ask(slots, lambda usable: self._call("encode", slots[usable]))
@@ -133,22 +139,6 @@ class WorkerStates(States):
         )
         found = iter(names or ())
         return [next(found) if named else "" for named in usable.tolist()]
-
-    def _take(self, method: str, steps: Records, rows: Records, items: Records) -> Bools:
-        """Fill in the answers to the steps that can be taken, and zero the other rows."""
-        origins, moves = self._origins, steps[steps["action"] != STAY]
-        parents, children = moves["parent"], moves["child"]
-        origins["step"][children], origins["root"][children] = moves, origins["root"][parents]
-
-        def take(usable: Bools) -> Any:
-            return self._call(method, steps[usable])
-
-        taken, answer = self._ask(steps["parent"], take, written=children)
-        origins["lost"][children] = origins["lost"][parents]
-        rows[:] = np.zeros(1, rows.dtype)
-        if answer is not None:
-            rows[taken], items[: len(answer[1])] = answer
-        return taken
 
     def _ask(
         self, slots: Ints, question: Callable[[Bools], Any], written: Ints | None = None
@@ -201,7 +191,7 @@ class WorkerStates(States):
     def _play_again(self, steps: Records) -> None:
         self._origins["lost"][steps["child"]] = True
         if len(steps := steps[self._usable(steps["parent"])]):
-            rows, _ = self._call("explore", steps)
+            rows, *_ = self._call("step", steps, self.game.chance)
             changed = rows["key"] != self._origins["key"][steps["child"]]
             self._origins["lost"][steps["child"]] = changed & self.game.chance
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from leafpool_search import Game, LeafpoolError, UnknownNameError
 from leafpool_search.errors import quoted
-from leafpool_search.games import BUILT_IN, openspiel
+from leafpool_search.games import openspiel
 from leafpool_server.catalog import defaults
 from leafpool_server.catalog.folder import DEFAULT_MODEL
 from leafpool_server.catalog.games import Games
@@ -23,7 +23,7 @@ from leafpool_server.engine import Engine, Memory
 from leafpool_server.errors import StoppedError
 from leafpool_server.metrics import EngineMetrics, Metrics
 from leafpool_server.models import Model, ModelError, load_model
-from leafpool_server.models.loading import UNIFORM
+from leafpool_server.models.loading import PLAYOUTS, UNIFORM
 from leafpool_server.settings import MEGABYTE, Settings, StartupError
 
 logger = logging.getLogger(__name__)
@@ -44,6 +44,8 @@ class Catalog:
         self._engines: set[Engine] = set()  # those that are stopping too
         self._tasks: set[asyncio.Task[None]] = set()
         self._watching: dict[str, asyncio.Task[None]] = {}  # by game
+        # These games compile at their first request, so that a start does not wait for them.
+        self._cold: dict[str, asyncio.Task[None] | None] = {}
         self._loading = asyncio.Lock()  # Loads wait here, and not on threads that calls need.
         self._reclaimer = Reclaimer()
 
@@ -60,9 +62,11 @@ class Catalog:
             in_folder = await asyncio.gather(*map(self._watch, games))
             for game, names in zip(games, in_folder, strict=True):
                 if (name := self._default_name(game)) not in names:
-                    bundled = None if game.name in BUILT_IN else UNIFORM
-                    self._serve(game, name, await self._load(game, paths.get(game.name, bundled)))
-                await asyncio.to_thread(warm_up, game)
+                    self._serve(game, name, await self._load(game, paths.get(game.name)))
+                if game in self._games.unnamed and not names:
+                    self._cold[game.name] = None
+                else:
+                    await self._warm_up(game)
         except (LeafpoolError, ModelError) as error:
             raise StartupError(str(error)) from None
         if self._games.on_demand:
@@ -87,6 +91,12 @@ class Catalog:
         named_by_client = name in self._on_demand or name not in self._games
         if named_by_client and self._games.on_demand and name.startswith(openspiel.PREFIX):
             await self._on_demand.use(name)
+        if name in self._cold:
+            self._cold[name] = task = self._cold[name] or self._start(
+                self._warm_up(self.game(name))
+            )
+            await asyncio.shield(task)  # Others may wait for it too.
+            self._cold.pop(name, None)
         return self._games.thread(name)
 
     def game(self, name: str) -> Game:
@@ -114,6 +124,10 @@ class Catalog:
 
     def _default_name(self, game: Game) -> str:
         return self._default_names.get(game.name, DEFAULT_MODEL)
+
+    async def _warm_up(self, game: Game) -> None:
+        plays_out = any(each.version == PLAYOUTS for each in self.engines if each.game is game)
+        await asyncio.to_thread(warm_up, game, plays_out)
 
     async def _watch(self, game: Game) -> set[str]:
         """Serve a game's models from the folder, from now on. Return the names that have files."""
@@ -218,10 +232,12 @@ class Catalog:
         return engine
 
     def _share_cache(self) -> None:
-        """Evenly, but for the games that are on `uniform` only for want of a model."""
+        """Evenly, but for playouts and the games on `uniform` only for want of a model."""
         chosen = self._default_names
         engines = [
-            each for each in self.engines if each.version != UNIFORM or each.game.name in chosen
+            each
+            for each in self.engines
+            if each.version != PLAYOUTS and (each.version != UNIFORM or each.game.name in chosen)
         ]
         for engine in engines:
             engine.resize_cache(self._settings.cache_mb * MEGABYTE // len(engines))

@@ -7,7 +7,14 @@ from typing import cast
 
 from leafpool_search import Game, GameError, LeafpoolError, UnknownNameError, load_game
 from leafpool_search.errors import quoted
-from leafpool_search.games import BUILT_IN, CABT, installed_games, openspiel
+from leafpool_search.games import (
+    BUILT_IN,
+    CABT,
+    CORE_GAMES,
+    built_in_game,
+    installed_games,
+    openspiel,
+)
 from leafpool_search.plugin import WorkerGame, WorkerLimits
 from leafpool_server.settings import Settings
 
@@ -22,19 +29,25 @@ class Games:
         self._limits = WorkerLimits(settings.worker_seconds, settings.worker_memory_mb)
         self._games: dict[str, Game] = {}  # a plug-in also under the `module:Class` that gave it
         self._threads: dict[WorkerGame, Executor] = {}
+        self.unnamed: set[Game] = set()  # These are served only because they are built in.
         self.on_demand = settings.games is None and settings.max_openspiel_games > 0
 
     async def open(self) -> list[Game]:
         """Load the games that the operator has named or installed."""
         settings = self._settings
-        defaults = (*BUILT_IN, CABT) if settings.cabt_library else BUILT_IN
-        for name in (*(settings.games or defaults), *settings.plug_ins, *settings.models):
+        first = (*CORE_GAMES, CABT) if settings.cabt_library else CORE_GAMES
+        for name in (*(settings.games or first), *settings.plug_ins, *settings.models):
             await self._add(name)
-        for name in () if settings.games else await asyncio.to_thread(installed_games):
-            try:
-                await self._add(name)
-            except LeafpoolError as error:
-                logger.error("the installed game %s is not served: %s", name, error)
+        if not settings.games:
+            for name in await asyncio.to_thread(installed_games):
+                try:
+                    await self._add(name)
+                except LeafpoolError as error:
+                    logger.error("the installed game %s is not served: %s", name, error)
+            # These come last, since a game of the operator's may have taken one's name.
+            for name in [name for name in BUILT_IN if name not in self._games]:
+                self._games[name] = await asyncio.to_thread(built_in_game, name)
+                self.unnamed.add(self._games[name])
         return list(dict.fromkeys(self._games.values()))
 
     def close(self) -> None:
@@ -76,7 +89,7 @@ class Games:
         if name in self._games:
             return
         game = await asyncio.to_thread(load_game, name, self._limits, self._settings.cabt_library)
-        taken = game.name != name and game.name in BUILT_IN
+        taken = game.name != name and game.name in CORE_GAMES
         if taken or self._games.setdefault(game.name, game) is not game:
             raise GameError(f"{name} is called {game.name}, which is another game's name")
         self._games[name] = game

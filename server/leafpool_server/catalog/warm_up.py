@@ -2,11 +2,25 @@
 
 import collections
 import functools
+import logging
 
 import numpy as np
 
-from leafpool_search import Analyst, Evaluations, Game, Leaves, Limits, Position, load_game, uniform
+from leafpool_search import (
+    Analyst,
+    Evaluations,
+    Game,
+    LeafpoolError,
+    Leaves,
+    Limits,
+    Position,
+    Searcher,
+    load_game,
+    playouts,
+    uniform,
+)
 from leafpool_search.algorithms import ALGORITHMS
+from leafpool_search.compiled_game.faults import CompileError
 from leafpool_search.core.drive import drive, run_jobs
 from leafpool_search.core.forest import Forest, Wave
 from leafpool_search.core.game import CHANCE
@@ -16,21 +30,28 @@ from leafpool_search.core.runner import Runner
 from leafpool_search.core.shares import LOAD
 from leafpool_search.evaluation.cache import EvaluationCache
 from leafpool_search.evaluation.priors import finite_rows, priors
-from leafpool_search.games import BUILT_IN
 from leafpool_search.selfplay import SelfPlay, SelfPlayJob
 
+logger = logging.getLogger(__name__)
+
 CACHE_BYTES, BATCH = 2**16, 64
-# Any other game needs only the kernels of the searches, and may be slow or have no first position.
+# A game in a worker needs only the searches' kernels, and may be slow or have no first position.
 STAND_INS = {"gumbel": "connect_four", "ismcts": "leduc_poker"}
 
 
-def warm_up(game: Game) -> None:
-    _warm_up(game.name if game.name in BUILT_IN else STAND_INS[game.default_search])
+def warm_up(game: Game, plays_out: bool = False) -> None:
+    if game.is_compiled:
+        try:
+            return _warm_up(game, plays_out)
+        except CompileError:
+            raise
+        except LeafpoolError as error:  # Other positions may be sound.
+            logger.warning("%s is served, though a first search failed: %s", game.name, error)
+    return _warm_up(load_game(STAND_INS[game.default_search]), False)
 
 
 @functools.cache
-def _warm_up(name: str) -> None:
-    game = load_game(name)
+def _warm_up(game: Game, plays_out: bool) -> None:
     cache = EvaluationCache(game.layout, game.logit_count, CACHE_BYTES)
 
     def evaluate(leaves: Leaves) -> Evaluations:
@@ -50,6 +71,8 @@ def _warm_up(name: str) -> None:
         _stop_in_mid_stage(runner, Job(position, config, 0, AnalysisOptions(open_ended=True)))
         _play_games(forest)
         forest.trim()
+    if plays_out:
+        Searcher(game, playouts).search([position])
     if game.default_search == "gumbel":
         analyst = Analyst(game, evaluate)
         move = analyst.analyze(limits=Limits(nodes=64)).action

@@ -52,7 +52,7 @@ def describe_int8(settings: Settings, models: Iterable[pb.ModelInfo]) -> None:
     """Print the description of each network in int8, since it tells the loss of accuracy."""
     if settings.precision == INT8:
         for model in models:
-            if model.version != "uniform":
+            if model.version not in ("uniform", "playouts"):
                 typer.echo(f"{model.game}: {model.description}", err=True)
 
 

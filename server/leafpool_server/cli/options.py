@@ -25,7 +25,7 @@ Server = Annotated[
 ]
 Model = Annotated[
     str,
-    Option(metavar="PATH", help="A model file, or uniform. With --server, a model's name there."),
+    Option(metavar="PATH", help="A file, uniform or playouts. With --server, a model's name."),
 ]
 Device = Annotated[str, Option(help="cpu, cuda, cuda:N, or auto for CUDA where there is one.")]
 Precision = Annotated[

@@ -75,7 +75,10 @@ def serve(
     ] = Settings.worker_memory_mb,
     model: Annotated[
         list[str] | None,
-        Option(metavar="GAME=PATH", help="A game's default model: a file, or uniform. Repeatable."),
+        Option(
+            metavar="GAME=PATH",
+            help="A game's model: a file, uniform or playouts. Repeatable.",
+        ),
     ] = None,
     models: Annotated[
         Path | None,

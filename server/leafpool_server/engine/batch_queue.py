@@ -58,6 +58,7 @@ class Batch:
             [wave.leaves for _, wave in self.waves]
         )
         for (source, wave), evaluations in zip(self.waves, parts, strict=True):
+            evaluations.play_out = self.queue.model.plays_out
             source.deliver(wave, evaluations)
 
 

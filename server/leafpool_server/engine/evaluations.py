@@ -6,9 +6,12 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import numpy as np
+
 from leafpool_search import EvaluationError, Evaluations, Game, LeafpoolError, Leaves, Position
-from leafpool_search.compiled import INT, Records
+from leafpool_search.compiled import INT, WORD, Floats, Records
 from leafpool_search.core.job import Work
+from leafpool_search.core.playouts import playout_seeds
 from leafpool_search.core.shares import Quotas
 from leafpool_search.evaluation.priors import NOT_FINITE, finite_rows, priors
 
@@ -157,13 +160,14 @@ class _PositionQueue(EvaluationQueue[Assessment]):
         self._states = game.new_states()
 
     def _encode(self, parts: Sequence[_Part]) -> tuple[Leaves, list[str]]:
-        positions = [position for job, rows, _ in parts for position in job.rows[rows]]
-        leaves, names, failures = self._states.describe(positions)
-        for row, error in failures.items():
-            self.end(next(job for job, _, place in parts if row < place.stop), error)
+        with self._states.holding(_positions(parts)) as slots:
+            leaves, names = self._states.describe(slots)
+            self._fail_rows(parts)
         return leaves, names
 
     def _decode(self, wave: _Wave, evaluations: Evaluations) -> list[list[Assessment]]:
+        if evaluations.play_out:
+            evaluations.values = self._play_out(wave)
         names, weights = wave.action_names, priors(wave.leaves, evaluations.logits).tolist()
         spans = itertools.pairwise(wave.leaves.offsets.tolist())
         rows = [
@@ -171,3 +175,19 @@ class _PositionQueue(EvaluationQueue[Assessment]):
             for (start, stop), value in zip(spans, evaluations.values.tolist(), strict=True)
         ]
         return [rows[place] for _, _, place in wave.parts]
+
+    def _play_out(self, wave: _Wave) -> Floats:
+        """Return the values that a search with the seed 0 would give these positions."""
+        seeds = playout_seeds(np.zeros(len(wave.leaves), WORD), wave.leaves.inputs)
+        with self._states.holding(_positions(wave.parts)) as slots:
+            values = self._states.play_out(slots, seeds)
+            self._fail_rows(wave.parts)
+        return values
+
+    def _fail_rows(self, parts: Sequence[_Part]) -> None:
+        for row, error in self._states.failures.items():
+            self.end(next(job for job, _, place in parts if row < place.stop), error)
+
+
+def _positions(parts: Sequence[_Part]) -> list[Position]:
+    return [position for job, rows, _ in parts for position in job.rows[rows]]

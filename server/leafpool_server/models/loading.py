@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from leafpool_search import Game
+from leafpool_search.core.game import NO_PLAYOUTS
 from leafpool_server.models.base import Model, ModelError
 from leafpool_server.models.hardware import Hardware
+from leafpool_server.models.no_network import PlayoutsModel, UniformModel
 from leafpool_server.models.samples import has_games_of
 from leafpool_server.models.stamps import stamp
-from leafpool_server.models.uniform import UniformModel
 
 if TYPE_CHECKING:
     from leafpool_server.models.network import Network
@@ -24,7 +25,7 @@ logger = logging.getLogger(__name__)
 BUNDLED = Path(__file__).parent / "bundled"  # `<game>.safetensors` there is the game's default
 # At equal time on a CPU, these games' bundled networks play better in int8.
 BUNDLED_IN_INT8 = {"connect_four", "shogi"}
-UNIFORM = "uniform"
+UNIFORM, PLAYOUTS = UniformModel.version, PlayoutsModel.version
 # By name, since each of these imports torch.
 READERS = {
     ".safetensors": "leafpool_server.models.checkpoint:read_network",
@@ -52,6 +53,10 @@ def load_model(
         return _default_model(game, hardware)
     if path == UNIFORM:
         return UniformModel(max_batch)
+    if path == PLAYOUTS:
+        if not game.has_playouts:
+            raise ModelError(NO_PLAYOUTS.format(game.name))
+        return PlayoutsModel(max_batch)
     try:
         return _load_file(game, Path(path), hardware)
     except ModelError as error:
@@ -61,7 +66,8 @@ def load_model(
 def _default_model(game: Game, hardware: Hardware) -> Model:
     bundled = BUNDLED / f"{game.name}.safetensors"
     if not bundled.is_file():
-        return UniformModel(hardware.max_batch)
+        plays_out = game.has_playouts and not game.has_progress
+        return (PlayoutsModel if plays_out else UniformModel)(hardware.max_batch)
     if (shards := hardware.calibration) and not has_games_of(game, shards):
         # A server's calibration is usually meant for another of its games.
         logger.warning("%s calibrates on random games, since %s has none", game.name, shards)
@@ -84,7 +90,8 @@ def _load_file(game: Game, path: Path, hardware: Hardware) -> Model:
 
 def _network_model(game: Game, path: Path, hardware: Hardware) -> Model:
     if path.suffix not in READERS:
-        raise ModelError(f"a model is `{UNIFORM}` or a file that ends in {', '.join(READERS)}")
+        endings = ", ".join(READERS)
+        raise ModelError(f"a model is `{UNIFORM}`, `{PLAYOUTS}` or a file that ends in {endings}")
     if not path.is_file():
         raise ModelError("no such file")
 

@@ -33,6 +33,7 @@ class Shogi(Game):
     layout = LAYOUT
     logit_count = LABELS
     max_legal_actions = MAX_LEGAL_MOVES
+    is_compiled = True
 
     def _parse(self, start: str, moves: Sequence[str]) -> Position:
         return Position(self, *replay(start, moves))

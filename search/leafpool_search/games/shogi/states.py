@@ -7,7 +7,7 @@ import numpy as np
 from leafpool_search.arrays import grown, move_records
 from leafpool_search.compiled import BYTE, INT, Bytes, Ints, Records, entry_point, keeps_gil, kernel
 from leafpool_search.core.game import Game, Position, States
-from leafpool_search.core.views import STAY
+from leafpool_search.core.views import STAY, Views
 from leafpool_search.games.shogi import planes
 from leafpool_search.games.shogi.board import BOARD, play
 from leafpool_search.games.shogi.labels import MOVE_NAMES, move_code
@@ -120,7 +120,7 @@ class ShogiStates(States):
         move_records(self._boards, sources, targets)
         self._parent_of[targets] = parents
 
-    def _step(self, steps: Records, observations: Records, actions: Ints) -> None:
+    def _step(self, steps: Records, out: Views, keyed: bool) -> None:
         boards, parents, pool = self._boards, self._parent_of, self._histories
         _step_all(
             boards,
@@ -128,8 +128,8 @@ class ShogiStates(States):
             pool.spans,
             pool.sightings,
             steps,
-            observations,
-            actions,
+            out.rows,
+            out.actions,
             self.checks_only,
         )
 

@@ -1,0 +1,359 @@
+"""The batch kernels of any compiled game. `compiler.py` makes a copy of them for each game.
+
+A game's function may raise at any call. So a kernel notes in its `work` record which item it is at
+and which function it calls, and it starts at `work.index`, so that it can be resumed.
+
+A move's code is its action, or for an outcome of chance its number plus `ACTION_COUNT`.
+"""
+
+# mypy: disable-error-code="arg-type, return-value"
+# (Only `np.int64` widens an integer in a kernel, so that its callers compile once.)
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leafpool_search.compiled import Floats, Ints, Record, Records, Words
+from leafpool_search.compiled_game.rules import CompiledRules
+from leafpool_search.compiled_game.tools import count_bits, lowest_bit, randrange
+from leafpool_search.core.game import CHANCE, MAX_MOVES
+from leafpool_search.core.referee import DRAW, GOES_ON
+from leafpool_search.core.views import BY_PATH, DETERMINIZE, STAY
+from leafpool_search.noise import hash_words
+
+# A leaf's value is the mean of this many playouts, or of fewer once they have had so many moves.
+MAX_PLAYOUTS, PLAYOUT_MOVES = 16, 1000
+
+FUNCTIONS = (
+    *("", "mover", "payoff", "legal_actions", "play", "encode", "weight", "determinize"),
+    *("information_set", "progress", "playout_action", "ending"),
+)
+NOT_STARTED, MOVER, PAYOFF, LEGAL_ACTIONS, PLAY, ENCODE, WEIGHT, REDEAL = range(8)
+INFORMATION_SET, PROGRESS, PLAYOUT_ACTION, ENDING = range(8, len(FUNCTIONS))
+
+_ONE, _GATHER_BYTES = np.uint64(1), np.uint64(0x0102040810204080)
+_MAX_WEIGHT = 2**40  # Their sum then fits in a word.
+
+# Each game's copy has its own values of these. Numba drops the branches that they rule out.
+rules: Any = None
+ACTION_COUNT = OUTCOME_COUNT = MAX_LEGAL_ACTIONS = ENDING_COUNT = 0
+HAS_CHANCE = HAS_HIDDEN = HAS_WEIGHT = HAS_KEY = HAS_PROGRESS = HAS_PLAYOUT = HAS_ENDING = False
+ENCODES_BOOLS = False
+
+
+def constants_of(game: CompiledRules) -> dict[str, int]:
+    return {
+        "ACTION_COUNT": len(game.actions),
+        "OUTCOME_COUNT": len(game.outcomes),
+        "MAX_LEGAL_ACTIONS": min(len(game.actions), game.max_legal_actions or len(game.actions)),
+        "ENDING_COUNT": len(game.endings),
+        "HAS_CHANCE": bool(game.outcomes),
+        "HAS_HIDDEN": bool(game.determinize),
+        "HAS_WEIGHT": bool(game.weight),
+        "HAS_KEY": bool(game.information_set),
+        "HAS_PROGRESS": bool(game.progress),
+        "HAS_PLAYOUT": bool(game.playout_action),
+        "HAS_ENDING": bool(game.ending),
+        "ENCODES_BOOLS": game.encoding == "bools",
+    }
+
+
+def step(
+    states: Records, works: Records, steps: Records, views: Records, actions: Ints, keyed: bool
+) -> None:
+    """Do what `States.step` does."""
+    work, end = works[0], 0
+    if work.index:
+        end = views[work.index - 1].first_action + views[work.index - 1].action_count
+    for i in range(work.index, len(steps)):
+        work.index, state, view = i, states[steps[i].child], views[i]
+        view.first_action = end
+        if steps[i].action != STAY:
+            _copy(states[steps[i].parent]._words, state._words)
+        work.rng[0] = steps[i].seed
+        if steps[i].action >= 0:
+            _play(work, state, np.int64(steps[i].action))
+        elif HAS_HIDDEN and steps[i].action == DETERMINIZE:
+            _determinize(work, state)
+        payoff, mover = _payoff(work, state), _mover(work, state)
+        if HAS_CHANCE and mover == CHANCE:
+            payoff, mover = _let_chance_move(work, state, payoff)
+        view.mover = mover
+        if math.isnan(payoff):
+            view.action_count = _mark_moves(work, state, mover)
+            end = _list_moves(work, actions, end)
+            if HAS_PROGRESS:
+                view.progress = _for_player(_progress(work, state), mover)
+            if (HAS_CHANCE or HAS_HIDDEN) and keyed:
+                view.key = _key(work, state)
+        else:
+            view.action_count, view.value = 0, _for_player(payoff, mover)
+
+
+def encode(states: Records, works: Records, slots: Ints, rows: Words) -> None:
+    work = works[0]
+    for i in range(work.index, len(slots)):
+        work.index = i
+        _encode(work, states[slots[i]])
+        _copy(work.row, rows[i])
+
+
+def play_out(states: Records, works: Records, slots: Ints, seeds: Words, values: Floats) -> None:
+    """Do what `States.play_out` does. A playout that does not end counts as a draw."""
+    work = works[0]
+    state = work.state
+    for i in range(work.index, len(slots)):
+        work.index, work.rng[0], leaf = i, seeds[i], states[slots[i]]
+        total, playouts, moves = 0.0, 0, 0
+        while playouts < MAX_PLAYOUTS and moves < PLAYOUT_MOVES:
+            _copy(leaf._words, state._words)
+            if HAS_HIDDEN:
+                _determinize(work, state)
+            for _ in range(MAX_MOVES):
+                payoff = _payoff(work, state)
+                if not math.isnan(payoff):
+                    total += payoff
+                    break
+                _play(work, state, _random_move(work, state))
+                moves += 1
+            playouts += 1
+        values[i] = _for_player(total / playouts, _mover(work, leaf))
+
+
+def play_moves(states: Records, works: Records, roots: Ints, codes: Ints, out: Records) -> None:
+    """Do what `Referee.play` does."""
+    work = works[0]
+    for i in range(work.index, len(roots)):
+        work.index, state, status = i, states[roots[i]], out[i]
+        if codes[i] != STAY:
+            _play(work, state, _move_of(codes[i]))
+        payoff = _payoff(work, state)
+        status.mover, status.rule, status.winner = _mover(work, state), GOES_ON, DRAW
+        if not math.isnan(payoff):
+            status.rule = GOES_ON + 1 + _ending(work, state)
+            if payoff:
+                status.value, status.winner = payoff, payoff < 0
+
+
+def draw_outcomes(
+    states: Records, works: Records, roots: Ints, fractions: NDArray[np.float64], codes: Ints
+) -> None:
+    """Do what `Referee.chance_codes` does."""
+    work = works[0]
+    for i in range(work.index, len(roots)):
+        work.index = i
+        total = _weigh_outcomes(work, states[roots[i]])
+        codes[i] = ACTION_COUNT + _outcome_at(work, min(int(fractions[i] * total), total - 1))
+
+
+def replay(works: Records, codes: Ints) -> tuple[int, int, int, float, int, int]:
+    """Play `codes` from `work.state` while they are legal, and list the moves that can follow.
+
+    Returns how many were played, the first that was an unseen outcome or else -1, and then the
+    mover, the payoff or NaN, the ending, and the number of moves in `work.moves`.
+    """
+    work, played, unseen = works[0], 0, -1
+    state = work.state
+    while True:
+        payoff, mover = _payoff(work, state), _mover(work, state)
+        if not math.isnan(payoff):
+            return played, unseen, max(mover, 0), payoff, _ending(work, state), 0
+        count = _mark_moves(work, state, mover)
+        if played == len(codes) or (codes[played] >= ACTION_COUNT) != (mover == CHANCE):
+            break
+        move = _move_of(codes[played])
+        if not (move >= 0 and work.legal.mask[move]):
+            break
+        if HAS_WEIGHT and mover == CHANCE and unseen < 0 and _weight(work, state, move) == 0:
+            unseen = played
+        _play(work, state, move)
+        played += 1
+    _list_moves(work, work.moves, 0)
+    if HAS_CHANCE and mover == CHANCE:
+        _weigh_outcomes(work, state)
+    return played, unseen, mover, payoff, 0, count
+
+
+def _let_chance_move(work: Record, state: Record, payoff: float) -> tuple[float, int]:
+    """Return the payoff and the mover once a player must move, or the game has ended."""
+    for _ in range(MAX_MOVES):
+        if not math.isnan(payoff):
+            return payoff, 0
+        _play(work, state, _outcome_at(work, randrange(work.rng, _weigh_outcomes(work, state))))
+        payoff, mover = _payoff(work, state), _mover(work, state)
+        if mover != CHANCE:
+            return payoff, mover
+    raise ValueError("chance moves on and on")
+
+
+def _random_move(work: Record, state: Record) -> int:
+    mover = _mover(work, state)
+    if HAS_CHANCE and mover == CHANCE:
+        return _outcome_at(work, randrange(work.rng, _weigh_outcomes(work, state)))
+    if HAS_PLAYOUT:
+        work.calling = PLAYOUT_ACTION
+        return np.int64(rules.playout_action(state, work.rng))
+    skipped, word = randrange(work.rng, _mark_moves(work, state, mover)), 0
+    while skipped >= count_bits(work.legal_bits[word]):
+        skipped, word = skipped - count_bits(work.legal_bits[word]), word + 1
+    bits = work.legal_bits[word]
+    for _ in range(skipped):
+        bits &= bits - _ONE
+    return 64 * word + lowest_bit(bits)
+
+
+def _weigh_outcomes(work: Record, state: Record) -> int:
+    """List the outcomes of chance with their weights in `work`, and return the total weight."""
+    count, total = _mark_moves(work, state, np.int64(CHANCE)), 0
+    _list_moves(work, work.moves, 0)
+    for i in range(count):
+        work.weights[i] = _weight(work, state, np.int64(work.moves[i])) if HAS_WEIGHT else 1
+        total += work.weights[i]
+    if total == 0:
+        raise ValueError("it gave every outcome the weight 0")
+    return total
+
+
+def _outcome_at(work: Record, target: int) -> int:
+    i = 0
+    while target >= work.weights[i]:
+        target, i = target - work.weights[i], i + 1
+    return np.int64(work.moves[i])
+
+
+def _list_moves(work: Record, moves: Ints, end: int) -> int:
+    """Write the moves that are marked to `moves` from `end` on, and return the new end."""
+    for word in range(len(work.legal_bits)):
+        bits = work.legal_bits[word]
+        while bits:
+            moves[end] = 64 * word + lowest_bit(bits)
+            bits, end = bits & (bits - _ONE), end + 1
+    return end
+
+
+def _move_of(code: int) -> int:
+    return np.int64(code - ACTION_COUNT if code >= ACTION_COUNT else code)
+
+
+def _for_player(value: float, player: int) -> float:
+    return 0.0 - value if player else value  # Negation would make a draw -0.0.
+
+
+def _copy(source: Words, target: Words) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+def _clear(words: Words) -> None:
+    for i in range(len(words)):
+        words[i] = 0
+
+
+def _pack(flags: Words, bits: Words) -> None:
+    """Turn each byte of `flags`, which is 0 or 1, into a bit."""
+    for word in range(len(bits)):
+        packed = np.uint64(0)
+        for i in range(min(8, len(flags) - 8 * word)):
+            packed |= flags[8 * word + i] * _GATHER_BYTES >> np.uint64(56) << np.uint64(8 * i)
+        bits[word] = packed
+
+
+# The rest call the game's functions, and check their answers, on which unchecked kernels rely.
+
+
+def _mover(work: Record, state: Record) -> int:
+    work.calling = MOVER
+    mover = rules.mover(state)
+    if not (mover == 0 or mover == 1 or (HAS_CHANCE and mover == CHANCE)):
+        raise ValueError("it must give 0, 1 or, if the game has outcomes, CHANCE")
+    return np.int64(mover)
+
+
+def _payoff(work: Record, state: Record) -> float:
+    """Return the first player's payoff, or NaN while the game goes on."""
+    work.calling = PAYOFF
+    payoff = rules.payoff(state)
+    return math.nan if payoff is None else _unit(payoff + 0.0)
+
+
+def _progress(work: Record, state: Record) -> float:
+    work.calling = PROGRESS
+    return _unit(rules.progress(state) + 0.0)
+
+
+def _unit(value: float) -> float:
+    if not -1 <= value <= 1:
+        raise ValueError("it gave a value that is not between -1 and 1")
+    return value
+
+
+def _mark_moves(work: Record, state: Record, mover: int) -> int:
+    """Set the bits of the legal moves in `work`, and return how many they are."""
+    work.calling = LEGAL_ACTIONS
+    _clear(work.legal.words)
+    rules.legal_actions(state, work.legal.mask.view(np.bool_))
+    _pack(work.legal.words, work.legal_bits)
+    count = 0
+    for word in range(len(work.legal_bits)):
+        count += count_bits(work.legal_bits[word])
+    if count == 0:
+        raise ValueError("it marked none, though payoff says that the game goes on")
+    if mover != CHANCE and count > MAX_LEGAL_ACTIONS:
+        raise ValueError("it marked more than max_legal_actions")
+    if HAS_CHANCE:  # The mask is as long as the longer of the two lists.
+        for move in range(OUTCOME_COUNT if mover == CHANCE else ACTION_COUNT, len(work.moves)):
+            if work.legal.mask[move]:
+                raise IndexError("it marked a move that has no name")
+    return count
+
+
+def _play(work: Record, state: Record, move: int) -> None:
+    work.calling = PLAY
+    rules.play(state, move)
+
+
+def _determinize(work: Record, state: Record) -> None:
+    work.calling = REDEAL
+    rules.determinize(state, work.rng)
+
+
+def _encode(work: Record, state: Record) -> None:
+    """Put the state's packed input into `work.row`."""
+    work.calling = ENCODE
+    _clear(work.input.words)
+    if ENCODES_BOOLS:
+        rules.encode(state, work.input.planes.view(np.bool_))
+        _pack(work.input.words, work.row)
+    else:
+        rules.encode(state, work.input.planes)
+        _copy(work.input.words, work.row)
+
+
+def _key(work: Record, state: Record) -> np.uint64:
+    if HAS_KEY:
+        work.calling = INFORMATION_SET
+        key = np.uint64(rules.information_set(state))
+    else:
+        _encode(work, state)
+        key = np.uint64(hash_words(_ONE, work.row))
+    return _GATHER_BYTES if key == BY_PATH else key  # Any other word will do for that one.
+
+
+def _weight(work: Record, state: Record, outcome: int) -> int:
+    work.calling = WEIGHT
+    weight = rules.weight(state, outcome)
+    if not (0 <= weight <= _MAX_WEIGHT and weight == np.int64(weight)):
+        raise ValueError("it must give a whole number from 0 to 2**40")
+    return np.int64(weight)
+
+
+def _ending(work: Record, state: Record) -> int:
+    if not HAS_ENDING:
+        return 0
+    work.calling = ENDING
+    ending = np.int64(rules.ending(state))
+    if not 0 <= ending < ENDING_COUNT:
+        raise IndexError("it gave no index of endings")
+    return ending
