@@ -31,6 +31,7 @@ class Settings:
     plug_ins: tuple[str, ...] = ()  # more games, each as module:Class
     cabt_library: str | None = None
     max_openspiel_games: int = 8  # that clients have loaded
+    workers: int | None = None  # for each game that runs in workers; None: by the machine
     worker_seconds: float = 10.0
     worker_memory_mb: int = 2048
     models: Mapping[str, str] = field(default_factory=dict)  # paths by game

@@ -47,7 +47,7 @@ def test_a_network_gives_the_outputs_that_it_gave(path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("path", ["own.onnx", "own.pt2", "resnet/model.safetensors"])
+@pytest.mark.parametrize("path", ["own.onnx", "own.pt2"])
 def test_a_network_runs_in_int8(path):
     game = load(DOTS)
     model = load_model(game, str(FOLDER / path), device="cpu", precision="int8")

@@ -267,13 +267,13 @@ def test_a_bad_start_is_refused_with_its_cause(game, path, value, cause):
 @pytest.fixture(scope="module")
 def hosted():
     """An engine has 3 s for a call, and the worker has room for a few engines at once."""
-    game = WorkerGame(RulesSpec("support.cabt_stand_in:StandIn", ("6",)), WorkerLimits(60, 200))
+    game = WorkerGame(RulesSpec("support.cabt_stand_in:StandIn", ("6",)), WorkerLimits(60, 200, 1))
     yield game
     game.close()
 
 
 def engines(game):
-    return psutil.Process(game._stepper._process._popen.pid).children()
+    return psutil.Process(game._steppers.all[0]._process._popen.pid).children()
 
 
 @pytest.mark.parametrize(
@@ -294,7 +294,7 @@ def test_damage_that_shows_at_a_later_step_harms_no_other_search(hosted, damage,
     def run(*positions):
         return run_to_the_end([Job(each, ISMCTSConfig(), 0) for each in positions], scrambled, 64)
 
-    expected, generation = essence(*run(good)), hosted._stepper.generation
+    expected, generation = essence(*run(good)), hosted._steppers.all[0].generation
     before, damaged, after = run(good, bad, good)
     assert [essence(each) for each in (before, after, *run(good))] == [expected] * 3
     if cause:
@@ -302,7 +302,7 @@ def test_damage_that_shows_at_a_later_step_harms_no_other_search(hosted, damage,
         assert str(damaged).startswith(f"start: given this, the game cabt {cause}")
     else:
         assert essence(damaged) != expected
-    assert hosted._stepper.generation == generation  # No search was played again.
+    assert hosted._steppers.all[0].generation == generation  # No search was played again.
     assert engines(hosted) == []
 
 

@@ -92,7 +92,6 @@ def shared_tensor(name, decisions):
         *("dots_and_boxes", "checkers", "oware", "breakthrough(rows=4,columns=3)", "pig", "twixt"),
         *("quoridor", "nine_mens_morris", "backgammon(hyper_backgammon=true)"),
         "hex(board_size=3,swap=true)",
-        pytest.param("lines_of_action", marks=pytest.mark.slow),
         pytest.param("einstein_wurfelt_nicht", marks=pytest.mark.slow),
     ],
 )

@@ -188,7 +188,7 @@ def test_workers_that_are_killed_while_idle_fail_nobody(games):
     game = games["Race"]
     searcher = Searcher(game, scrambled)
     expected = essence(*searcher.search([game.position()], GUMBEL, [0]))
-    for worker in (game._reader, game._stepper):
+    for worker in (game._reader, game._steppers.all[0]):
         process = worker._process
         psutil.Process(process.status[PID]).kill()
         eventually(lambda process=process: process.dead)

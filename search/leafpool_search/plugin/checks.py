@@ -5,6 +5,10 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from leafpool_search.compiled import Ints
 from leafpool_search.core.game import CHANCE
 from leafpool_search.errors import GameError, LeafpoolError
 from leafpool_search.plugin.rules import Action, Rules
@@ -19,40 +23,65 @@ def blame(rules: Rules[Any], error: Exception) -> LeafpoolError:
     return failure
 
 
+def overrides(rules: Rules[Any], method: str) -> bool:
+    """Return whether the plug-in has its own version of an optional method."""
+    return getattr(getattr(rules, method), "__func__", None) is not getattr(Rules, method)
+
+
 def payoff(rules: Rules[Any], state: Any) -> float | None:
     value = rules.payoff(state)
-    return None if value is None else _unit("payoff", value)
+    return None if value is None else unit("payoff", value)
 
 
 def progress(rules: Rules[Any], state: Any) -> float:
     """Return the first player's progress, or NaN if the game has none."""
     value = rules.progress(state)
-    return math.nan if value is None else _unit("progress", value)
+    return math.nan if value is None else unit("progress", value)
 
 
 def mover(rules: Rules[Any], state: Any) -> int:
-    player = rules.mover(state)
-    if player not in (0, 1) and not (player == CHANCE and rules.chance):
-        raise ValueError(f"mover gave {player!r}, not 0, 1 or, if `chance` is set, CHANCE")
+    if (player := rules.mover(state)) not in (0, 1):
+        require_chance(rules, player)
     return int(player)
+
+
+def require_chance(rules: Rules[Any], player: object) -> None:
+    """Check a mover that is neither player."""
+    if not (player == CHANCE and rules.chance):
+        raise ValueError(f"mover gave {player!r}, not 0, 1 or, if `chance` is set, CHANCE")
 
 
 def actions(rules: Rules[Any], state: Any) -> dict[int, Action]:
     """Return a player's actions, by their logits."""
-    listed = _some_actions(rules, state)
-    by_logit = {operator.index(action.logit): action for action in listed}
-    if len(by_logit) < len(listed):
+    return by_logit(rules, some_actions(rules, state))
+
+
+def by_logit(rules: Rules[Any], listed: Sequence[Action]) -> dict[int, Action]:
+    found = {operator.index(action.logit): action for action in listed}
+    if len(found) < len(listed):
         raise ValueError("actions gave two actions the same logit")
     if rules.max_legal_actions and len(listed) > rules.max_legal_actions:
         raise ValueError(f"actions gave {len(listed)}, over the limit of {rules.max_legal_actions}")
-    if min(by_logit) < 0 or max(by_logit) >= rules.logit_count:
+    if min(found) < 0 or max(found) >= rules.logit_count:
         raise ValueError(f"actions gave a logit that is not from 0 to {rules.logit_count - 1}")
-    return by_logit
+    return found
+
+
+def are_valid_logits(rules: Rules[Any], logits: NDArray[np.uint32], counts: Ints) -> bool:
+    """Return whether `by_logit` would take the actions of many states, which have `counts` each."""
+    size = int(rules.logit_count)
+    if len(logits) == 0:
+        return True
+    if logits.max() >= size or counts.max() > (rules.max_legal_actions or size):
+        return False
+    pairs = np.arange(0, len(counts) * size, size, dtype=np.int64).repeat(counts) + logits
+    pairs.sort(kind="stable")  # This is quickest where the actions come in order.
+    return not (pairs[1:] == pairs[:-1]).any()
 
 
 def outcomes(rules: Rules[Any], state: Any) -> tuple[Sequence[Action], list[float]]:
     """Return the outcomes of chance, and their probabilities normalized to sum to 1."""
-    listed = _some_actions(rules, state)
+    listed = some_actions(rules, state)
     weights = [outcome.probability for outcome in listed]
     total = sum(weights)
     if min(weights) < 0 or not 0 < total < math.inf:
@@ -60,13 +89,13 @@ def outcomes(rules: Rules[Any], state: Any) -> tuple[Sequence[Action], list[floa
     return listed, [weight / total for weight in weights]
 
 
-def _some_actions(rules: Rules[Any], state: Any) -> Sequence[Action]:
+def some_actions(rules: Rules[Any], state: Any) -> Sequence[Action]:
     if not (listed := rules.actions(state)):
         raise ValueError("actions gave none, though payoff says that the game goes on")
     return listed
 
 
-def _unit(method: str, value: float) -> float:
+def unit(method: str, value: float) -> float:
     if not -1 <= value <= 1:  # NaN fails too
         raise ValueError(f"{method} gave {value}, which is not between -1 and 1")
     return float(value)

@@ -94,7 +94,8 @@ class Child(abc.ABC):
 
 
 def write_message(pipe: IO[bytes], message: bytes) -> None:
-    pipe.write(len(message).to_bytes(HEADER_BYTES) + message)
+    pipe.write(len(message).to_bytes(HEADER_BYTES))
+    pipe.write(message)
     pipe.flush()
 
 

@@ -13,15 +13,18 @@ import time
 from collections.abc import Sequence
 from typing import IO, Any
 
+import numpy as np
 import psutil
 
-from leafpool_search.compiled import Bytes, Ints, Records
+from leafpool_search.compiled import Ints
 from leafpool_search.compiled_game import CompiledRules
+from leafpool_search.core.views import STEP
 from leafpool_search.errors import GameError, InvalidInputError, LeafpoolError
-from leafpool_search.plugin import status
+from leafpool_search.plugin import checks, status
 from leafpool_search.plugin.child import read_message, write_message
 from leafpool_search.plugin.game import PluginGame
-from leafpool_search.plugin.meter import StateMeter, resident_bytes
+from leafpool_search.plugin.meter import Measure, StateMeter, resident_bytes
+from leafpool_search.plugin.packing import PackedRows
 from leafpool_search.plugin.process import OUT_OF_MEMORY, RulesSpec, WorkerLimits
 from leafpool_search.plugin.replay import RecentStates, Script, replay
 from leafpool_search.plugin.rules import Rules
@@ -32,19 +35,22 @@ START_SECONDS = 60  # at least, for the plug-in's imports and its constructor
 GRACE_SECONDS = 1  # The server has this long to end an overdue worker, and to name the cause.
 MAX_SECONDS = 1e6  # A longer limit would overflow a timer.
 STDIN, STDOUT, STDERR = range(3)
-OBJECTS_PER_COLLECTION = 50_000  # searches hold many states, which each collection would walk
+OBJECTS_PER_COLLECTION = 250_000  # searches hold many states, which each collection would walk
 
 _log = logging.getLogger(__name__)
 
 
 class Store:
-    """A wrapper of `PluginStates` that trims each answer to its used part before it is sent."""
+    """A wrapper of `PluginStates` that trims each answer to its used part before it is sent.
+
+    Records travel as bytes, since their types take longer to pickle than a small batch to step.
+    """
 
     def __init__(self, states: PluginStates) -> None:
         self.states = states
 
-    def load(self, roots: Ints, scripts: Sequence[Script]) -> None:
-        self.states.load_scripts(roots, scripts)
+    def load(self, roots: Ints, scripts: Sequence[tuple[str, tuple[str, ...]]]) -> None:
+        self.states.load_scripts(roots, list(map(Script._make, scripts)))
 
     def release(self, roots: Sequence[int]) -> None:
         self.states.release(roots)
@@ -52,13 +58,15 @@ class Store:
     def compact(self, dropped: Ints, sources: Ints, targets: Ints, parents: Ints) -> None:
         self.states.compact(dropped, sources, targets, parents)
 
-    def step(self, steps: Records, keyed: bool) -> tuple[Records, Ints, Records]:
-        rows, actions, labels = self.states.step(steps, keyed)
-        count = rows["action_count"].sum()
-        return rows, actions[:count], labels[: count * keyed]
+    def step(self, data: bytes, keyed: bool) -> tuple[bytes, bytes, bytes, PackedRows | None]:
+        """Return the views, and unless they are keyed, the inputs of the games that go on."""
+        rows, actions, labels = self.states.step(steps := np.frombuffer(data, STEP), keyed)
+        count = rows["first_action"][-1] + rows["action_count"][-1]
+        inputs = None if keyed else self.encode(steps["child"][rows["action_count"] > 0])
+        return rows.tobytes(), actions[:count].tobytes(), labels[: count * keyed].tobytes(), inputs
 
-    def encode(self, slots: Ints) -> Bytes:
-        return self.states.encode(slots)
+    def encode(self, slots: Ints) -> PackedRows:
+        return PackedRows.of(self.states.encode(slots))
 
     def action_names(self, slots: Ints, actions: Ints) -> list[str]:
         return self.states.action_names(slots, actions)
@@ -72,7 +80,7 @@ class Host:
 
     def __init__(self, shared: memoryview) -> None:
         self._status = shared
-        self._seconds: float = START_SECONDS
+        self._nanoseconds = START_SECONDS * 10**9  # for one step
         self._stores: dict[int, Store] = {}
         self._nowhere = os.open(os.devnull, os.O_WRONLY)
 
@@ -86,8 +94,8 @@ class Host:
             self._status[status.DEADLINE] = status.NO_DEADLINE
 
     def make_rules(self, spec: RulesSpec, limits: WorkerLimits) -> None:
-        seconds = min(limits.seconds, MAX_SECONDS)
-        self._seconds = max(START_SECONDS, seconds)
+        nanoseconds = int(min(limits.seconds, MAX_SECONDS) * 1e9)
+        self._nanoseconds = max(self._nanoseconds, nanoseconds)
         self._attend(status.NO_ROOT)
         self._postpone_exit()
         try:
@@ -103,10 +111,10 @@ class Host:
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
             raise GameError(f"cannot load {spec.target}: {cause}") from error
-        self._seconds = seconds
+        self._nanoseconds = nanoseconds
         self._postpone_exit()
         threading.Thread(target=self._exit_when_overdue, daemon=True).start()
-        self._replay = RecentStates() if type(rules).release is Rules.release else replay
+        self._replay = replay if checks.overrides(rules, "release") else RecentStates()
         self._meter = StateMeter()
         gc.freeze()
         gc.set_threshold(OBJECTS_PER_COLLECTION)
@@ -120,8 +128,8 @@ class Host:
 
     def use_store(
         self, number: int, method: str, *arguments: Any
-    ) -> tuple[Any, dict[int, Any], int]:
-        """Return the answer, the failures that are new, and the bytes that a state takes."""
+    ) -> tuple[Any, dict[int, Any], Measure]:
+        """Return the answer, the failures that are new, and the size of a state."""
         if number not in self._stores:
             states = PluginStates(self._game, self._game.rules, self._attend, self._replay)
             self._stores[number] = Store(states)
@@ -134,7 +142,7 @@ class Host:
                 self._attend(root)
                 failures[root] = _portable(error)
         count = sum(each.states.state_count for each in self._stores.values())
-        return answer, failures, self._meter.state_bytes(count)
+        return answer, failures, self._meter.measure(count)
 
     def drop_store(self, number: int) -> None:
         if store := self._stores.pop(number, None):
@@ -152,12 +160,12 @@ class Host:
 
         Its traceback is dropped, since a full stderr would hold up the exit.
         """
-        seconds = self._seconds + 2 * GRACE_SECONDS
+        seconds = self._nanoseconds / 1e9 + 2 * GRACE_SECONDS
         faulthandler.dump_traceback_later(seconds, exit=True, file=self._nowhere)
 
     def _attend(self, root: int) -> None:
         self._status[status.ROOT] = root
-        self._status[status.DEADLINE] = int((time.monotonic() + self._seconds) * 1e9)
+        self._status[status.DEADLINE] = time.monotonic_ns() + self._nanoseconds
 
 
 def _portable(error: LeafpoolError) -> LeafpoolError:

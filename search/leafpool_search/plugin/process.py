@@ -10,25 +10,38 @@ from typing import Any, NamedTuple
 
 import psutil
 
+from leafpool_search.arrays import physical_memory
 from leafpool_search.errors import GameError, InvalidInputError, LeafpoolError
 from leafpool_search.plugin import status
 from leafpool_search.plugin.child import Child, ChildLostError
 
+MAX_WORKERS, MAX_DEFAULT_WORKERS = 64, 6  # One process can seldom keep more than six busy.
 OUT_OF_MEMORY = 71  # an exit status
 _MAIN = "from leafpool_search.plugin.host import main; main()"
 
 
 @dataclass(frozen=True)
 class WorkerLimits:
-    """The time and memory that a worker may use. One that exceeds either is ended."""
+    """How many workers step a game, and the time and memory beyond which one is ended."""
 
     seconds: float = 10.0  # for one step of one search, or to read one position
     memory_mb: int = 2048  # of resident memory
+    workers: int | None = None  # None suits the machine.
 
     def __post_init__(self) -> None:
-        for field, value in vars(self).items():
-            if not value > 0:  # NaN fails too
+        for field in ("seconds", "memory_mb"):
+            if not (value := getattr(self, field)) > 0:  # NaN fails too
                 raise InvalidInputError(f"{field}: {value} is not above 0")
+        if self.workers not in (None, *range(1, MAX_WORKERS + 1)):
+            raise InvalidInputError(
+                f"workers: {self.workers!r} is not a whole number from 1 to {MAX_WORKERS}"
+            )
+
+    def worker_count(self, cores: int | None = None, memory_bytes: int | None = None) -> int:
+        """Return `workers`, or else as many as half of the memory and all cores but one hold."""
+        fitting = (memory_bytes or physical_memory()) / 2**20 / 2 / self.memory_mb
+        cores = cores or os.cpu_count() or 1
+        return int(self.workers or max(1, min(cores - 1, fitting, MAX_DEFAULT_WORKERS)))
 
 
 class RulesSpec(NamedTuple):
@@ -53,8 +66,16 @@ class Worker:
         self.lock = threading.RLock()
         self.generation = 1  # goes up when the process ends, and all that it held is gone
         self._spec, self._limits = spec, limits
-        self._process: _Process | None = _Process(limits)
+        self._process: _Process | None = None
         self._has_rules = self._closed = False
+
+    def start(self) -> "_Process":
+        """Return the process, which starts now if it is not running. A call does this too."""
+        try:
+            self._process = self._process or _Process(self._limits)
+        except OSError as error:  # such as a lack of memory or descriptors, which may pass
+            raise GameError(f"cannot start a worker for {self._spec.target}: {error}") from None
+        return self._process
 
     def call(self, method: str, *arguments: Any) -> Any:
         """Call a method of the host, and return its result or raise its `LeafpoolError`."""
@@ -87,10 +108,7 @@ class Worker:
     def _exchange(self, *request: Any) -> Any:
         if self._closed:
             raise GameError("the game has been closed")
-        try:
-            process = self._process = self._process or _Process(self._limits)
-        except OSError as error:  # such as a lack of memory or descriptors, which may pass
-            raise GameError(f"cannot start a worker for {self._spec.target}: {error}") from None
+        process = self.start()
         process.status[status.ROOT] = status.NO_ROOT
         try:
             reply = pickle.loads(process.ask(pickle.dumps(request, pickle.HIGHEST_PROTOCOL)))

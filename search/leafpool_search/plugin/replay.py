@@ -37,13 +37,14 @@ class RecentStates:
 
     def __call__(self, rules: Rules[Any], script: Script) -> Any:
         length = len(script.moves)
+        whole = _digest(script, length)
         for played in range(length, max(0, length - LOOK_BACK), -1):
-            if (key := _digest(script, played)) in self._states:
+            if (key := whole if played == length else _digest(script, played)) in self._states:
                 state = _play_on(rules, self._states.pop(key), script, played)
                 break
         else:
             state = replay(rules, script)
-        self._states[_digest(script, length)] = state
+        self._states[whole] = state
         if len(self._states) > KEPT_STATES:
             del self._states[next(iter(self._states))]
         return state
@@ -66,9 +67,9 @@ def _play_on(rules: Rules[Any], state: Any, script: Script, played: int) -> Any:
 def _action_named(rules: Rules[Any], state: Any, move: str, field: str) -> Action:
     if rules.payoff(state) is not None:
         raise InvalidInputError(f"{field}: the game is already over")
-    actions = rules.actions(state)
+    actions, name = rules.actions(state), move.strip()
     for action in actions:
-        if action.name == move.strip():
+        if action.name == name:
             return action
     legal = quoted(" ".join(action.name for action in actions), limit=200)
     raise InvalidInputError(f"{field}: {quoted(move)} is not one of the legal moves, {legal}")

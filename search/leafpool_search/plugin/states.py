@@ -1,42 +1,54 @@
 """The batch stepper that loops over a plug-in's methods.
 
 Each call takes and returns plain arrays, and reports errors in `failures`, so another process
-can stand behind it with one round trip.
+can stand behind it with one round trip. A few lines in a loop cost as much as a fast game's own
+methods, so checks are made on whole batches. Each method has a loop of its own, which keeps its
+code in the processor's cache.
 """
 
+import array
 import functools
 import hashlib
+import itertools
 import logging
 import math
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from leafpool_search.compiled import Bytes, Ints, Records
-from leafpool_search.core.game import CHANCE, MAX_MOVES, Game, Position, States
+from leafpool_search.compiled import FLOAT, INT, Bytes, Ints, Records
+from leafpool_search.core.game import MAX_MOVES, Game, Position, States
 from leafpool_search.core.views import BY_PATH, DETERMINIZE, LABEL, REVEAL, STAY, Views
 from leafpool_search.plugin import checks
 from leafpool_search.plugin.replay import Replay, Script, replay
 from leafpool_search.plugin.rules import Action, Key, Rules, StepRefusedError
 
 _log = logging.getLogger(__name__)
-_NO_STATE = object()
+_NO_STATE: Any = object()
+_NO_PROGRESS, _NO_LOGITS = math.nan, array.array("I")
 TYPICAL_STATE_BYTES = 1024  # Only a worker process can measure them.
+KEPT_WORLDS = 64  # of each root
 
 
-@dataclass(slots=True)
 class _Slot:
-    """A state and what was observed of it. With its defaults, it reads as a drawn game."""
+    """A state and what was observed of it. A new one reads as a drawn game."""
 
-    root: int
-    state: Any = _NO_STATE
-    owned: bool = True  # false for a world that is the root's own state
-    mover: int = 0
-    payoff: float = 0.0
-    actions: dict[int, Action] = field(default_factory=dict)  # by logit
+    __slots__ = (
+        "actions", "goes_on", "inputs", "key", "labels", "logits", "mover", "owned", "payoff",
+        "progress", "refused", "root", "state",
+    )  # fmt: skip
+
+    def __init__(self, root: int) -> None:
+        self.root, self.state = root, _NO_STATE
+        self.owned = True  # false for a world that is the root's own state
+        self.goes_on = self.refused = False
+        self.mover, self.payoff, self.progress = 0, 0.0, _NO_PROGRESS
+        self.actions: Sequence[Action] = ()
+        self.logits = _NO_LOGITS  # parallel to `actions`
+        self.key, self.labels = BY_PATH, b""  # The first step that is keyed fills these in.
+        self.inputs = b""  # If the key is made from these, they wait for `encode` to take them.
 
 
 class PluginStates(States):
@@ -56,8 +68,13 @@ class PluginStates(States):
     ) -> None:
         super().__init__(game)
         self._rules, self._attend, self._replay = rules, attend, replay
+        self._releases, self._has_progress, self._has_keys = (
+            checks.overrides(rules, name) for name in ("release", "progress", "information_set")
+        )
+        self._shapes = [tensor.shape for tensor in game.layout.tensors]
         self._slots: dict[int, _Slot] = {}
         self._families: dict[int, set[int]] = {}  # the slots of each root, its own included
+        self._worlds: dict[int, dict[int, _Slot]] = {}  # by root, and then by seed
         self._rng = random.Random()
 
     @property
@@ -75,19 +92,27 @@ class PluginStates(States):
         self.load_scripts(slots, [position.state.script for position in positions])
 
     def load_scripts(self, slots: Ints, scripts: Sequence[Script]) -> None:
+        loaded = []
         for root, script in zip(slots.tolist(), scripts, strict=True):
-            self._families[root] = set()
-            slot = self._claim(root, root)
+            self._vacate(root)
+            self._slots[root] = slot = _Slot(root)
+            self._families[root], self._worlds[root] = {root}, {}
+            self._attend(root)
             try:
                 slot.state = self._replay(self._rules, script)
-                self._observe(slot)
+                self._settle(slot, 0)
             except Exception as error:
                 self._fail(slot, error)
+            loaded.append(slot)
+        self._list_actions(loaded)
 
     def release(self, roots: Sequence[int]) -> None:
         for root in roots:
-            for number in self._families.pop(root):
-                self._drop(self._slots.pop(number))
+            self._attend(root)
+            dropped = list(map(self._slots.pop, self._families.pop(root)))
+            for slot in dropped if self._releases else ():
+                self._drop(slot)
+            del self._worlds[root]
             self.failures.pop(root, None)
 
     def compact(self, dropped: Ints, sources: Ints, targets: Ints, parents: Ints) -> None:
@@ -99,103 +124,196 @@ class PluginStates(States):
             self._families[slot.root] ^= {source, target}
 
     def _step(self, steps: Records, out: Views, keyed: bool) -> None:
-        rows = []
-        legal: list[int] = []
-        labels: list[tuple[int, int]] = []
-        for seed, parent, action, child in steps.tolist():
-            try:
-                slot = self._advance(parent, action, child, seed)
-                key, progress = BY_PATH, math.nan
-                if slot.actions:
-                    progress = checks.progress(self._rules, slot.state)
-                    progress = -progress if slot.mover else progress
-                    if keyed:
-                        key = _word(self._rules.information_set(slot.state))
-                        labels += [_label(each) for each in slot.actions.values()]
-                count = len(slot.actions)
-                rows.append((key, len(legal), count, slot.payoff, progress, slot.mover, False))
-                legal += slot.actions
-            except Exception as error:
-                refused = keyed and isinstance(error, StepRefusedError) and action >= 0
-                rows.append((BY_PATH, len(legal), 0, 0.0, math.nan, 0, refused))
-                if not refused:
-                    self._fail(self._slots[child], error)
-        out.rows[:] = rows
-        out.actions[: len(legal)] = legal
-        out.labels[: len(labels)] = np.array(labels, LABEL)
+        slots = self._advance(steps, keyed)
+        self._list_actions(slots)
+        if self._has_progress:
+            self._add_progress(slots)
+        if keyed:
+            self._add_keys(slots)
+        if not self._write_actions(slots, out):
+            for slot in slots:
+                self._check_logits(slot)
+            self._write_actions(slots, out)
+        rows = out.rows
+        rows["mover"] = [slot.mover for slot in slots]
+        rows["value"] = [slot.payoff for slot in slots]
+        if self._has_progress:
+            rows["progress"] = [slot.progress for slot in slots]
+        if keyed:
+            rows["key"] = np.array([slot.key for slot in slots], np.uint64)
+            rows["refused"] = [slot.refused for slot in slots]
+            labels = np.frombuffer(b"".join([slot.labels for slot in slots]), np.uint8)
+            out.labels.view(np.uint8)[: len(labels)] = labels
+        else:
+            rows["key"], rows["refused"] = BY_PATH, False
 
     def encode(self, slots: Ints) -> Bytes:
         layout = self.game.layout
-        batches = [np.zeros((len(slots), *tensor.shape), np.float32) for tensor in layout.tensors]
-        for row, number in enumerate(slots.tolist()):
-            slot = self._slots[number]
-            if slot.root not in self.failures:
+        ends = list(itertools.accumulate(tensor.stored_count for tensor in layout.tensors))
+        blank, rows = bytes(ends[-1] * FLOAT.itemsize), []
+        for slot in map(self._slots.__getitem__, slots.tolist()):
+            if row := slot.inputs:
+                slot.inputs = b""
+            elif slot.root not in self.failures:
                 self._attend(slot.root)
                 try:
-                    for batch, values in zip(batches, self._encoded(slot), strict=True):
-                        batch[row] = values
+                    row = self._encoded(slot.state)
                 except Exception as error:
-                    self._fail(slot, error)
-        return layout.float_rows(batches)
+                    self.failures[slot.root] = checks.blame(self._rules, error)
+            rows.append(row or blank)
+        values = np.frombuffer(b"".join(rows), FLOAT).reshape(len(rows), ends[-1])
+        return layout.float_rows([values[:, a:b] for a, b in itertools.pairwise([0, *ends])])
 
     def action_names(self, slots: Ints, actions: Ints) -> list[str]:
-        pairs = zip(slots.tolist(), actions.tolist(), strict=True)
-        return [str(self._slots[number].actions[action].name) for number, action in pairs]
+        names, last, by_logit = [], None, dict[int, Action]()
+        for number, action in zip(slots.tolist(), actions.tolist(), strict=True):
+            if number != last:  # A state's actions usually come together.
+                last, slot = number, self._slots[number]
+                by_logit = dict(zip(slot.logits, slot.actions, strict=True))
+            names.append(str(by_logit[action].name))
+        return names
 
-    def _advance(self, parent: int, action: int, child: int, seed: int) -> _Slot:
-        before = self._slots[parent]
-        if action == STAY:
-            self._attend(before.root)
-            return before
-        slot = self._claim(child, before.root)
-        if slot.root in self.failures:
-            return slot
-        if action == DETERMINIZE:
-            self._rng.seed(seed)
-            slot.state = self._rules.determinize(before.state, self._rng)
-        elif action == REVEAL:
-            slot.state = self._rules.reveal(before.state)
+    def _advance(self, steps: Records, keyed: bool) -> list[_Slot]:
+        """Play the steps, and return the slots of their children."""
+        slots, failures, attend, play = self._slots, self.failures, self._attend, self._rules.play
+        columns = [steps[field].tolist() for field in ("parent", "action", "child", "seed")]
+        for parent, action, child, seed in zip(*columns, strict=True):
+            if action == STAY:
+                continue
+            before = slots[parent]
+            if child in slots:
+                self._vacate(child)
+            slots[child] = slot = _Slot(root := before.root)
+            self._families[root].add(child)
+            if root in failures:
+                continue
+            attend(root)
+            try:
+                if action < 0:
+                    slots[child] = self._world(before, slot, action, seed)
+                else:
+                    slot.state = play(before.state, before.actions[before.logits.index(action)])
+                    self._settle(slot, seed)
+            except Exception as error:
+                slot.refused = isinstance(error, StepRefusedError) and action >= 0 and keyed
+                if not slot.refused:
+                    self._fail(slot, error)
+        return [slots[child] for child in columns[2]]
+
+    def _world(self, root: _Slot, slot: _Slot, action: int, seed: int) -> _Slot:
+        """Return `slot` with a world of `root` in it, or a slot that has that world already.
+
+        A search's simulations start from a few worlds again and again, and a seed decides each.
+        """
+        worlds = self._worlds[root.root]
+        if action == REVEAL:
+            slot.state = self._rules.reveal(root.state)
+        elif seed in worlds:
+            return worlds[seed]
         else:
-            slot.state = self._rules.play(before.state, before.actions[action])
-        slot.owned = action >= 0 or slot.state is not before.state
-        self._observe(slot, seed)
+            self._rng.seed(seed)
+            slot.state = self._rules.determinize(root.state, self._rng)
+        slot.owned = slot.state is not root.state
+        self._settle(slot, seed)
+        if action == DETERMINIZE and not self._releases and len(worlds) < KEPT_WORLDS:
+            worlds[seed] = slot
         return slot
 
-    def _observe(self, slot: _Slot, seed: int = 0) -> None:
-        """Let chance move until a player must, or the game ends, and note what is seen then."""
-        rules = self._rules
-        for draws in range(MAX_MOVES):
-            if (payoff := checks.payoff(rules, slot.state)) is not None:
-                slot.payoff = payoff
+    def _settle(self, slot: _Slot, seed: int) -> None:
+        """Let chance move until a player must, or the game ends, and note which it is."""
+        rules, state, draws = self._rules, slot.state, 0
+        while (payoff := rules.payoff(state)) is None:
+            if (mover := rules.mover(state)) in (0, 1):
+                slot.mover, slot.goes_on = mover, True
                 return
-            if (mover := checks.mover(rules, slot.state)) != CHANCE:
-                slot.mover, slot.actions = mover, checks.actions(rules, slot.state)
-                return
+            checks.require_chance(rules, mover)
             if draws == 0:
                 self._rng.seed(seed)
-            [outcome] = self._rng.choices(*checks.outcomes(rules, slot.state))
-            before, slot.state = slot.state, rules.play(slot.state, outcome)
+            if (draws := draws + 1) > MAX_MOVES:
+                raise ValueError(f"chance moved {MAX_MOVES} times in a row")
+            [outcome] = self._rng.choices(*checks.outcomes(rules, state))
+            before = state
+            slot.state = state = rules.play(before, outcome)
             rules.release(before)
-        raise ValueError(f"chance moved {MAX_MOVES} times in a row")
+        slot.payoff = checks.unit("payoff", payoff)
 
-    def _encoded(self, slot: _Slot) -> list[Any]:
-        arrays = [np.asarray(values, np.float32) for values in self._rules.encode(slot.state)]
-        shapes = [array.shape for array in arrays]
-        if shapes != (wanted := [tensor.shape for tensor in self.game.layout.tensors]):
-            raise ValueError(f"encode gave the shapes {shapes}, not {wanted}")
-        return arrays
+    def _list_actions(self, slots: Sequence[_Slot]) -> None:
+        rules, attend = self._rules, self._attend
+        for slot in slots:
+            if slot.goes_on and not slot.actions:
+                attend(slot.root)
+                try:
+                    slot.actions = actions = tuple(checks.some_actions(rules, slot.state))
+                    try:
+                        slot.logits = array.array("I", [action.logit for action in actions])
+                    except OverflowError:
+                        checks.by_logit(rules, actions)  # This says what is wrong.
+                        raise
+                except Exception as error:
+                    self._fail(slot, error)
 
-    def _claim(self, number: int, root: int) -> _Slot:
-        self._vacate(number)
-        self._families[root].add(number)
-        self._slots[number] = slot = _Slot(root)
-        self._attend(root)
-        return slot
+    def _add_progress(self, slots: Sequence[_Slot]) -> None:
+        for slot in slots:
+            if slot.goes_on and slot.progress is _NO_PROGRESS:
+                self._attend(slot.root)
+                try:
+                    progress = checks.progress(self._rules, slot.state)
+                    slot.progress = -progress if slot.mover else progress
+                except Exception as error:
+                    self._fail(slot, error)
+
+    def _add_keys(self, slots: Sequence[_Slot]) -> None:
+        for slot in slots:
+            if slot.goes_on and not slot.labels:
+                self._attend(slot.root)
+                try:
+                    if self._has_keys:
+                        slot.key = _word(self._rules.information_set(slot.state))
+                    else:  # This is the default key, and spares a leaf a second `encode`.
+                        slot.inputs = self._encoded(slot.state)
+                        slot.key = _word(slot.inputs)
+                    slot.labels = b"".join(
+                        [
+                            _label(a.name if a.key is None else a.key, a.category)
+                            for a in slot.actions
+                        ]
+                    )
+                except Exception as error:
+                    self._fail(slot, error)
+
+    def _write_actions(self, slots: Sequence[_Slot], out: Views) -> bool:
+        """Write the logits of all the slots' actions, or return false if some are not valid."""
+        lists = [slot.logits for slot in slots]
+        logits = np.frombuffer(b"".join(lists), np.uint32)
+        counts = np.fromiter(map(len, lists), INT, len(lists))
+        if not checks.are_valid_logits(self._rules, logits, counts):
+            return False
+        out.rows["first_action"], out.rows["action_count"] = counts.cumsum() - counts, counts
+        out.actions[: len(logits)] = logits
+        return True
+
+    def _check_logits(self, slot: _Slot) -> None:
+        try:
+            if slot.actions:
+                checks.by_logit(self._rules, slot.actions)
+        except Exception as error:
+            self._fail(slot, error)
+
+    def _encoded(self, state: Any) -> bytes:
+        data, shapes = b"", []
+        for values in self._rules.encode(state):
+            tensor = np.asarray(values, FLOAT)
+            data += tensor.tobytes()
+            shapes.append(tensor.shape)
+        if shapes != self._shapes:
+            raise ValueError(f"encode gave the shapes {shapes}, not {self._shapes}")
+        return data
 
     def _vacate(self, number: int) -> None:
         if old := self._slots.pop(number, None):
             self._families[old.root].discard(number)
-            self._drop(old)
+            if self._releases:
+                self._drop(old)
 
     def _drop(self, slot: _Slot) -> None:
         if slot.owned and slot.state is not _NO_STATE:
@@ -205,14 +323,9 @@ class PluginStates(States):
             except Exception:  # the search that had the state may be over, so no one is told
                 _log.exception("the game %s failed to release a state", self._rules.name)
 
-    def _fail(self, slot: _Slot, error: Exception) -> _Slot:
+    def _fail(self, slot: _Slot, error: Exception) -> None:
+        slot.goes_on, slot.actions, slot.logits, slot.labels = False, (), _NO_LOGITS, b""
         self.failures.setdefault(slot.root, checks.blame(self._rules, error))
-        return slot
-
-
-def _label(action: Action) -> tuple[int, int]:
-    key = _action_word(action.name if action.key is None else action.key)
-    return key, int(np.int32(action.category))  # One that does not fit fails its own request.
 
 
 def _word(key: Key) -> int:
@@ -221,4 +334,6 @@ def _word(key: Key) -> int:
     return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest())
 
 
-_action_word = functools.lru_cache(maxsize=1 << 16, typed=True)(_word)
+@functools.lru_cache(maxsize=1 << 16, typed=True)
+def _label(key: Key, category: int) -> bytes:
+    return np.array((_word(key), category), LABEL).tobytes()

@@ -5,8 +5,9 @@ from leafpool_search.errors import GameError, InvalidInputError
 from leafpool_search.plugin.game import ScriptedGame
 from leafpool_search.plugin.process import RulesSpec, Worker, WorkerLimits, WorkerLostError
 from leafpool_search.plugin.replay import Script
+from leafpool_search.plugin.steppers import Steppers
 from leafpool_search.plugin.summary import Summary
-from leafpool_search.plugin.worker_states import Stepper, WorkerStates
+from leafpool_search.plugin.worker_states import WorkerStates
 
 DEFAULT_LIMITS = WorkerLimits()
 TREES_SHARE = 0.7  # Trees may fill this share of what a worker has left. Its calls need the rest.
@@ -17,7 +18,7 @@ class CompiledRulesError(GameError):
 
 
 class WorkerGame(ScriptedGame):
-    """One worker reads positions and another steps searches, which a bad position never meets.
+    """One worker reads positions and others step searches, which a bad position never meets.
 
     This process does not import the plug-in.
     """
@@ -34,16 +35,18 @@ class WorkerGame(ScriptedGame):
         except BaseException:
             self._reader.close()
             raise
+        # All trees together fit in one worker, so it does not matter where they are.
         self.max_bytes = int(TREES_SHARE * max((limits.memory_mb << 20) - idle_bytes, 2**21))
-        self._stepper = Stepper(spec, limits)
+        self._steppers = Steppers(spec, limits)
+        self.workers = len(self._steppers.all)
 
     def new_states(self) -> States:
-        return WorkerStates(self, self._stepper)
+        return WorkerStates(self, self._steppers)
 
     def close(self) -> None:
         """End the workers now, and not when this object is collected."""
         self._reader.close()
-        self._stepper.close()
+        self._steppers.close()
 
     def _summarize(self, script: Script) -> Summary:
         self._reader.notice_death()

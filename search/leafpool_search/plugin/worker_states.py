@@ -1,63 +1,23 @@
-"""States that live in a worker: one round trip for each call, and a way back after a crash.
+"""States that live in workers. A call is one round trip to each, and they work at the same time."""
 
-The worker marks the root that it works on, so its death fails that root alone. The other roots'
-states died with it, but each slot's step is on record here, and is played again when needed.
-"""
-
-import collections
-import contextlib
-import itertools
-import logging
-import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
-from leafpool_search.arrays import grown, move_records
-from leafpool_search.compiled import Bools, Bytes, Ints, Records, record
+from leafpool_search.arrays import grown, move_records, opaque, picked
+from leafpool_search.compiled import INT, Bools, Bytes, Ints, Records
 from leafpool_search.core.game import Game, Position, States
-from leafpool_search.core.views import BLANK_VIEW, STAY, STEP, Views
-from leafpool_search.errors import GameError, LeafpoolError
-from leafpool_search.plugin.process import RulesSpec, Worker, WorkerLimits, WorkerLostError
-from leafpool_search.plugin.replay import Script
-from leafpool_search.plugin.states import TYPICAL_STATE_BYTES
-from leafpool_search.plugin.status import NO_ROOT
+from leafpool_search.core.views import BLANK_VIEW, STAY, Views, staying
+from leafpool_search.plugin.remote_store import NEVER, ORIGIN, Lineage, Part, Question, RemoteStore
+from leafpool_search.plugin.steppers import Steppers
 
-ORIGIN = record(
-    step=STEP,  # the step that made the slot's state; a root's is STAY
-    key=np.uint64,  # the key of the state's view
-    root=np.int32,
-    generation=np.int32,  # the worker has the state if this is its own `generation`
-    lost=np.bool_,  # the step came out otherwise when it was played again
-)
-NEVER = 0  # no worker has this generation
-
-_log = logging.getLogger(__name__)
-
-
-class Stepper(Worker):
-    """The worker that all `WorkerStates` of a game share. Each has a numbered store there."""
-
-    def __init__(self, spec: RulesSpec, limits: WorkerLimits) -> None:
-        super().__init__(spec, limits)
-        self.state_bytes = TYPICAL_STATE_BYTES  # The worker measures this as it runs.
-        self._numbers = itertools.count()
-        self._unowned: collections.deque[int] = collections.deque()
-
-    def new_store(self, owner: States) -> int:
-        # The collector may run in the middle of a call, so it only leaves a note.
-        weakref.finalize(owner, self._unowned.append, number := next(self._numbers))
-        return number
-
-    def tidy(self) -> None:
-        with contextlib.suppress(GameError):  # a worker that dies of this holds nothing either
-            while self._unowned:
-                self.call("drop_store", self._unowned.popleft())
+_Result = TypeVar("_Result")
+_NO_INPUTS: tuple[Ints, list[Part]] = (np.zeros(0, INT), [])
 
 
 class WorkerStates(States):
-    """States that a worker holds.
+    """A root and all that is stepped from it are in one worker.
 
     A state is lost if its replay after a crash came out differently, which takes a game with
     chance. It then refuses every step and has zero inputs.
@@ -65,148 +25,127 @@ class WorkerStates(States):
 
     has_labels = True
 
-    def __init__(self, game: Game, stepper: Stepper) -> None:
+    def __init__(self, game: Game, steppers: Steppers) -> None:
         super().__init__(game)
-        self._worker, self._store = stepper, stepper.new_store(self)
-        self._origins = np.zeros(0, ORIGIN)
-        self._scripts: dict[int, Script] = {}  # by root
-        self.slot_bytes = ORIGIN.itemsize + stepper.state_bytes
+        self._steppers, self._tenant = steppers, steppers.new_tenant()
+        self._lineage = Lineage(game, self.failures)
+        self._stores: dict[int, RemoteStore] = {}  # by the number of the worker
+        self._inputs = _NO_INPUTS  # the leaves of the last step, and each worker's inputs of them
+        self.slot_bytes = ORIGIN.itemsize + steppers.state_bytes
 
     @property
     def slot_arrays(self) -> Sequence[Records]:
-        return (self._origins,)
+        return (self._lineage.origins,)
 
     def reserve(self, slots: int) -> None:
-        self._origins = grown(self._origins, slots)
+        self._lineage.origins = grown(self._lineage.origins, slots)
 
     def load(self, slots: Ints, positions: Sequence[Position]) -> None:
-        """Record each root's script. The worker gets a root only when it is first used."""
-        for root, position in zip(slots.tolist(), positions, strict=True):
-            self._scripts[root] = position.state.script
-            self._origins[root] = ((0, root, STAY, root), 0, root, NEVER, False)
+        """Record each root's script. A worker gets a root only when it is first used."""
+        origins, scripts = self._lineage.origins, [each.state.script for each in positions]
+        self._lineage.scripts.update(zip(slots.tolist(), scripts, strict=True))
+        # A self-play game keeps its slot, and its last worker need not replay it from the start.
+        workers = self._steppers.place(self._tenant, origins["worker"][slots].tolist())
+        for number in set(workers) - self._stores.keys():
+            self._stores[number] = RemoteStore(self._lineage, self._steppers.all[number], number)
+        roots = np.zeros(len(slots), ORIGIN)
+        roots["step"], roots["root"] = staying(slots), slots
+        roots["worker"], roots["generation"] = workers, NEVER
+        opaque(origins)[slots], self._inputs = opaque(roots), _NO_INPUTS
 
     def release(self, roots: Sequence[int]) -> None:
-        with self._worker.lock, contextlib.suppress(GameError):
-            if held := [
-                root
-                for root in roots
-                if self._origins["generation"][root] == self._worker.generation
-            ]:
-                self._call("release", held)
-        for root in roots:
-            del self._scripts[root]
+        slots = np.array(roots, INT)
+        self._on_each_worker(slots, lambda store: store.release(slots))
+        workers = self._lineage.origins["worker"][slots].tolist()
+        for root, worker in zip(roots, workers, strict=True):
+            del self._lineage.scripts[root]
+            self._tenant.roots[worker] -= 1
             self.failures.pop(root, None)
 
     def compact(self, dropped: Ints, sources: Ints, targets: Ints, parents: Ints) -> None:
-        origins = self._origins
-        with self._worker.lock, contextlib.suppress(GameError):  # A dead worker holds nothing.
-            held = origins["generation"][sources] == self._worker.generation
-            dropped = dropped[origins["generation"][dropped] == self._worker.generation]
-            if len(dropped) or held.any():
-                self._call("compact", dropped, sources[held], targets[held], parents[held])
-        move_records(origins, sources, targets)
+        self._on_each_worker(
+            np.concatenate([dropped, sources]),
+            lambda store: store.compact(dropped, sources, targets, parents),
+        )
+        move_records(origins := self._lineage.origins, sources, targets)
         origins["step"]["parent"][targets], origins["step"]["child"][targets] = parents, targets
 
     def _step(self, steps: Records, out: Views, keyed: bool) -> None:
-        origins, moves = self._origins, steps[steps["action"] != STAY]
-        parents, children = moves["parent"], moves["child"]
-        origins["step"][children], origins["root"][children] = moves, origins["root"][parents]
-
-        def take(usable: Bools) -> Any:
-            return self._call("step", steps[usable], keyed)
-
-        taken, answer = self._ask(steps["parent"], take, written=children)
+        origins, rows = self._lineage.origins, out.rows
+        moves = picked(steps, (steps["action"] != STAY).nonzero()[0])
+        parents, children = moves["parent"].astype(np.intp), moves["child"].astype(np.intp)
+        opaque(origins["step"])[children] = opaque(moves)
+        for inherited in (origins["root"], origins["worker"]):
+            inherited[children] = inherited[parents]
+        parts = self._ask(
+            steps["parent"], lambda store, at: store.step(picked(steps, at), keyed), children
+        )
         origins["lost"][children] = origins["lost"][parents]
-        rows = out.rows
-        rows[:] = BLANK_VIEW
-        if answer is not None:
-            rows[taken], out.actions[: len(answer[1])], out.labels[: len(answer[2])] = answer
-        origins["key"][steps["child"]] = rows["key"]
-        if not taken.all():
-            rows["first_action"] = rows["action_count"].cumsum() - rows["action_count"]
+        if _is_whole(parts, len(steps)):
+            for target, source in zip(out, parts[0].answer.views, strict=True):
+                opaque(target)[: len(source)] = opaque(source)
+        else:
+            _interleave(parts, out)
             rows["refused"] |= origins["lost"][steps["child"]]
+        if keyed:
+            origins["key"][steps["child"]] = rows["key"]
+        else:
+            self._keep_inputs(steps["child"], rows["action_count"] > 0, parts)
 
     def encode(self, slots: Ints) -> Bytes:
-        usable, rows = self._ask(slots, lambda usable: self._call("encode", slots[usable]))
+        (leaves, parts), self._inputs = self._inputs, _NO_INPUTS
+        if not np.array_equal(slots, leaves):
+            parts = self._ask(slots, lambda store, places: store.call("encode", slots[places]))
+        if _is_whole(parts, len(slots)):
+            whole: Bytes = parts[0].answer.unpack()
+            return whole
         inputs = np.zeros((len(slots), self.game.layout.row_bytes), np.uint8)
-        if rows is not None:
-            inputs[usable] = rows
+        for places, rows in parts:
+            inputs[places] = rows.unpack()
         return inputs
 
     def action_names(self, slots: Ints, actions: Ints) -> list[str]:
-        usable, names = self._ask(
-            slots, lambda usable: self._call("action_names", slots[usable], actions[usable])
-        )
-        found = iter(names or ())
-        return [next(found) if named else "" for named in usable.tolist()]
+        names = np.full(len(slots), "", object)
+        for places, answer in self._ask(
+            slots, lambda store, at: store.call("action_names", slots[at], actions[at])
+        ):
+            names[places] = np.fromiter(answer, object)
+        return list(names.tolist())
 
-    def _ask(
-        self, slots: Ints, question: Callable[[Bools], Any], written: Ints | None = None
-    ) -> tuple[Bools, Any]:
-        """Return which of `slots` are usable, and the answer to `question` on those, if any."""
-        worker, unexplained = self._worker, 0
-        with worker.lock:
-            worker.tidy()
-            while True:
-                try:
-                    if written is not None:  # a step may stay at the child of one before it
-                        self._origins["generation"][written] = worker.generation
-                        self._origins["lost"][written] = False
-                    self._restore(slots)
-                    usable = self._usable(slots)
-                    return usable, question(usable) if usable.any() else None
-                except LeafpoolError as error:
-                    root = error.root if isinstance(error, WorkerLostError) else NO_ROOT
-                    if root in self._scripts and root not in self.failures:
-                        self._fail([root], error)
-                    elif (unexplained := unexplained + 1) > 1:  # once may be a kill from outside
-                        self._fail(np.unique(self._origins["root"][slots]).tolist(), error)
+    def _keep_inputs(self, children: Ints, goes_on: Bools, parts: Sequence[Part]) -> None:
+        """Keep the inputs that came with a step, which spares `encode` its round trip."""
+        places = goes_on.cumsum(dtype=INT) - 1
+        kept = [Part(places[at[goes_on[at]]], answer.inputs) for at, answer in parts]
+        self._inputs = children[goes_on], kept
 
-    def _usable(self, slots: Ints) -> Bools:
-        usable: Bools = ~self._origins["lost"][slots]
-        if self.failures:
-            usable &= ~np.isin(self._origins["root"][slots], list(self.failures))
-        return usable
+    def _ask(self, slots: Ints, question: Question, written: Ints | None = None) -> list[Part]:
+        parts = self._on_each_worker(slots, lambda store: store.ask(slots, question, written))
+        self.slot_bytes = ORIGIN.itemsize + self._steppers.state_bytes
+        return [part for part in parts if part]
 
-    def _restore(self, slots: Ints) -> None:
-        """Give the worker those of `slots` that it lacks, after their ancestors."""
-        levels = []
-        while len(slots := self._missing(slots)):
-            levels.append(slots)
-            steps = self._origins["step"][slots]
-            slots = steps["parent"][steps["action"] != STAY]
-        for level in map(self._missing, reversed(levels)):
-            steps = self._origins["step"][level]
-            if len(roots := level[steps["action"] == STAY]):
-                self._call("load", roots, [self._scripts[root] for root in roots.tolist()])
-            self._play_again(steps[steps["action"] != STAY])
-            self._origins["generation"][level] = self._worker.generation
+    def _on_each_worker(self, slots: Ints, task: Callable[[RemoteStore], _Result]) -> list[_Result]:
+        """Run `task` at once for each worker that has some of `slots`, the first on this thread."""
+        self._inputs = _NO_INPUTS  # The task may change what the slots hold.
+        stores = [store for number, store in self._stores.items() if self._tenant.roots[number]]
+        if len(stores) > 1:
+            stores = [store for store in stores if len(store.own(slots))]
+        others = [store.worker.thread.submit(task, store) for store in stores[1:]]
+        return [*map(task, stores[:1]), *[other.result() for other in others]]
 
-    def _missing(self, slots: Ints) -> Ints:
-        missing: Ints = slots[self._origins["generation"][slots] != self._worker.generation]
-        if len(missing) == 0:
-            return missing
-        return np.unique(missing[~np.isin(self._origins["root"][missing], list(self.failures))])
 
-    def _play_again(self, steps: Records) -> None:
-        self._origins["lost"][steps["child"]] = True
-        if len(steps := steps[self._usable(steps["parent"])]):
-            rows, *_ = self._call("step", steps, self.game.chance)
-            changed = rows["key"] != self._origins["key"][steps["child"]]
-            self._origins["lost"][steps["child"]] = changed & self.game.chance
+def _is_whole(parts: Sequence[Part], count: int) -> bool:
+    return len(parts) == 1 and len(parts[0].places) == count
 
-    def _call(self, method: str, *arguments: Any) -> Any:
-        worker = self._worker
-        answer, failures, worker.state_bytes = worker.call(
-            "use_store", self._store, method, *arguments
-        )
-        self.slot_bytes = ORIGIN.itemsize + worker.state_bytes
-        self.failures.update(failures)
-        return answer
 
-    def _fail(self, roots: Sequence[int], error: LeafpoolError) -> None:
-        if isinstance(error, WorkerLostError):
-            error = GameError(f"the game {self.game.name} {error}")
-        _log.error("%s", error)
-        for root in roots:
-            self.failures.setdefault(root, error)
+def _interleave(parts: Sequence[Part], out: Views) -> None:
+    """Write the workers' views in the order of the steps. A step that none took stays blank."""
+    rows = out.rows
+    opaque(rows)[:] = opaque(BLANK_VIEW)
+    for places, (views, _) in parts:
+        opaque(rows)[places] = opaque(views.rows)
+    rows["first_action"] = rows["action_count"].cumsum() - rows["action_count"]
+    for places, ((theirs, actions, labels), _) in parts:
+        shifts = rows["first_action"][places] - theirs["first_action"]
+        targets = np.arange(len(actions)) + shifts.repeat(theirs["action_count"])
+        out.actions[targets] = actions
+        opaque(out.labels)[targets[: len(labels)]] = opaque(labels)

@@ -1,13 +1,14 @@
 """The defaults that follow the machine."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 
 from leafpool_search import Game
-from leafpool_search.plugin import WorkerGame
+from leafpool_search.plugin import WorkerGame, WorkerLimits
 from leafpool_server.machine import usable_cores, usable_memory
 from leafpool_server.models import Model
-from leafpool_server.settings import MEGABYTE
+from leafpool_server.settings import MEGABYTE, Settings
 
 BASE_MB = 768  # The process takes about this much with torch and small models.
 TREES_SHARE = 0.4  # Trees get this much of the rest, which leaves room for messages and neighbours.
@@ -21,10 +22,16 @@ def tree_memory_mb(cache_mb: int) -> int:
     return max(MIN_TREE_MEMORY_MB, int(TREES_SHARE * spare_mb))
 
 
+def worker_limits(settings: Settings) -> WorkerLimits:
+    """Return the limits of the games in workers, whose number follows this process's cgroups."""
+    limits = WorkerLimits(settings.worker_seconds, settings.worker_memory_mb, settings.workers)
+    return dataclasses.replace(limits, workers=limits.worker_count(usable_cores(), usable_memory()))
+
+
 def search_threads(game: Game, models: Sequence[Model]) -> int:
     """Return enough threads to keep one of the devices busy, and leave a core to the event loop."""
     if isinstance(game, WorkerGame):
-        return 1  # They would all wait for one worker.
+        return math.ceil(game.workers / len(models))  # Each mostly waits for a worker of its own.
     cost = models[0].cost
     needed = math.ceil(HOST_SECONDS_PER_LEAF / cost.per_row) if cost else MAX_SEARCH_THREADS
     return max(1, min(needed, (usable_cores() - 1) // len(models), MAX_SEARCH_THREADS))

@@ -15,7 +15,8 @@ from leafpool_search.games import (
     installed_games,
     openspiel,
 )
-from leafpool_search.plugin import WorkerGame, WorkerLimits
+from leafpool_search.plugin import WorkerGame
+from leafpool_server.catalog.defaults import worker_limits
 from leafpool_server.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -26,7 +27,7 @@ class Games:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._limits = WorkerLimits(settings.worker_seconds, settings.worker_memory_mb)
+        self._limits = worker_limits(settings)
         self._games: dict[str, Game] = {}  # a plug-in also under the `module:Class` that gave it
         self._threads: dict[WorkerGame, Executor] = {}
         self.unnamed: set[Game] = set()  # These are served only because they are built in.

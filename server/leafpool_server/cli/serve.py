@@ -66,6 +66,14 @@ def serve(
     max_openspiel_games: Annotated[
         int, Option(min=0, help="How many openspiel: games clients may have loaded at once.")
     ] = Settings.max_openspiel_games,
+    workers: Annotated[
+        int | None,
+        Option(
+            min=1,
+            max=64,
+            help="Processes that step each plug-in, OpenSpiel or cabt. Default: by the machine.",
+        ),
+    ] = Settings.workers,
     worker_seconds: Annotated[
         float,
         Option(min=0.1, max=86400, help="The longest step of a plug-in, OpenSpiel or cabt."),
@@ -149,6 +157,7 @@ def serve(
         plug_ins=plug_ins,
         cabt_library=cabt_library,
         max_openspiel_games=max_openspiel_games,
+        workers=workers,
         worker_seconds=worker_seconds,
         worker_memory_mb=worker_memory_mb,
         models=_paths_by_game(model or ()),

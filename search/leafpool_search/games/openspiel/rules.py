@@ -14,7 +14,7 @@ from leafpool_search.errors import InvalidInputError, quoted
 from leafpool_search.games.openspiel.gin_rummy import GinRummyDeterminizer
 from leafpool_search.games.openspiel.movers import hides_mover, mover_shape
 from leafpool_search.games.openspiel.names import NOT_ZERO_SUM, read_name
-from leafpool_search.plugin import CHANCE, Action, Key, Rules
+from leafpool_search.plugin import Action, Key, Rules
 
 # The server sizes its own arrays by these, and a game's parameters decide them.
 MAX_LOGITS = 16384
@@ -65,19 +65,23 @@ class OpenSpielRules(Rules[Any]):
         return state.player_return(0) / self._stake if state.is_terminal() else None
 
     def mover(self, state: Any) -> int:
-        return CHANCE if state.is_chance_node() else state.current_player()
+        player: int = state.current_player()  # OpenSpiel's number for chance is `CHANCE`.
+        return player
 
     def actions(self, state: Any) -> Sequence[Action]:
-        if state.is_chance_node():
+        if self.chance and state.is_chance_node():
             return [Action(str(n), n, probability=odds) for n, odds in state.chance_outcomes()]
-        return list(map(self._actions.__getitem__, state.legal_actions()))
+        by_id = self._actions
+        return [by_id[number] for number in state.legal_actions()]
 
     def play(self, state: Any, action: Action) -> Any:
         return state.child(action.logit)
 
     def encode(self, state: Any) -> Sequence[ArrayLike]:
-        self._observation.set_from(state, mover := state.current_player())
-        return [self._tensor.copy(), *self._mover_inputs[mover]]
+        """Return arrays that the next call overwrites, which spares a copy."""
+        mover: int = state.current_player()
+        self._observation.set_from(state, mover)
+        return self._inputs[mover]
 
     def information_set(self, state: Any) -> Key:
         if not self.hidden_information:
@@ -118,10 +122,10 @@ class OpenSpielRules(Rules[Any]):
         hidden = hides_mover(self._kind.short_name, game.get_parameters())
         added = [mover_shape(tuple(shape))] if hidden else []
         self.input_shapes = [tuple(shape), *added]
-        self._mover_inputs = [[np.full(each, n, np.float32) for each in added] for n in (0, 1)]
         # This writes into one array, where the state's methods would build a list of floats.
         self._observation = make_observation(game, INFO_STATE_OBS_TYPE if recall else None)
-        self._tensor = self._observation.tensor.reshape(shape)
+        tensor = self._observation.tensor.reshape(shape)
+        self._inputs = [[tensor, *(np.full(each, n, np.float32) for each in added)] for n in (0, 1)]
 
     def _require(self, condition: bool, objection: str) -> None:
         if not condition:
