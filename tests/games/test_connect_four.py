@@ -46,7 +46,7 @@ def test_a_full_board_is_a_draw():
 @pytest.mark.parametrize(
     ("start", "moves", "message"),
     [
-        ("", "4 8", r"moves\[1\]: '8' is not a column"),
+        ("", "4 8", r"moves\[1\]: '8' is not one of the legal moves"),
         ("", "1 1 1 1 1 1 1", r"moves\[6\]: column 1 is full"),
         ("", "1 2 1 2 1 2 1 2", r"moves\[7\]: the game is already over"),
         ("44", "", "start: '44' should be empty"),

@@ -20,7 +20,8 @@ def step(positions, actions):
     states.load(roots := np.arange(count, dtype=np.int32), positions)
     steps = np.zeros(count, STEP)
     steps["seed"] = [draw(np.uint64(0), index) for index in range(count)]
-    steps["parent"], steps["action"], steps["child"] = roots, actions, roots + count
+    steps["parent"], steps["action"], steps["child"] = roots, actions, roots
+    steps["child"][steps["action"] != STAY] += count
     return states, states.step(steps, keyed=True)
 
 

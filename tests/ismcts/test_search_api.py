@@ -73,5 +73,5 @@ def test_a_position_needs_no_simulator():
     game = load_game("leduc_poker")
     unbeatable = game.position(moves="Kh ? raise call Ks raise raise")
     assert ismcts_policy(unbeatable, uniform, seed=0).action == "call"
-    with pytest.raises(InvalidInputError, match=r"moves\[1\].*fixed-hidden search needs both"):
+    with pytest.raises(InvalidInputError, match=r"moves\[1\].*fixed-hidden search needs all"):
         ismcts_policy_with_hidden(unbeatable, uniform)

@@ -44,9 +44,13 @@ def test_the_default_is_a_small_bundled_checkpoint(name, load):
     assert (loading.BUNDLED / f"{name}.safetensors").stat().st_size < 3_000_000
 
 
-def test_a_game_with_none_defaults_to_uniform(load, monkeypatch, tmp_path):
+def test_a_game_with_none_defaults_to_playouts_or_else_to_uniform(load, monkeypatch, tmp_path):
     monkeypatch.setattr(loading, "BUNDLED", tmp_path)
-    assert load(CONNECT_FOUR, None).version == "uniform"
+    assert load(CONNECT_FOUR, None).version == "playouts"
+    assert load(load_game("leduc_poker"), None).version == "uniform"  # It has a progress value.
+    assert load(load_game("shogi"), None).version == "uniform"
+    with pytest.raises(ModelError, match="playouts: shogi has none"):
+        load(load_game("shogi"), "playouts")
 
 
 def test_a_bundled_model_that_cannot_start_is_a_model_error(load, monkeypatch):

@@ -300,12 +300,12 @@ def _mark_moves(work: Record, state: Record, mover: int) -> int:
         count += count_bits(work.legal_bits[word])
     if count == 0:
         raise ValueError("it marked none, though payoff says that the game goes on")
-    if mover != CHANCE and count > MAX_LEGAL_ACTIONS:
-        raise ValueError("it marked more than max_legal_actions")
     if HAS_CHANCE:  # The mask is as long as the longer of the two lists.
         for move in range(OUTCOME_COUNT if mover == CHANCE else ACTION_COUNT, len(work.moves)):
             if work.legal.mask[move]:
                 raise IndexError("it marked a move that has no name")
+    if mover != CHANCE and count > MAX_LEGAL_ACTIONS:
+        raise ValueError("it marked more than max_legal_actions")
     return count
 
 

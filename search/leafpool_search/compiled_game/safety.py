@@ -7,7 +7,7 @@ from typing import Any
 from numba.core import ir, types
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import AnalysisPass, register_pass
-from numba.core.errors import UnsupportedError
+from numba.core.errors import TypingError, UnsupportedError
 from numba.core.typed_passes import NopythonTypeInference
 
 # These read or write at an address that the caller works out.
@@ -49,6 +49,12 @@ register_pass(mutates_CFG=False, analysis_only=True)(_RefuseUncheckedIndices)
 
 
 class CheckedCompiler(CompilerBase):
+    def compile_extra(self, function: Any) -> Any:
+        try:
+            return super().compile_extra(function)
+        except KeyError as error:  # That is all that Numba says of a field's name.
+            raise TypingError(f"in {function.__name__}: the state has no field {error}") from None
+
     def define_pipelines(self) -> list[Any]:
         pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
         pipeline.add_pass_after(_RefuseUncheckedIndices, NopythonTypeInference)

@@ -25,13 +25,12 @@ class GumbelConfig(SearchConfig):
     virtual_loss: float = 1.0
     max_depth: int = 512
     policy_only: bool = False
-    progress_weight: float = 1.0
 
     def __post_init__(self) -> None:
         self._require_count("simulations", 0, MAX_SIMULATIONS)
         self._require_count("max_considered", 1, MAX_SIMULATIONS)
         self._require_count("max_depth", 1, MAX_SIMULATIONS)
-        for constant in ("c_visit", "c_scale", "gumbel_scale", "virtual_loss", "progress_weight"):
+        for constant in ("c_visit", "c_scale", "gumbel_scale", "virtual_loss"):
             self._require_between(constant, 0)
         if self.leaf_batch is not None:
             self._require_count("leaf_batch", 1, MAX_SIMULATIONS)

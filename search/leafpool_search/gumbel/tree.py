@@ -54,7 +54,6 @@ CONFIG = record(
     c_scale=np.float64,
     gumbel_scale=np.float64,
     virtual_loss=np.float64,
-    progress_weight=np.float64,
     budget=np.int32,
     max_considered=np.int32,
     max_depth=np.int32,

@@ -165,10 +165,10 @@ def expand(
 
 
 @inlined
-def _leaf_value(value: float, progress: float, weight: float) -> float:
-    """Return the weighted mean of the network's value and the game's progress, if it has any."""
+def _leaf_value(value: float, progress: float) -> float:
+    """Return the mean of the network's value and the game's progress, if it has any."""
     value = min(max(value, -1.0), 1.0)
-    return value if math.isnan(progress) else (value + weight * progress) / (1 + weight)
+    return value if math.isnan(progress) else (value + progress) / 2
 
 
 @entry_point
@@ -183,7 +183,7 @@ def absorb(arena: Arena, searches: Records, rows: Ints, leaves: Ints, answers: A
             continue
         search, node = searches[rows[i]], arena.nodes[number]
         if not search.failed:
-            value = _leaf_value(values[i], node.raw_value, search.config.progress_weight)
+            value = _leaf_value(values[i], node.raw_value)
             tree.open_node(arena.edges, node, logits[offsets[i] : offsets[i + 1]], value)
             if number == search.root:
                 search.has_answer, search.max_considered = True, search.config.max_considered

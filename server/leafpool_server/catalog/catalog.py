@@ -92,9 +92,8 @@ class Catalog:
         if named_by_client and self._games.on_demand and name.startswith(openspiel.PREFIX):
             await self._on_demand.use(name)
         if name in self._cold:
-            self._cold[name] = task = self._cold[name] or self._start(
-                self._warm_up(self.game(name))
-            )
+            task = self._cold[name] or self._start(self._warm_up(self.game(name)))
+            self._cold[name] = task
             await asyncio.shield(task)  # Others may wait for it too.
             self._cold.pop(name, None)
         return self._games.thread(name)
