@@ -2,7 +2,7 @@
 
 A page's blocks run in order, in one namespace and one empty folder, as a reader would run them.
 Each may use an open `client`. If a page's text takes more for granted, a fixture named after the
-page provides it: `own_game_page` for own-game.md. Such a fixture skips a page that cannot run.
+page provides it: `python_games_page` for python-games.md. Such a fixture skips a page that cannot run.
 """
 
 import random
@@ -80,7 +80,7 @@ def operations_page(names):
 
 
 @pytest.fixture
-def own_game_page(names, monkeypatch):
+def python_games_page(names, monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLES)
     names.update(vars(example("prize_duel")))
 
@@ -119,8 +119,13 @@ def test_the_excerpts_of_prize_duel_are_its_code():
         return [line for line in lines if line and not line.startswith(("def ", "#", '"""'))]
 
     whole = "\n".join(code((EXAMPLES / "prize_duel.py").read_text()))
-    sources = blocks(ROOT / "docs/own-game.md").values()
+    sources = blocks(ROOT / "docs/python-games.md").values()
     excerpts = [source for source in sources if source.startswith(("def ", "class PrizeDuel"))]
     assert excerpts
     for excerpt in excerpts:
         assert "\n".join(code(excerpt)) in whole
+
+
+def test_the_tutorial_shows_all_of_tic_tac_toe():
+    _, code = (EXAMPLES / "tic_tac_toe.py").read_text().split("\n\n", 1)
+    assert code in blocks(ROOT / "docs/own-game.md").values()
