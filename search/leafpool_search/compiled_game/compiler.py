@@ -5,12 +5,13 @@ sees compiled copies in place of the functions that it calls.
 """
 
 import dis
+import functools
 import hashlib
 import pickle
 import sys
 import types
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numba
 import numpy as np
@@ -29,73 +30,74 @@ _LIBRARIES = {"numba", "numpy", *sys.stdlib_module_names}  # Numba has its own v
 _INNER = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _OURS: Any = _INNER | {"_nrt": False, "error_model": "numpy", "boundscheck": False}
 _THEIRS: Any = _INNER | {"_nrt": True, "error_model": "python", "boundscheck": True}
+_THEIRS["pipeline_class"] = CheckedCompiler
 
 
-class Kernels(NamedTuple):
-    """The entry points in `kernels.py`. Each is compiled, or read from disk, at its first call."""
-
-    step: Callable[..., None]
-    encode: Callable[..., None]
-    play_out: Callable[..., None]
-    play_moves: Callable[..., None]
-    draw_outcomes: Callable[..., None]
-    replay: Callable[..., tuple[int, int, int, float, int, int]]
-
-
-def compiled_kernels(rules: CompiledRules) -> Kernels:
-    digest = hashlib.sha256(repr(work_dtype(rules)).encode())
-    theirs = _Copier(numba.njit(**_THEIRS, pipeline_class=CheckedCompiler), digest)
+def compiled_kernels(rules: CompiledRules) -> types.ModuleType:
+    """Return a copy of `kernels`. Each kernel is compiled, or read from disk, at its first call."""
+    copier = _Copier(repr((work_dtype(rules), kernels.constants_of(rules))))
     functions = types.ModuleType("rules")  # Numba takes a module's attributes as constants.
     for name in kernels.FUNCTIONS[1:]:
-        setattr(functions, name, theirs.converted(getattr(rules, name), {}))
-    ours = _Copier(numba.njit(**_OURS), digest, rules=functions, **kernels.constants_of(rules))
-    digest.update(repr(kernels.constants_of(rules)).encode())
-    entries = {name: ours.copy(getattr(kernels, name)) for name in Kernels._fields}
+        setattr(functions, name, copier.converted(getattr(rules, name), {}))
+    module, ours = _copy_of_kernels(rules, functions)
     # The names make the files of the disk cache, and the symbols in machine code. Two games, or
     # two versions of one, must share neither.
-    for copy in (*theirs.copies, *ours.copies):
-        copy.__qualname__ = f"{copy.__name__}_{digest.hexdigest()[:16]}"
-    replay = keeps_gil(entries.pop("replay"))
-    return Kernels(replay=replay, **{name: entry_point(each) for name, each in entries.items()})
+    for copy in (*copier.copies, *ours):
+        copy.__qualname__ = f"{copy.__name__}_{copier.digest.hexdigest()[:16]}"
+    for copy in ours:
+        decorate = keeps_gil if copy.__name__ == "replay" else entry_point
+        is_inner = copy.__name__.startswith("_")
+        setattr(module, copy.__name__, numba.njit(**_OURS)(copy) if is_inner else decorate(copy))
+    return module
 
 
-def plain_kernels(rules: CompiledRules) -> Kernels:
-    """Return kernels that run as plain Python, and call the game's own functions."""
-    ours = _Copier(lambda copy: copy, hashlib.sha256(), rules=rules, **kernels.constants_of(rules))
+def plain_kernels(rules: CompiledRules) -> types.ModuleType:
+    """Return a copy of `kernels` that runs as plain Python, and calls the game's own functions."""
 
-    def plain(name: str) -> Callable[..., Any]:
-        copy = ours.copy(getattr(kernels, name))
+    def call(kernel: Callable[..., Any], *arguments: Any) -> Any:
+        with np.errstate(over="ignore"):  # Compiled integers wrap silently.
+            return kernel(*map(widened, arguments))
 
-        def call(*arguments: Any) -> Any:
-            with np.errstate(over="ignore"):  # Compiled integers wrap silently.
-                return copy(*map(widened, arguments))
+    module, ours = _copy_of_kernels(rules, rules)
+    for copy in ours:
+        if not copy.__name__.startswith("_"):
+            setattr(module, copy.__name__, functools.partial(call, copy))
+    return module
 
-        return call
 
-    return Kernels(*map(plain, Kernels._fields))
+def _copy_of_kernels(rules: CompiledRules, functions: Any) -> tuple[types.ModuleType, list[Any]]:
+    """Return the module for one game, and its functions."""
+    module, copies = types.ModuleType(kernels.__name__), []
+    vars(module).update(vars(kernels), rules=functions, **kernels.constants_of(rules))
+    for name, value in vars(kernels).items():
+        if isinstance(value, types.FunctionType) and value.__module__ == kernels.__name__:
+            copies.append(types.FunctionType(value.__code__, vars(module)))
+            setattr(module, name, copies[-1])
+    return module, copies
 
 
 class _Copier:
     """Copies functions with all that they call, and adds all that they depend on to `digest`."""
 
-    def __init__(self, decorate: Callable[[Any], Any], digest: Any, **replaced: Any) -> None:
+    def __init__(self, traits: str) -> None:
         self.copies: list[types.FunctionType] = []
-        self._decorate, self._digest, self._replaced = decorate, digest, replaced
+        self.digest = hashlib.sha256(traits.encode())
         self._decorated: dict[Any, Any] = {}
         self._callers: list[types.FunctionType] = []
 
-    def copy(self, function: types.FunctionType) -> types.FunctionType:
+    def _copy(self, function: types.FunctionType) -> types.FunctionType:
         if function in self._callers:  # Nothing could catch an overflow of the stack.
             raise ValueError(f"{function.__name__} is recursive: write it as a loop")
         self._callers.append(function)
         codes = list(_codes(function.__code__))
         uses, given = _uses(codes), function.__globals__
-        self._digest.update(repr([_essence(code) for code in codes]).encode())
-        self._digest.update(pickle.dumps(function.__defaults__))
-        names = [name for name in uses if name in given and name not in self._replaced]
-        namespace = {name: self.converted(given[name], uses[name]) for name in names}
+        self.digest.update(repr([_essence(code) for code in codes]).encode())
+        self.digest.update(pickle.dumps(function.__defaults__))
+        namespace = {
+            name: self.converted(given[name], uses[name]) for name in uses if name in given
+        }
         # Numba imports a function's module by its name, which a game's may not have.
-        namespace |= {"__name__": kernels.__name__, **self._replaced}
+        namespace["__name__"] = kernels.__name__
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
         closure = [self.converted(cell.cell_contents, uses.get(name, {})) for name, cell in cells]
         copy = types.FunctionType(
@@ -118,8 +120,8 @@ class _Copier:
             raise ValueError(f"{value.__name__} has a decorator of Numba's: remove it")
         if isinstance(value, types.FunctionType) and package not in _LIBRARIES:
             if value not in self._decorated:
-                self._decorated[value] = self._decorate(self.copy(value))
-            self._digest.update(str(list(self._decorated).index(value)).encode())
+                self._decorated[value] = numba.njit(**_THEIRS)(self._copy(value))
+            self.digest.update(str(list(self._decorated).index(value)).encode())
             return self._decorated[value]
         if is_module and package not in _LIBRARIES:
             module = types.ModuleType(home)
@@ -127,7 +129,7 @@ class _Copier:
                 setattr(module, name, self.converted(getattr(value, name), inner))
             return module
         is_named = is_module or has_decorator
-        self._digest.update(pickle.dumps((home, value.__name__) if is_named else value))
+        self.digest.update(pickle.dumps((home, value.__name__) if is_named else value))
         return value
 
 

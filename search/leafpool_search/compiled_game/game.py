@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from leafpool_search.compiled import INT, Records
 from leafpool_search.compiled_game import layout
 from leafpool_search.compiled_game.compiler import compiled_kernels, plain_kernels
 from leafpool_search.compiled_game.faults import function_fault, kernel_fault
@@ -26,7 +25,7 @@ NO_CODE = -1
 class _Reached(NamedTuple):
     """What `kernels.replay` returns, after the record that it worked in."""
 
-    works: Records
+    work: bytearray
     played: int
     unseen: int
     mover: int
@@ -50,6 +49,7 @@ class CompiledGame(Game):
         self.symmetries = symmetries_of(rules.symmetries, shapes, self.logit_count)
         self._work = layout.work_dtype(rules)
         self.state_bytes = self._work["state"].itemsize
+        self._padding = bytes(self._work.itemsize - self.state_bytes)
         self._kernels = compiled_kernels(rules) if compiled else plain_kernels(rules)
         names = (*rules.actions, *rules.outcomes)
         # A move may be typed in either case, unless that would be another's name.
@@ -70,12 +70,13 @@ class CompiledGame(Game):
             "i", map(self._codes.get, map(str.strip, moves), itertools.repeat(NO_CODE))
         )
         reached = self._replay(record, codes)
-        works, played, unseen, mover, payoff, ending, _ = reached
-        record = works.tobytes()[: self.state_bytes]
+        work, played, unseen, mover, payoff, ending, _ = reached
+        record = bytes(work[: self.state_bytes])
         if played < len(moves):
             cause = self._why_illegal(record, reached, moves[played], codes[played])
             raise InvalidInputError(f"moves[{played}]: {cause}")
-        self._ask(record, "validate")
+        if self.rules.validate:
+            self._ask(record, "validate")
         stand_in = None if unseen < 0 else (unseen, moves[unseen].strip())
         if math.isnan(payoff):
             return Position(self, Snapshot(record, None, stand_in), mover, None)
@@ -113,15 +114,15 @@ class CompiledGame(Game):
         return CompiledStates(self, self.rules, self._kernels, self._work)
 
     def _replay(self, record: bytes, codes: "array.array[int]") -> _Reached:
-        works = np.frombuffer(bytearray(record.ljust(self._work.itemsize, b"\0")), self._work)
+        works = np.frombuffer(work := bytearray(record + self._padding), self._work)
         try:
-            return _Reached(works, *self._kernels.replay(works, np.frombuffer(codes, INT)))
+            return _Reached(work, *self._kernels.replay(works, codes))
         except Exception as error:
             raise kernel_fault(self.name, works, error) from error
 
     def _moves(self, reached: _Reached) -> dict[str, int]:
         """Return the names of the moves that can follow, with the weights of those of chance."""
-        work = reached.works[0]
+        work = np.frombuffer(reached.work, self._work)[0]
         moves = work["moves"][: reached.move_count].tolist()
         if reached.mover != CHANCE:
             return dict.fromkeys(map(self.rules.actions.__getitem__, moves), 1)

@@ -10,12 +10,13 @@ A move's code is its action, or for an outcome of chance its number plus `ACTION
 # (Only `np.int64` widens an integer in a kernel, so that its callers compile once.)
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from leafpool_search.compiled import Floats, Ints, Record, Records, Words
+from leafpool_search.compiled import Bytes, Floats, Ints, Record, Records, Words
 from leafpool_search.compiled_game.rules import CompiledRules
 from leafpool_search.compiled_game.tools import count_bits, lowest_bit, randrange
 from leafpool_search.core.game import CHANCE, MAX_MOVES
@@ -69,7 +70,7 @@ def step(
         end = views[work.index - 1].first_action + views[work.index - 1].action_count
     for i in range(work.index, len(steps)):
         work.index, state, view = i, states[steps[i].child], views[i]
-        view.first_action = end
+        view.first_action, view.action_count = end, 0
         if steps[i].action != STAY:
             _copy(states[steps[i].parent]._words, state._words)
         work.rng[0] = steps[i].seed
@@ -82,22 +83,24 @@ def step(
             payoff, mover = _let_chance_move(work, state, payoff)
         view.mover = mover
         if math.isnan(payoff):
-            view.action_count = _mark_moves(work, state, mover)
-            end = _list_moves(work, actions, end)
             if HAS_PROGRESS:
                 view.progress = _for_player(_progress(work, state), mover)
             if (HAS_CHANCE or HAS_HIDDEN) and keyed:
                 view.key = _key(work, state)
+            view.action_count = _mark_moves(work, state, mover)  # Nothing can fail after this.
+            end = _list_moves(work, actions, end)
         else:
-            view.action_count, view.value = 0, _for_player(payoff, mover)
+            view.value = _for_player(payoff, mover)
+    _finish(work)
 
 
-def encode(states: Records, works: Records, slots: Ints, rows: Words) -> None:
-    work = works[0]
+def encode(states: Records, works: Records, slots: Ints, rows: Bytes) -> None:
+    work, words = works[0], rows.view(np.uint64)
     for i in range(work.index, len(slots)):
         work.index = i
         _encode(work, states[slots[i]])
-        _copy(work.row, rows[i])
+        _copy(work.row, words[i])
+    _finish(work)
 
 
 def play_out(states: Records, works: Records, slots: Ints, seeds: Words, values: Floats) -> None:
@@ -120,6 +123,7 @@ def play_out(states: Records, works: Records, slots: Ints, seeds: Words, values:
                 moves += 1
             playouts += 1
         values[i] = _for_player(total / playouts, _mover(work, leaf))
+    _finish(work)
 
 
 def play_moves(states: Records, works: Records, roots: Ints, codes: Ints, out: Records) -> None:
@@ -135,6 +139,7 @@ def play_moves(states: Records, works: Records, roots: Ints, codes: Ints, out: R
             status.rule = GOES_ON + 1 + _ending(work, state)
             if payoff:
                 status.value, status.winner = payoff, payoff < 0
+    _finish(work)
 
 
 def draw_outcomes(
@@ -146,9 +151,10 @@ def draw_outcomes(
         work.index = i
         total = _weigh_outcomes(work, states[roots[i]])
         codes[i] = ACTION_COUNT + _outcome_at(work, min(int(fractions[i] * total), total - 1))
+    _finish(work)
 
 
-def replay(works: Records, codes: Ints) -> tuple[int, int, int, float, int, int]:
+def replay(works: Records, codes: Sequence[int]) -> tuple[int, int, int, float, int, int]:
     """Play `codes` from `work.state` while they are legal, and list the moves that can follow.
 
     Returns how many were played, the first that was an unseen outcome or else -1, and then the
@@ -174,6 +180,10 @@ def replay(works: Records, codes: Ints) -> tuple[int, int, int, float, int, int]
     if HAS_CHANCE and mover == CHANCE:
         _weigh_outcomes(work, state)
     return played, unseen, mover, payoff, 0, count
+
+
+def _finish(work: Record) -> None:
+    work.index, work.calling = 0, NOT_STARTED
 
 
 def _let_chance_move(work: Record, state: Record, payoff: float) -> tuple[float, int]:

@@ -1,7 +1,8 @@
 """The states of a compiled game, each of which is one record."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,6 @@ from leafpool_search.compiled import (
     BYTE,
     FLOAT,
     INT,
-    WORD,
     Bytes,
     Floats,
     Ints,
@@ -19,7 +19,6 @@ from leafpool_search.compiled import (
     Words,
     keeps_gil,
 )
-from leafpool_search.compiled_game.compiler import Kernels
 from leafpool_search.compiled_game.faults import kernel_fault
 from leafpool_search.compiled_game.kernels import NOT_STARTED
 from leafpool_search.compiled_game.layout import place_of
@@ -48,15 +47,15 @@ class Snapshot(NamedTuple):
 class CompiledStates(States, Referee):
     """An action is its own move code."""
 
-    def __init__(self, game: Game, rules: CompiledRules, kernels: Kernels, work: np.dtype) -> None:
+    def __init__(
+        self, game: Game, rules: CompiledRules, kernels: ModuleType, work: np.dtype
+    ) -> None:
         super().__init__(game)
         self._kernels, self._works = kernels, np.zeros(1, work)
-        # These are the fields `index` and `calling`, which NumPy would be slow to write.
-        self._cursor = self._works.view(INT)[place_of(work, "index") :].data
         self._states: Records = np.zeros(0, work["state"])
         self._root_place = place_of(work["state"], "_root")
         self._numbers = self._as_numbers(self._states)
-        self.slot_bytes = self._states.itemsize
+        self.slot_bytes, self._row_bytes = self._states.itemsize, game.layout.row_bytes
         self.move_names = self._names = np.array([*rules.actions, *rules.outcomes], object)
         self.rule_names = ("", *rules.endings)
 
@@ -81,16 +80,14 @@ class CompiledStates(States, Referee):
         move_records(self._states, sources, targets)
 
     def _step(self, steps: Records, out: Views, keyed: bool) -> None:
-        rows = out.rows
-        for i in self._run(self._kernels.step, steps, rows, out.actions, keyed):
-            start = rows["first_action"][i - 1] + rows["action_count"][i - 1] if i else 0
-            rows[["first_action", "action_count", "value", "mover"]][i] = start, 0, 0.0, 0
+        if failed := self._run(self._kernels.step, steps, out.rows, out.actions, keyed):
+            out.rows["value"][failed] = out.rows["mover"][failed] = 0
 
     def encode(self, slots: Ints) -> Bytes:
-        rows = np.empty((len(slots), self.game.layout.row_bytes // WORD.itemsize), WORD)
+        rows = np.empty((len(slots), self._row_bytes), BYTE)
         for i in self._run(self._kernels.encode, slots, rows):
             rows[i] = 0
-        return rows.view(BYTE)
+        return rows
 
     def play_out(self, slots: Ints, seeds: Words) -> Floats:
         values = np.empty(len(slots), FLOAT)
@@ -123,21 +120,33 @@ class CompiledStates(States, Referee):
             codes[i] = 0
         return codes
 
-    def _run(self, kernel: Callable[..., None], items: Records, *others: object) -> Iterator[int]:
-        """Run a kernel over slots or steps, and yield the index of each that fails its root."""
-        cursor, first = self._cursor, 0
-        while first < len(items):
-            cursor[0], cursor[1] = first, NOT_STARTED
+    def _run(self, kernel: Callable[..., None], *arguments: Any) -> Sequence[int]:
+        """Run a kernel over its first argument, and return the places of the items that failed."""
+        try:
+            kernel(self._states, self._works, *arguments)
+        except Exception as error:
+            return self._resume(kernel, arguments, error)
+        return ()
+
+    def _resume(self, kernel: Callable[..., None], arguments: Any, error: Exception) -> list[int]:
+        """Fail the root of each item at which the kernel raises, and go on after that item."""
+        work, items, failed = self._works[0], arguments[0], []
+        slots = items["parent"] if items.dtype.names else items  # They are steps or slots.
+        while True:
+            failure, first = kernel_fault(self.game.name, self._works, error), work["index"]
+            stop = len(items) if work["calling"] == NOT_STARTED else first + 1
+            failed += range(first, stop)
+            for root in self._states["_root"][slots[first:stop]].tolist():
+                self.failures.setdefault(root, failure)
+            work["index"], work["calling"] = stop % len(items), NOT_STARTED
+            if stop == len(items):
+                return failed
             try:
-                kernel(self._states, self._works, items, *others)
-                return
-            except Exception as error:
-                failure = kernel_fault(self.game.name, self._works, error)
-            first = len(items) if cursor[1] == NOT_STARTED else cursor[0] + 1
-            for i in range(cursor[0], first):
-                slot = items["parent"][i] if items.dtype.names else items[i]
-                self.failures.setdefault(int(self._states["_root"][slot]), failure)
-                yield i
+                kernel(self._states, self._works, *arguments)
+            except Exception as later:
+                error = later
+            else:
+                return failed
 
     @staticmethod
     def _as_numbers(states: Records) -> Ints:
