@@ -1,20 +1,23 @@
 """The symmetries, the optimizer and the losses."""
 
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 
 from leafpool_search import load_game
+from leafpool_search.plugin import PluginGame
 from leafpool_server.models import trainable
 from leafpool_server.models.architecture import Architecture
 from leafpool_server.training.examples import Record, Sample, encode
 from leafpool_server.training.learner import Learner
 from leafpool_server.training.muon import orthogonalized
 from leafpool_server.training.settings import TrainingConfig
-from leafpool_server.training.symmetries import SYMMETRIES
+from leafpool_server.training.symmetries import Images
 from support.positions import random_moves
+from support.sound_games import TicTacToe
 
 CONNECT_FOUR = load_game("connect_four")
 MIRRORS = {
@@ -34,12 +37,13 @@ def tensors(game, position, numbers):
     return [torch.from_numpy(array) for array in game.layout.unpack(leaves.inputs)], logits
 
 
-@pytest.mark.parametrize("name", SYMMETRIES)
+@pytest.mark.parametrize("name", MIRRORS)
 def test_a_symmetry_gives_the_tensors_of_the_mirrored_game(name):
     def mirrored(move):
         return OTHER_SUIT.get(move, move.translate(MIRRORS[name]))
 
-    game, symmetry = load_game(name), SYMMETRIES[name]
+    game = load_game(name)
+    images, first = Images(game.symmetries, torch.device("cpu")), torch.tensor([1])
     for seed in range(12):
         moves = random_moves(game, seed, 10 + 8 * seed)
         position = game.position(moves=moves)
@@ -47,8 +51,33 @@ def test_a_symmetry_gives_the_tensors_of_the_mirrored_game(name):
         numbers = {move: n for n, move in enumerate(game.legal_actions(position), 1)}
         inputs, logits = tensors(game, position, numbers)
         wanted, wanted_logits = tensors(game, image, {mirrored(m): n for m, n in numbers.items()})
-        assert all(map(torch.equal, map(symmetry.inputs, inputs), wanted))
-        assert torch.equal(symmetry.logits(logits), wanted_logits)
+        assert all(map(torch.equal, images.of_inputs(inputs, first), wanted))
+        assert torch.equal(images.of_logits(logits, first), wanted_logits)
+
+
+def test_mating_problems_have_no_planes_to_mirror():
+    assert not load_game("shogi_mate").symmetries
+
+
+def test_each_example_gets_a_random_image_that_only_the_seed_and_the_step_decide():
+    game = PluginGame(TicTacToe())
+    record = Record("", ["0", "1"], [Sample(2, {"5": 1}, None, 0)] * 200)
+    [examples] = encode(game, [(record, False)], outcome_weight=1)
+
+    def shown(seed, step):
+        """Return the cells of the mover's mark, of the opponent's, and of the target."""
+        config = TrainingConfig(seed=seed)
+        learner = Learner(game, trainable.seeded(game), config, torch.device("cpu"))
+        learner.steps_done = step
+        with mock.patch.object(learner, "_scores", wraps=learner._scores) as scores:
+            learner.learn(examples, 0)
+        [planes], legal, policy, _ = scores.call_args.args[0]
+        assert torch.equal(legal, planes.sum(1).flatten(1) == 0)
+        cells = torch.column_stack([planes.flatten(2).argmax(2), policy.argmax(1)])
+        return ["".join(map(str, row)) for row in cells.tolist()]
+
+    assert set(shown(0, 0)) == {"015", "213", "257", "851", "873", "675", "631", "037"}
+    assert shown(1, 0) != shown(0, 0) == shown(0, 0) != shown(0, 1)
 
 
 @pytest.mark.parametrize("shape", [(8, 72), (72, 8)])

@@ -8,6 +8,8 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from leafpool_search.core.symmetry import Transform
+
 State = TypeVar("State")
 # Keys are compared by their `repr`, so a tuple may hold only numbers, text, None and such tuples.
 Key: TypeAlias = str | bytes | int | tuple[Any, ...]
@@ -61,6 +63,9 @@ class Rules(abc.ABC, Generic[State]):
     search_bytes: int = 0
     """The memory that each search holds outside the worker, such as in a simulator's process.
     Searches wait for their turn when these would not fit in the worker's limit."""
+    symmetries: Sequence[Transform] = ()
+    """Each takes the inputs and then the logits of one position, and returns those of its image,
+    such as its reflection. Training shows each example as a random one of its images."""
 
     @abc.abstractmethod
     def initial_state(self, start: str) -> State:

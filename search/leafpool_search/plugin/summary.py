@@ -1,9 +1,11 @@
 """What is known of a plug-in and of its positions, as plain values that hold no state of its."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from leafpool_search.core.game import CHANCE, Outcome
+from leafpool_search.core.symmetry import Symmetry, Transform, symmetries_of
 from leafpool_search.plugin import checks
 from leafpool_search.plugin.replay import Replay, Script, replay
 from leafpool_search.plugin.rules import Rules
@@ -20,6 +22,7 @@ class Traits(NamedTuple):
     hidden_information: bool
     chance: bool
     search_bytes: int
+    symmetries: tuple[Symmetry, ...]
 
 
 class Summary(NamedTuple):
@@ -44,7 +47,15 @@ def traits_of(rules: Rules[Any]) -> Traits:
     most = min(logit_count, operator.index(rules.max_legal_actions or logit_count))
     hidden, chance = bool(rules.hidden_information), bool(rules.chance)
     name, outside = str(rules.name), max(0, operator.index(rules.search_bytes))
-    return Traits(name, (first, second), shapes, logit_count, most, hidden, chance, outside)
+    symmetries = symmetries_of(_transforms(rules), shapes, logit_count)
+    return Traits(
+        name, (first, second), shapes, logit_count, most, hidden, chance, outside, symmetries
+    )
+
+
+def _transforms(rules: Rules[Any]) -> Sequence[Transform]:
+    """Return the symmetries, unless the class has a method of that name for its own use."""
+    return () if callable(rules.symmetries) else rules.symmetries
 
 
 def summarize(rules: Rules[Any], script: Script, replay: Replay = replay) -> Summary:

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -12,11 +13,12 @@ from leafpool_server.models.unpacking import Unpacker
 from leafpool_server.training.examples import Examples
 from leafpool_server.training.muon import Muon
 from leafpool_server.training.settings import TrainingConfig, TrainingError
-from leafpool_server.training.symmetries import SYMMETRIES
+from leafpool_server.training.symmetries import Images
 
 WARM_UP_STEPS = 20
 DECAY_SHARE = 0.6  # of the run; over this last part the learning rate falls to zero
 ILLEGAL_LOGIT = -1e4
+IMAGE_STREAM = 1  # It keeps the images' random numbers apart from those that shuffle an epoch.
 
 
 class Scores(NamedTuple):
@@ -42,6 +44,7 @@ class Learner:
         self.steps_done = 0
         self._game, self._config, self._device = game, config, device
         self._unpack = Unpacker(device)
+        self._images = Images(game.symmetries, device) if game.symmetries else None
         network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         layers = (layer for layer in network.modules() if isinstance(layer, nn.Linear | nn.Conv2d))
         matrices = dict.fromkeys(layer.weight for layer in layers if len(layer.weight) > 1)
@@ -99,14 +102,16 @@ class Learner:
         return Batch(self._unpack(leaves.layout, packed), legal, policy, values)
 
     def _augmented(self, batch: Batch) -> Batch:
-        """Batches are shuffled, so changing the first half changes a random half."""
-        if (symmetry := SYMMETRIES.get(self._game.name)) is None:
+        """Return a random image of each example. It depends only on the seed and the step."""
+        if self._images is None:
             return batch
-        half = len(batch.values) // 2
-        inputs = [torch.cat([symmetry.inputs(rows[:half]), rows[half:]]) for rows in batch.inputs]
-        for rows in (batch.legal, batch.policy):
-            rows[:half] = symmetry.logits(rows[:half])
-        return batch._replace(inputs=inputs)
+        rng = np.random.default_rng([self._config.seed, self.steps_done, IMAGE_STREAM])
+        chosen = self._images.draw(len(batch.values), rng)
+        return batch._replace(
+            inputs=self._images.of_inputs(batch.inputs, chosen),
+            legal=self._images.of_logits(batch.legal, chosen),
+            policy=self._images.of_logits(batch.policy, chosen),
+        )
 
     def _scores(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         logits, values, *_ = self.network(*batch.inputs)

@@ -1,36 +1,35 @@
-"""Changes to a position that the rules cannot tell apart. Each doubles the examples."""
+"""Replaces training examples with their images under the game's symmetries."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
-
-class Symmetry(NamedTuple):
-    """How a batch of each input changes, and how anything shaped like the logits does."""
-
-    inputs: Callable[[Tensor], Tensor]
-    logits: Callable[[Tensor], Tensor]
+from leafpool_search.core.symmetry import Symmetry
 
 
-# Left and right change places among shogi's ten directions, with and without promotion.
-_DIRECTIONS = [0, 2, 1, 4, 3, 5, 7, 6, 9, 8]
-_WAYS = [*_DIRECTIONS, *(10 + direction for direction in _DIRECTIONS), *range(20, 27)]
-# Leduc's bits 2 to 13 are cards, in pairs of one rank.
-_SUITS = [bit ^ 1 if 2 <= bit < 14 else bit for bit in range(30)]
+class Images:
+    """Image 0 of an example is the example itself, and image `n` is that of symmetry `n - 1`."""
 
+    def __init__(self, symmetries: Sequence[Symmetry], device: torch.device) -> None:
+        def table(sources: Sequence[np.ndarray]) -> Tensor:
+            return torch.from_numpy(np.stack([np.arange(len(sources[0])), *sources])).to(device)
 
-def _mirror_files(planes: Tensor) -> Tensor:
-    return planes.flip(2)
+        inputs, logits = zip(*symmetries, strict=True)
+        self._inputs = [table(sources) for sources in zip(*inputs, strict=True)]
+        self._logits = table(logits)
 
+    def draw(self, count: int, rng: np.random.Generator) -> Tensor:
+        """Return the number of a random image for each of `count` examples."""
+        return torch.from_numpy(rng.integers(len(self._logits), size=count)).to(self._logits)
 
-def _mirror_labels(logits: Tensor) -> Tensor:
-    return _mirror_files(logits.view(-1, len(_WAYS), 9, 9)[:, _WAYS]).flatten(1)
+    def of_inputs(self, inputs: Sequence[Tensor], images: Tensor) -> list[Tensor]:
+        return [
+            rows.flatten(1).gather(1, table[images]).view(rows.shape)
+            for rows, table in zip(inputs, self._inputs, strict=True)
+        ]
 
-
-SYMMETRIES = {
-    "connect_four": Symmetry(lambda planes: planes.flip(3), torch.fliplr),
-    "leduc_poker": Symmetry(lambda bits: bits[:, _SUITS], lambda logits: logits),
-    "shogi": Symmetry(_mirror_files, _mirror_labels),
-}
+    def of_logits(self, rows: Tensor, images: Tensor) -> Tensor:
+        """Return the images of anything that is shaped like the logits."""
+        return rows.gather(1, self._logits[images])

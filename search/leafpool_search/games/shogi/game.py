@@ -6,8 +6,10 @@ import numpy as np
 
 from leafpool_search.compiled import Ints, Records, keeps_gil
 from leafpool_search.core.game import Game, Position, Shortcut, States, StopReason
+from leafpool_search.core.symmetry import symmetries_of
 from leafpool_search.games.shogi import sfen
 from leafpool_search.games.shogi.board import BOARD
+from leafpool_search.games.shogi.geometry import DIRECTIONS, SIZE
 from leafpool_search.games.shogi.labels import DECLARE, LABELS, MOVE_NAMES, move_code
 from leafpool_search.games.shogi.movegen import MAX_LEGAL_MOVES, list_moves
 from leafpool_search.games.shogi.pieces import PLAYERS
@@ -15,6 +17,9 @@ from leafpool_search.games.shogi.planes import LAYOUT
 from leafpool_search.games.shogi.referee import RefereedStates
 from leafpool_search.games.shogi.replay import replay, workspace
 from leafpool_search.games.shogi.wins import NO_MOVE, find_mate
+
+# In a mirror, left and right change places among the ten directions.
+_MIRRORED_DIRECTIONS = np.array([0, 2, 1, 4, 3, 5, 7, 6, 9, 8])
 
 
 @keeps_gil
@@ -25,6 +30,14 @@ def _list_move_codes(boards: Records, out: Ints) -> int:
     return end
 
 
+def _mirror(pieces: Ints, hands: Ints, labels: Ints) -> tuple[Ints, Ints, Ints]:
+    """Reverse the files. The ways of moving are the directions, the promotions and the drops."""
+    ways = labels.reshape(-1, SIZE, SIZE)[:, ::-1]
+    steps, promotions, drops = np.split(ways, [DIRECTIONS, 2 * DIRECTIONS])
+    mirrored = [steps[_MIRRORED_DIRECTIONS], promotions[_MIRRORED_DIRECTIONS], drops]
+    return pieces[:, ::-1], hands, np.concatenate(mirrored).ravel()
+
+
 class Shogi(Game):
     """Positions are SFEN, and moves are USI, with `win` for the entering-king declaration."""
 
@@ -33,6 +46,10 @@ class Shogi(Game):
     layout = LAYOUT
     logit_count = LABELS
     max_legal_actions = MAX_LEGAL_MOVES
+
+    def __init__(self) -> None:
+        if self.layout is LAYOUT:  # A variant with other inputs has no planes to mirror.
+            self.symmetries = symmetries_of([_mirror], [t.shape for t in LAYOUT.tensors], LABELS)
 
     def _parse(self, start: str, moves: Sequence[str]) -> Position:
         return Position(self, *replay(start, moves))
