@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from leafpool_search import Game
+from leafpool_search.evaluation.layout import InputTensor
 from leafpool_server.models.base import ModelError
 
 # Each is a subclass of `trainable.Trainable`. By name, since they import torch.
@@ -35,9 +36,14 @@ class Architecture:
         return f"{self.name} of {self.blocks} blocks x {self.channels} channels"
 
 
+def planes_shape(tensor: InputTensor) -> tuple[int, ...]:
+    """Return the shape of an input with its planes as the first axis."""
+    return (tensor.shape[-1], *tensor.shape[:-1]) if tensor.channels_last else tensor.shape
+
+
 def takes_planes(game: Game) -> bool:
-    """Whether all of the game's inputs are `[planes, height, width]` over one board."""
-    boards = {tensor.shape[1:] for tensor in game.layout.tensors}
+    """Whether all of the game's inputs are planes over one board, with either axis order."""
+    boards = {planes_shape(tensor)[1:] for tensor in game.layout.tensors}
     return len(boards) == 1 and len(boards.pop()) == 2
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from leafpool_search import Game
-from leafpool_server.models.architecture import Architecture, takes_planes
+from leafpool_server.models.architecture import Architecture, planes_shape, takes_planes
 from leafpool_server.models.base import ModelError
 from leafpool_server.models.trainable import Trainable
 
@@ -53,6 +53,18 @@ class PlanePolicy(nn.Module):
         return logits + self.bias
 
 
+class CellPolicy(nn.Module):
+    """A logit for each square, and a last one, such as a pass, from the average over the board."""
+
+    def __init__(self, channels: int, squares: int, logits: int) -> None:
+        super().__init__()
+        self.cells = PlanePolicy(channels, squares, squares)
+        self.last = nn.Linear(channels, logits - squares)
+
+    def forward(self, squares: Tensor) -> Tensor:
+        return torch.cat([self.cells(squares), self.last(squares.mean(1))], 1)
+
+
 def _dense_policy(channels: int, squares: int, logits: int) -> nn.Sequential:
     return nn.Sequential(
         nn.Linear(channels, POLICY_CHANNELS),
@@ -60,6 +72,19 @@ def _dense_policy(channels: int, squares: int, logits: int) -> nn.Sequential:
         nn.Flatten(),
         nn.Linear(POLICY_CHANNELS * squares, logits),
     )
+
+
+def _policy_head(game: Game, channels: int, squares: int) -> nn.Module:
+    """Return a head that shares its weights among the squares, where the logits are known to
+    follow them. A channels-last game has pgx's order: the squares row by row, and then a pass.
+    """
+    logits = game.logit_count
+    like_pgx = all(tensor.channels_last for tensor in game.layout.tensors)
+    if game.name in GAMES_WITH_POLICY_PLANES or (like_pgx and logits == squares):
+        return PlanePolicy(channels, squares, logits)
+    if like_pgx and logits == squares + 1:
+        return CellPolicy(channels, squares, logits)
+    return _dense_policy(channels, squares, logits)
 
 
 class PooledValue(nn.Module):
@@ -84,20 +109,24 @@ class ResNet(Trainable):
         super().__init__(game, architecture)
         if not takes_planes(game):
             raise ModelError(f"a resnet takes planes, which {game.name} does not give")
-        shapes = [tensor.shape for tensor in game.layout.tensors]
+        shapes = [planes_shape(tensor) for tensor in game.layout.tensors]
         planes, board = sum(shape[0] for shape in shapes), shapes[0][1:]
         channels = architecture.channels
-        policy_head = PlanePolicy if game.name in GAMES_WITH_POLICY_PLANES else _dense_policy
+        self._channels_last = [tensor.channels_last for tensor in game.layout.tensors]
 
         # Over many input planes, a 3x3 stem would cost as much as several blocks.
         self.stem = NormalizedConv(planes, channels, size=1 if planes > channels else 3)
         self.square_bias = nn.Parameter(torch.zeros(1, channels, *board))  # says where a square is
         self.tower = nn.Sequential(*(ResidualBlock(channels) for _ in range(architecture.blocks)))
-        self.policy = policy_head(channels, math.prod(board), game.logit_count)
+        self.policy = _policy_head(game, channels, math.prod(board))
         self.value = PooledValue(channels)
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
-        planes = self.tower(self.stem(torch.cat(inputs, 1)).add_(self.square_bias).relu_())
+        parts = [
+            part.permute(0, 3, 1, 2) if channels_last else part
+            for part, channels_last in zip(inputs, self._channels_last, strict=True)
+        ]
+        planes = self.tower(self.stem(torch.cat(parts, 1)).add_(self.square_bias).relu_())
         # The heads' 1x1 convolutions are linear layers over [B, squares, channels], which are
         # several times faster on a CPU. In channels-last memory this line copies nothing.
         squares = planes.flatten(2).transpose(1, 2).contiguous()
