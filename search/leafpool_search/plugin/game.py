@@ -6,6 +6,7 @@ from typing import Any
 
 from leafpool_search.core.game import CHANCE, Game, Position, States
 from leafpool_search.evaluation.layout import InputLayout, InputTensor, Packing
+from leafpool_search.plugin.audit import registration
 from leafpool_search.plugin.replay import Script
 from leafpool_search.plugin.rules import Rules
 from leafpool_search.plugin.states import PluginStates
@@ -19,7 +20,7 @@ class ScriptedGame(Game):
         self.name, self.players = traits.name, traits.players
         self.hidden_information, self.chance = traits.hidden_information, traits.chance
         self.logit_count, self.max_legal_actions = traits.logit_count, traits.max_legal_actions
-        self.search_bytes = traits.search_bytes
+        self.search_bytes, self.symmetries = traits.search_bytes, traits.symmetries
         tensors = (InputTensor(shape, Packing.FLOAT32) for shape in traits.input_shapes)
         self.layout = InputLayout(tuple(tensors))
 
@@ -50,11 +51,16 @@ class ScriptedGame(Game):
 
 
 class PluginGame(ScriptedGame):
-    """Runs the rules in this process, where a debugger can follow them."""
+    """Runs the rules in this process, where a debugger can follow them.
 
-    def __init__(self, rules: Rules[Any]) -> None:
+    Unless `check` is false it first plays a few games, and refuses rules that change a state.
+    """
+
+    def __init__(self, rules: Rules[Any], *, check: bool = True) -> None:
         super().__init__(traits_of(rules))
         self.rules = rules
+        if check:
+            registration.check_rules(rules)
 
     def _summarize(self, script: Script) -> Summary:
         return summarize(self.rules, script)

@@ -9,6 +9,7 @@ import sys
 import typer
 
 from leafpool_server.cli.bench import bench
+from leafpool_server.cli.check import check
 from leafpool_server.cli.demo import demo
 from leafpool_server.cli.errors import reporting_errors
 from leafpool_server.cli.match import match
@@ -42,4 +43,5 @@ app.command()(reporting_errors(evaluate))
 app.command()(reporting_errors(selfplay))
 app.command()(reporting_errors(train))
 app.command()(reporting_errors(match))
+app.command()(reporting_errors(check))
 app.command()(usi)

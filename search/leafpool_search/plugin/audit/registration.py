@@ -1,0 +1,53 @@
+"""The quick check that every game of a user's passes when it is loaded."""
+
+import random
+import time
+from typing import Any
+
+from leafpool_search.errors import GameError
+from leafpool_search.plugin.audit import mutation
+from leafpool_search.plugin.audit.faults import ChangedStateError
+from leafpool_search.plugin.audit.probe import OutOfTimeError, Probe
+from leafpool_search.plugin.audit.walk import is_sampled, random_game
+from leafpool_search.plugin.rules import Rules
+
+GAMES, MAX_MOVES = 3, 100
+CPU_SECONDS = 0.15  # No position is begun after this, so a busy machine checks as much as any.
+SECONDS = 0.75  # No call is begun after this.
+
+
+def check_rules(rules: Rules[Any]) -> None:
+    """Raise `GameError` if a method changes its state, which would spoil searches unnoticed.
+
+    Any other fault is left to the request that meets it, since that fails with the cause.
+    Leafpool's own adapters are passed over: their simulators must see only a search's steps.
+    """
+    if not type(rules).play.__module__.startswith("leafpool_search."):
+        _require_unchanged_states(rules)
+
+
+def _require_unchanged_states(rules: Rules[Any]) -> None:
+    probe, rng = Probe(rules, seconds=SECONDS), random.Random(0)
+    end = time.thread_time() + CPU_SECONDS
+    for _ in range(GAMES):
+        try:
+            with probe.scope():
+                _play(probe, rng, end)
+        except ChangedStateError as fault:
+            raise GameError(
+                f"the game {probe.traits.name} is refused: {fault} ({fault.reproduction})"
+            ) from None
+        except OutOfTimeError:
+            return
+        except Exception:  # The next game may get further.
+            continue
+
+
+def _play(probe: Probe, rng: random.Random, end: float) -> None:
+    for visit in random_game(probe, rng, MAX_MOVES):
+        if time.thread_time() > end:
+            raise OutOfTimeError
+        others = [mutation.check_other_methods] if is_sampled(visit, rng) else []
+        for check in (mutation.check_play, *others):
+            with probe.scope():
+                check(probe, visit, rng)

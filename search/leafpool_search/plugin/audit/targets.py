@@ -1,0 +1,44 @@
+"""From a game's name to its rules, in this process, where a fault has a file and a line."""
+
+import os
+import pkgutil
+import sys
+from typing import Any
+
+from leafpool_search import games
+from leafpool_search.errors import GameError, LeafpoolError, UnknownNameError, quoted
+from leafpool_search.games import openspiel
+from leafpool_search.plugin.audit.faults import fault_of
+from leafpool_search.plugin.audit.thorough import Audit
+from leafpool_search.plugin.rules import Rules
+
+
+def audit_of(name: str, start: str = "", seed: int = 0) -> Audit:
+    """Return an audit that has played no game yet. This runs the named module's code."""
+    try:
+        return Audit(_rules(name), start, seed)
+    except LeafpoolError:
+        raise
+    except Exception as error:
+        fault = fault_of("it", error, ())
+        place = f", at {fault.place}" if fault.place else ""
+        raise GameError(f"cannot load {name}: {fault}{place}") from error
+
+
+def _rules(name: str) -> Rules[Any]:
+    if name.startswith(openspiel.PREFIX):
+        openspiel.check_name(name)
+
+        from leafpool_search.games.openspiel.rules import OpenSpielRules
+
+        return OpenSpielRules(name)
+    known = games.BUILT_IN | games.installed_games()
+    if name not in known and not games.is_class_name(name):
+        names = ", ".join([*known, f"{openspiel.PREFIX}NAME", "module:Name"])
+        raise UnknownNameError(f"no game {quoted(name)} to check; there are {names}")
+    if os.curdir not in sys.path:
+        sys.path.append(os.curdir)  # It comes last, as in a worker.
+    rules = pkgutil.resolve_name(known.get(name, name))()
+    if not isinstance(rules, Rules):
+        raise GameError(f"cannot check {name}: it is neither Rules nor CompiledRules")
+    return rules
