@@ -18,6 +18,7 @@ import psutil
 from leafpool_search.compiled import Bytes, Ints, Records
 from leafpool_search.errors import GameError, InvalidInputError, LeafpoolError
 from leafpool_search.plugin import status
+from leafpool_search.plugin.audit import registration
 from leafpool_search.plugin.child import read_message, write_message
 from leafpool_search.plugin.game import PluginGame
 from leafpool_search.plugin.meter import StateMeter, resident_bytes
@@ -96,7 +97,7 @@ class Host:
             rules = pkgutil.resolve_name(spec.target)(*spec.arguments)
             if not isinstance(rules, Rules):
                 raise TypeError("it is not a subclass of leafpool_search.plugin.Rules")
-            self._game = PluginGame(rules)
+            self._game = PluginGame(rules, check=False)
         except LeafpoolError:
             raise
         except Exception as error:
@@ -113,6 +114,9 @@ class Host:
     def traits(self) -> tuple[Traits, int]:
         """Return the game's traits, and the memory that its rules take with no state."""
         return traits_of(self._game.rules), resident_bytes()
+
+    def check_rules(self) -> None:
+        registration.check_rules(self._game.rules)
 
     def summarize(self, script: Script) -> Summary:
         return summarize(self._game.rules, script, self._replay)

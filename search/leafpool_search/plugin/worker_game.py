@@ -1,5 +1,7 @@
 """A plug-in that runs in processes of its own, where it can harm nothing else."""
 
+import contextlib
+
 from leafpool_search.core.game import States
 from leafpool_search.errors import GameError, InvalidInputError
 from leafpool_search.plugin.game import ScriptedGame
@@ -23,6 +25,9 @@ class WorkerGame(ScriptedGame):
         try:
             traits, idle_bytes = self._reader.call("traits")
             super().__init__(traits)
+            # A crash or a hang in some position fails only the requests that reach it.
+            with contextlib.suppress(WorkerLostError):
+                self._reader.call("check_rules")
         except WorkerLostError as lost:
             raise GameError(f"cannot load {spec.target}: it {lost}") from None
         except BaseException:
