@@ -51,7 +51,7 @@ def check_inputs(probe: Probe, visit: Visit, rng: random.Random) -> bool:
 
 
 def _require_key(method: str, key: Any, node: Node) -> None:
-    """Keys are compared by `repr`, which varies among equal sets and objects, and shortens arrays."""
+    """Keys are compared by `repr`, which varies among equal sets, and shortens an array."""
     if isinstance(key, tuple | list):
         for part in key:
             _require_key(method, part, node)
