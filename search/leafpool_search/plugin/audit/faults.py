@@ -12,7 +12,9 @@ class FaultError(Exception):
 
     def __init__(self, function: str, problem: str, moves: Sequence[str], place: str = "") -> None:
         self.function, self.problem, self.moves, self.place = function, problem, moves, place
-        super().__init__(f"{function} {problem}")
+
+    def __str__(self) -> str:
+        return f"{self.function} {self.problem}"
 
     @property
     def reproduction(self) -> str:

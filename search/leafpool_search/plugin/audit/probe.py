@@ -63,7 +63,8 @@ class Probe:
         self._releases = contextlib.ExitStack()
 
     def overrides(self, method: str) -> bool:
-        return getattr(type(self.rules), method) is not getattr(Rules, method)
+        bound = getattr(self.rules, method)
+        return getattr(bound, "__func__", bound) is not getattr(Rules, method)
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
@@ -156,7 +157,8 @@ class Probe:
             raise OutOfTimeError
         try:
             return function(*arguments)
-        except FaultError:
+        except FaultError as fault:  # A compiled game's adapter has named its own function.
+            fault.moves = moves
             raise
         except Exception as error:
             if isinstance(error, StepRefusedError) and method == "play":

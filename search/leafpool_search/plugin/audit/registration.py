@@ -4,26 +4,30 @@ import random
 import time
 from typing import Any
 
+from leafpool_search.compiled_game import CompiledRules
 from leafpool_search.errors import GameError
 from leafpool_search.plugin.audit import mutation
+from leafpool_search.plugin.audit.compiled_rules import as_rules
 from leafpool_search.plugin.audit.faults import ChangedStateError
 from leafpool_search.plugin.audit.probe import OutOfTimeError, Probe
 from leafpool_search.plugin.audit.walk import is_sampled, random_game
 from leafpool_search.plugin.rules import Rules
 
+_OURS = "leafpool_search."
 GAMES, MAX_MOVES = 3, 100
 CPU_SECONDS = 0.15  # No position is begun after this, so a busy machine checks as much as any.
 SECONDS = 0.75  # No call is begun after this.
 
 
-def check_rules(rules: Rules[Any]) -> None:
+def check_rules(rules: Rules[Any] | CompiledRules) -> None:
     """Raise `GameError` if a method changes its state, which would spoil searches unnoticed.
 
     Any other fault is left to the request that meets it, since that fails with the cause.
     Leafpool's own adapters are passed over: their simulators must see only a search's steps.
     """
-    if not type(rules).play.__module__.startswith("leafpool_search."):
-        _require_unchanged_states(rules)
+    is_adapter = isinstance(rules, Rules) and type(rules).play.__module__.startswith(_OURS)
+    if not is_adapter:
+        _require_unchanged_states(as_rules(rules))
 
 
 def _require_unchanged_states(rules: Rules[Any]) -> None:

@@ -6,6 +6,7 @@ import sys
 from typing import Any
 
 from leafpool_search import games
+from leafpool_search.compiled_game import CompiledRules
 from leafpool_search.errors import GameError, LeafpoolError, UnknownNameError, quoted
 from leafpool_search.games import openspiel
 from leafpool_search.plugin.audit.faults import fault_of
@@ -25,7 +26,7 @@ def audit_of(name: str, start: str = "", seed: int = 0) -> Audit:
         raise GameError(f"cannot load {name}: {fault}{place}") from error
 
 
-def _rules(name: str) -> Rules[Any]:
+def _rules(name: str) -> Rules[Any] | CompiledRules:
     if name.startswith(openspiel.PREFIX):
         openspiel.check_name(name)
 
@@ -38,7 +39,8 @@ def _rules(name: str) -> Rules[Any]:
         raise UnknownNameError(f"no game {quoted(name)} to check; there are {names}")
     if os.curdir not in sys.path:
         sys.path.append(os.curdir)  # It comes last, as in a worker.
-    rules = pkgutil.resolve_name(known.get(name, name))()
-    if not isinstance(rules, Rules):
+    found = pkgutil.resolve_name(known.get(name, name))
+    rules = found() if callable(found) else found
+    if not isinstance(rules, Rules | CompiledRules):
         raise GameError(f"cannot check {name}: it is neither Rules nor CompiledRules")
     return rules

@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from leafpool_search.plugin.audit import determinism, interface, mutation, secrecy
+from leafpool_search.compiled_game import CompiledRules
+from leafpool_search.plugin.audit import compilation, determinism, interface, mutation, secrecy
+from leafpool_search.plugin.audit.compiled_rules import FUNCTIONS, Uncompiled, as_rules
 from leafpool_search.plugin.audit.faults import ChangedStateError, FailedCallError, FaultError
 from leafpool_search.plugin.audit.movers import SharedInputs
 from leafpool_search.plugin.audit.probe import Look, Probe
@@ -45,8 +47,9 @@ class Audit:
     The later ones rely on the earlier ones, and would report the same fault under other names.
     """
 
-    def __init__(self, rules: Rules[Any], start: str = "", seed: int = 0) -> None:
-        self._probe, self._seed = Probe(rules, start), seed
+    def __init__(self, rules: Rules[Any] | CompiledRules, start: str = "", seed: int = 0) -> None:
+        self._probe, self._seed = Probe(as_rules(rules), start), seed
+        self._functions = FUNCTIONS if isinstance(rules, CompiledRules) else {}
         self.name = self._probe.traits.name
         self.games = self.unfinished = self.positions = 0
         self.is_spoiled = False  # A state has been changed, perhaps one that all games share.
@@ -105,6 +108,7 @@ class Audit:
         try:
             yield
         except FaultError as fault:
+            fault.function = self._functions.get(fault.function, fault.function)
             self.is_spoiled |= isinstance(fault, ChangedStateError)
             if isinstance(fault, determinism.RandomAnswerError):
                 self._withdraw_replays("a state's answers vary")
@@ -131,6 +135,10 @@ def _later_checks(probe: Probe) -> Iterator[Check]:
         yield Check("A world looks the same to its mover", secrecy.check_worlds, costly=True)
         claim = "A world depends only on the seed and on what its mover sees"
         yield Check(claim, secrecy.check_draws, "game", replays=True)
+    if isinstance(rules := probe.rules, Uncompiled):
+        if rules.functions.playout_action:
+            yield Check("playout_action is legal", compilation.check_playout_action)
+        yield Check("Compiling changes nothing", compilation.Compilation(rules), "game")
     yield Check("An input tells who moves", SharedInputs(), "game", replays=True)
     for number in range(len(probe.traits.symmetries)):
         claim, run = f"symmetries[{number}] holds", functools.partial(check_symmetry, number)
