@@ -46,6 +46,7 @@ class Shogi(Game):
     layout = LAYOUT
     logit_count = LABELS
     max_legal_actions = MAX_LEGAL_MOVES
+    is_compiled = True
 
     def __init__(self) -> None:
         if self.layout is LAYOUT:  # A variant with other inputs has no planes to mirror.
