@@ -93,8 +93,8 @@ class Host:
         self._postpone_exit()
         try:
             target = pkgutil.resolve_name(spec.target)
-            self._is_compiled = isinstance(target, CompiledRules)
-            if self._is_compiled:
+            self._compiled = target if isinstance(target, CompiledRules) else None
+            if self._compiled:
                 return
             if not isinstance(rules := target(*spec.arguments), Rules):
                 raise TypeError("it is not a subclass of leafpool_search.plugin.Rules")
@@ -114,10 +114,10 @@ class Host:
 
     def traits(self) -> tuple[Traits | None, int]:
         """Return the game's traits, unless it is compiled, and the memory that its rules take."""
-        return None if self._is_compiled else traits_of(self._game.rules), resident_bytes()
+        return None if self._compiled else traits_of(self._game.rules), resident_bytes()
 
     def check_rules(self) -> None:
-        registration.check_rules(self._game.rules)
+        registration.check_rules(self._compiled or self._game.rules)
 
     def summarize(self, script: Script) -> Summary:
         return summarize(self._game.rules, script, self._replay)

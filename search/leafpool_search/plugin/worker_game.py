@@ -28,12 +28,12 @@ class WorkerGame(ScriptedGame):
         self._reader = Worker(spec, limits)
         try:
             traits, idle_bytes = self._reader.call("traits")
-            if traits is None:
-                raise CompiledRulesError(f"{spec.target} is compiled: give it to CompiledGame")
-            super().__init__(traits)
             # A crash or a hang in some position fails only the requests that reach it.
             with contextlib.suppress(WorkerLostError):
                 self._reader.call("check_rules")
+            if traits is None:
+                raise CompiledRulesError(f"{spec.target} is compiled: give it to CompiledGame")
+            super().__init__(traits)
         except WorkerLostError as lost:
             raise GameError(f"cannot load {spec.target}: it {lost}") from None
         except BaseException:
