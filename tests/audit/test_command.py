@@ -27,7 +27,6 @@ def lead(cells):
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(sys, "path_importer_cache", {})
     return tmp_path
 
 

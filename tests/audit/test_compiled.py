@@ -1,6 +1,7 @@
 """The same checks on `CompiledRules`, and those that only such a game needs."""
 
 import dataclasses
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -85,6 +86,15 @@ def test_registration_names_the_function_and_the_field_that_it_writes():
     check_rules(dataclasses.replace(TIC_TAC_TOE, legal_actions=reads_past_the_board))
     with pytest.raises(GameError, match=r"encode changes .*: it writes to board \(moves: \w\d\)"):
         check_rules(dataclasses.replace(TIC_TAC_TOE, encode=encodes_in_place))
+
+
+def test_compiled_rules_are_refused_before_the_server_imports_them(tmp_path, monkeypatch):
+    source = Path(noughts.__file__).read_text().replace("own = 1 - 2", "state.turn = own = 1 - 2")
+    (tmp_path / "careless.py").write_text(source)
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(GameError, match=r"is refused: encode changes .* it writes to turn"):
+        load_game("careless:TIC_TAC_TOE")
+    assert "careless" not in sys.modules
 
 
 @pytest.mark.parametrize("name", ["connect_four", "leduc_poker"])

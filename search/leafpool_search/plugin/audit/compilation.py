@@ -18,6 +18,7 @@ from leafpool_search.plugin.audit.probe import Node, Probe
 from leafpool_search.plugin.audit.walk import SEEDS, Played, Visit, is_sampled
 
 PLAYOUT_DRAWS = 4  # for each position
+PLAYOUT_LEAVES = 4  # in all, since their playouts are slow in plain Python
 ROOT, WORLD = np.zeros(1, np.int32), np.ones(1, np.int32)  # slots
 
 _Comparisons = Iterator[tuple[str, Any, Any]]  # a function, and its compiled and its plain answer
@@ -43,7 +44,7 @@ class Compilation:
         # Random play may reach positions that a request may not give.
         self._plain, self._rules = plain, dataclasses.replace(plain.functions, validate=None)
         self._has_failed = False
-        self._lacks_playout = bool(self._rules.playout_action)
+        self._leaves_left = PLAYOUT_LEAVES if self._rules.playout_action else 0
 
     @functools.cached_property
     def _game(self) -> CompiledGame:
@@ -104,9 +105,9 @@ class Compilation:
         if rules.progress:
             lead = -view["progress"] if position.mover else view["progress"]
             yield "progress", lead, plain.progress(node.state)
-        if rules.information_set and (plain.chance or plain.hidden_information):
-            if key := int(plain.information_set(node.state)) % 2**64:  # Kernels replace a 0.
-                yield "information_set", int(view["key"]), key
+        key = plain.information_set(node.state) % 2**64
+        if key and (plain.chance or plain.hidden_information):  # Kernels make no other key.
+            yield "information_set", int(view["key"]), key
         if rules.determinize:
             seed = rng.randrange(SEEDS)
             _step(states, DETERMINIZE, WORLD, generator(random.Random(seed))[0])
@@ -116,12 +117,12 @@ class Compilation:
                 plain.fields(world),
                 plain.fields(probe.determinize(node, seed).state),
             )
-        if self._lacks_playout:  # One leaf's playouts take long enough in plain Python.
-            self._lacks_playout, seeds = False, generator(rng)
+        if self._leaves_left:
+            self._leaves_left, seeds = self._leaves_left - 1, generator(rng)
             slow = _loaded(CompiledGame(rules, compiled=False), position)
-            values = [each.play_out(ROOT, seeds) for each in (states, slow)]
+            values = states.play_out(ROOT, seeds)
             _require_no_failure(states)
-            yield "playout_action", *values
+            yield "playout_action", values, slow.play_out(ROOT, seeds)
 
 
 def _loaded(game: CompiledGame, position: Position) -> States:

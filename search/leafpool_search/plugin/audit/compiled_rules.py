@@ -12,7 +12,7 @@ from leafpool_search.compiled_game.plain import PlainState, widened
 from leafpool_search.core.game import CHANCE
 from leafpool_search.errors import InvalidInputError
 from leafpool_search.plugin.audit.faults import ChangedStateError, FailedCallError, fault_of
-from leafpool_search.plugin.rules import Action, Key, Rules
+from leafpool_search.plugin.rules import Action, Rules
 
 FUNCTIONS = {"actions": "legal_actions"}  # for the methods of `Rules` that are named otherwise
 
@@ -68,7 +68,7 @@ class Uncompiled(Rules[bytes]):
             planes = self._layout.unpack(planes.view(np.uint8)[None])[0][0]
         return [planes]
 
-    def information_set(self, state: bytes) -> Key:
+    def information_set(self, state: bytes) -> int:
         """Return the game's own key. Its default would only repeat the faults of `encode`."""
         return int(self._ask("information_set", state)) if self.functions.information_set else 0
 

@@ -13,7 +13,6 @@ from leafpool_search.plugin.audit.probe import OutOfTimeError, Probe
 from leafpool_search.plugin.audit.walk import is_sampled, random_game
 from leafpool_search.plugin.rules import Rules
 
-_OURS = "leafpool_search."
 GAMES, MAX_MOVES = 3, 100
 CPU_SECONDS = 0.15  # No position is begun after this, so a busy machine checks as much as any.
 SECONDS = 0.75  # No call is begun after this.
@@ -25,13 +24,12 @@ def check_rules(rules: Rules[Any] | CompiledRules) -> None:
     Any other fault is left to the request that meets it, since that fails with the cause.
     Leafpool's own adapters are passed over: their simulators must see only a search's steps.
     """
-    is_adapter = isinstance(rules, Rules) and type(rules).play.__module__.startswith(_OURS)
-    if not is_adapter:
-        _require_unchanged_states(as_rules(rules))
-
-
-def _require_unchanged_states(rules: Rules[Any]) -> None:
-    probe, rng = Probe(rules, seconds=SECONDS), random.Random(0)
+    if isinstance(rules, Rules) and type(rules).play.__module__.startswith("leafpool_search."):
+        return
+    try:
+        probe, rng = Probe(as_rules(rules), seconds=SECONDS), random.Random(0)
+    except (TypeError, ValueError):  # Loading the game will name what is wrong in its declaration.
+        return
     end = time.thread_time() + CPU_SECONDS
     for _ in range(GAMES):
         try:

@@ -37,8 +37,8 @@ def _rules(name: str) -> Rules[Any] | CompiledRules:
     if name not in known and not games.is_class_name(name):
         names = ", ".join([*known, f"{openspiel.PREFIX}NAME", "module:Name"])
         raise UnknownNameError(f"no game {quoted(name)} to check; there are {names}")
-    if os.curdir not in sys.path:
-        sys.path.append(os.curdir)  # It comes last, as in a worker.
+    if (folder := os.getcwd()) not in sys.path:
+        sys.path.append(folder)  # It comes last, as it does when the game is loaded.
     found = pkgutil.resolve_name(known.get(name, name))
     rules = found() if callable(found) else found
     if not isinstance(rules, Rules | CompiledRules):
