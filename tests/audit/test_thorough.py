@@ -167,6 +167,9 @@ def test_a_refused_step_ends_its_game_and_is_no_fault():
 def test_an_endless_game_is_cut_off():
     audit = audited(games.NeverEnds(), count=1)
     assert (audit.faults, audit.unfinished) == ([], 1)
+    positions = audit.positions
+    audit.play_game(seconds=-1)
+    assert (audit.faults, audit.unfinished, audit.positions) == ([], 2, positions + 1)
 
 
 @pytest.mark.parametrize("simulator", [TicTacToe, games.SlipsByChance, games.Raises])

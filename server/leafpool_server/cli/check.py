@@ -1,6 +1,7 @@
 """`leafpool check`."""
 
 import contextlib
+import math
 import sys
 import time
 from typing import TYPE_CHECKING, Annotated
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from leafpool_search.plugin.audit.thorough import Audit, Check
 
 DEFAULT_GAMES, DEFAULT_SECONDS = 200, 30
+GAME_SECONDS = 10  # By default a game is cut off after this. Its replays then take as long again.
 
 
 def check(
@@ -45,7 +47,7 @@ def check(
             raise CommandError(str(error)) from None
         began = time.monotonic()
         for _ in range(games or DEFAULT_GAMES):
-            audit.play_game()
+            audit.play_game(math.inf if games else GAME_SECONDS)
             if audit.is_spoiled or (not games and time.monotonic() - began > DEFAULT_SECONDS):
                 break
     _report(audit)

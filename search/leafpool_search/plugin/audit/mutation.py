@@ -57,6 +57,13 @@ def check_other_methods(probe: Probe, visit: Visit, rng: random.Random) -> bool:
     return True
 
 
+def check_records(probe: Probe, visit: Visit, rng: random.Random) -> bool:
+    """Call each function of a compiled game once. Its adapter compares the state's bytes."""
+    for call in (_queries(probe, visit) | _other_calls(probe, visit, rng)).values():
+        call(visit.node)
+    return True
+
+
 def alters(node: Node, call: Call) -> bool:
     """Return whether `call` changes any of the state's contents, harmless or not."""
     before = _contents(node.state)

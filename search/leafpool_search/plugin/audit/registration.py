@@ -7,7 +7,7 @@ from typing import Any
 from leafpool_search.compiled_game import CompiledRules
 from leafpool_search.errors import GameError
 from leafpool_search.plugin.audit import mutation
-from leafpool_search.plugin.audit.compiled_rules import as_rules
+from leafpool_search.plugin.audit.compiled_rules import Uncompiled, as_rules
 from leafpool_search.plugin.audit.faults import ChangedStateError
 from leafpool_search.plugin.audit.probe import OutOfTimeError, Probe
 from leafpool_search.plugin.audit.walk import is_sampled, random_game
@@ -49,7 +49,10 @@ def _play(probe: Probe, rng: random.Random, end: float) -> None:
     for visit in random_game(probe, rng, MAX_MOVES):
         if time.thread_time() > end:
             raise OutOfTimeError
-        others = [mutation.check_other_methods] if is_sampled(visit, rng) else []
-        for check in (mutation.check_play, *others):
-            with probe.scope():
-                check(probe, visit, rng)
+        with probe.scope():
+            if isinstance(probe.rules, Uncompiled):
+                mutation.check_records(probe, visit, rng)
+                continue
+            mutation.check_play(probe, visit, rng)
+            if is_sampled(visit, rng):
+                mutation.check_other_methods(probe, visit, rng)

@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import math
 import random
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -54,20 +56,20 @@ class Audit:
         self.games = self.unfinished = self.positions = 0
         self.is_spoiled = False  # A state has been changed, perhaps one that all games share.
         self._calls = Check("Each call works, and its answer is in range", interface.check_values)
-        self.checks = [
-            Check("play leaves its state as it was", mutation.check_play),
-            Check("No other method changes a state", mutation.check_other_methods, costly=True),
-            self._calls,
-            *_later_checks(self._probe),
-        ]
+        self._mutation = list(_mutation_checks(self._probe))
+        self.checks = [*self._mutation, self._calls, *_later_checks(self._probe)]
         self._can_replay = True
 
     @property
     def faults(self) -> list[FaultError]:
         return [fault for check in self.checks for fault in check.faults.values()]
 
-    def play_game(self) -> None:
-        """Check one more game. Its moves depend only on the seed and on its number."""
+    def play_game(self, seconds: float = math.inf) -> None:
+        """Check one more game, or as much of it as can be played in `seconds`.
+
+        Its moves depend only on the seed and on its number.
+        """
+        deadline = time.monotonic() + seconds
         rng = random.Random(f"{self._seed} {self.games}")
         self.games += 1
         with self._noting(self._calls), self._probe.scope():
@@ -82,6 +84,8 @@ class Audit:
                     return
                 if is_sound:
                     played.append((visit, self._probe.look(visit.node)))
+                if time.monotonic() > deadline:
+                    break
             self.unfinished += visit.turn is not None
             if is_sound:
                 for check in self.checks:
@@ -112,8 +116,12 @@ class Audit:
             self.is_spoiled |= isinstance(fault, ChangedStateError)
             if isinstance(fault, determinism.RandomAnswerError):
                 self._withdraw_replays("a state's answers vary")
-            # A failed call is no verdict on the check that happened to make it.
-            (self._calls if isinstance(fault, FailedCallError) else check).note(fault)
+            # These are no verdict on the check that happened to meet them.
+            if isinstance(fault, FailedCallError):
+                check = self._calls
+            elif isinstance(fault, ChangedStateError):
+                check = self._mutation[0 if fault.function == "play" else -1]
+            check.note(fault)
 
     def _withdraw_replays(self, reason: str) -> None:
         """Withdraw the checks that replay moves, and all that they have concluded."""
@@ -121,6 +129,14 @@ class Audit:
         for check in self.checks:
             if check.replays:
                 check.passes, check.why_not, check.faults = 0, reason, {}
+
+
+def _mutation_checks(probe: Probe) -> Iterator[Check]:
+    if isinstance(probe.rules, Uncompiled):
+        yield Check("Only play and determinize change a state", mutation.check_records)
+    else:
+        yield Check("play leaves its state as it was", mutation.check_play)
+        yield Check("No other method changes a state", mutation.check_other_methods, costly=True)
 
 
 def _later_checks(probe: Probe) -> Iterator[Check]:
