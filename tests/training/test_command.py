@@ -101,6 +101,14 @@ def test_the_loop_trains_and_serves_a_resnet_on_one_device(device, tmp_path):
 
 
 @pytest.mark.slow
+def test_the_loop_trains_a_game_that_is_named_by_its_class(tmp_path):
+    train("support.sound_games:HighCard", tmp_path, "--rounds", 1, "--games", 4)
+    games = games_in(tmp_path / "games" / "round-0000")
+    versions = {each["model_version"] for game in games for each in game["decisions"]}
+    assert versions == {file_version(tmp_path / "models/high_card/training/0.safetensors")}
+
+
+@pytest.mark.slow
 def test_the_loop_swaps_a_shared_servers_model_and_not_its_default(tmp_path, monkeypatch):
     (models := tmp_path / "models").mkdir()
     own = ("--game", "connect_four", "--model", "connect_four=uniform", "--poll-seconds", 0.05)

@@ -149,7 +149,8 @@ def train(
                 _train(run, itertools.repeat(examples, rounds - run.rounds_done))
             elif not data:
                 own = inference._replace(device=device).settings()
-                own = dataclasses.replace(own, threads=threads, model_folder=models)
+                # The server needs the game as it was typed, since that may be `module:Name`.
+                own = dataclasses.replace(own, games=(game,), threads=threads, model_folder=models)
                 settings = assigned_settings(assignments or ())
                 if games:
                     settings["games"] = str(games)
@@ -207,13 +208,12 @@ def _self_play(
     from leafpool_client.selfplay import make_recipe
     from leafpool_server.training.loop import SelfPlayLoop
 
-    game = run.game.name
     defaults = {"model": DEFAULT_NAME, "games": DEFAULT_GAMES, "first_seed": run.config.seed << 32}
-    given = {**defaults, **settings, "game": game}
+    given = {**defaults, **settings, "game": run.game.name}
     recipe = make_recipe({name: str(value) for name, value in given.items()})
     models = own.model_folder or run.folder / "models"
     models.mkdir(parents=True, exist_ok=True)
-    own = dataclasses.replace(own, games=(game,), model_folder=models, poll_seconds=POLL_SECONDS)
+    own = dataclasses.replace(own, model_folder=models, poll_seconds=POLL_SECONDS)
     with remote_client(server) if server else embedded_client(own, describe=False) as client:
         yield SelfPlayLoop(run, recipe, window or DEFAULT_WINDOW, client, models).rounds()
         # This waits for the last version, because the first is usually untrained.
