@@ -17,6 +17,37 @@ from support.sound_games import HighCard, TicTacToe, on_cells
 CHANGES = "changes the state that it is given"
 LEAKS = "gives another answer in a world from determinize"
 FALSE = "is not a symmetry of the rules: .*"
+FAULTS = {
+    f"play {CHANGES}": [
+        games.PlaysInPlace,
+        games.CopiesShallowly,
+        games.SharesItsStart,
+        games.DrawsFromASharedDeck,
+    ],
+    f"encode {CHANGES}": [games.EncodeFlipsTheBoard],
+    f"progress {CHANGES}": [games.ProgressLeavesAMark],
+    f"determinize {CHANGES}": [games.DeterminizesInPlace],
+    f"diagram {CHANGES}": [games.DiagramFillsTheBlanks],
+    "actions gives different answers for one state": [games.ShufflesItsActions],
+    "encode gives different answers for one state": [games.AddsNoise],
+    "initial_state gives different states for the same start": [games.StartsAtRandom],
+    "play gives different states for the same moves": [games.Slips, games.CountsItsGames],
+    "encode does not tell who moves": [games.HidesTheMover],
+    rf"symmetries\[7\] {FALSE}": [games.ShiftsItsRows],
+    rf"symmetries\[0\] {FALSE} has another input": [games.MirrorsOnlyItsInput],
+    rf"symmetries\[0\] {FALSE}": [games.HasOneDiagonal],
+    rf"symmetries\[0\] {FALSE} has other legal actions": [games.KeepsACornerClosed],
+    rf"symmetries\[0\] {FALSE} has another payoff": [games.ReversesItsRanks],
+    f"encode {LEAKS}": [games.EncodesBothCards],
+    f"information_set {LEAKS}": [games.KeysByBothCards],
+    f"actions {LEAKS}": [games.BetsOnlyAgainstLowCards],
+    "determinize depends on what the mover cannot see": [
+        games.KeepsTheTrueWorld,
+        games.KeepsTheSuit,
+    ],
+    "determinize gives different worlds for the same seed": [games.DealsWithItsOwnGenerator],
+    "determinize gives a world that looks different to its mover": [games.DealsBothCardsAgain],
+}
 
 
 def audited(rules, count=8, **options):
@@ -32,37 +63,7 @@ def only_fault(rules, **options):
     return fault
 
 
-@pytest.mark.parametrize(
-    ("game", "message"),
-    [
-        (games.PlaysInPlace, f"play {CHANGES}"),
-        (games.CopiesShallowly, f"play {CHANGES}"),
-        (games.SharesItsStart, f"play {CHANGES}"),
-        (games.DrawsFromASharedDeck, f"play {CHANGES}"),
-        (games.EncodeFlipsTheBoard, f"encode {CHANGES}"),
-        (games.ProgressLeavesAMark, f"progress {CHANGES}"),
-        (games.DeterminizesInPlace, f"determinize {CHANGES}"),
-        (games.DiagramFillsTheBlanks, f"diagram {CHANGES}"),
-        (games.ShufflesItsActions, "actions gives different answers for one state"),
-        (games.AddsNoise, "encode gives different answers for one state"),
-        (games.StartsAtRandom, "initial_state gives different states for the same start"),
-        (games.Slips, "play gives different states for the same moves"),
-        (games.CountsItsGames, "play gives different states for the same moves"),
-        (games.HidesTheMover, "encode does not tell who moves"),
-        (games.ShiftsItsRows, rf"symmetries\[7\] {FALSE}"),
-        (games.MirrorsOnlyItsInput, rf"symmetries\[0\] {FALSE} has another input"),
-        (games.HasOneDiagonal, rf"symmetries\[0\] {FALSE}"),
-        (games.KeepsACornerClosed, rf"symmetries\[0\] {FALSE} has other legal actions"),
-        (games.ReversesItsRanks, rf"symmetries\[0\] {FALSE} has another payoff"),
-        (games.EncodesBothCards, f"encode {LEAKS}"),
-        (games.KeysByBothCards, f"information_set {LEAKS}"),
-        (games.BetsOnlyAgainstLowCards, f"actions {LEAKS}"),
-        (games.KeepsTheTrueWorld, "determinize depends on what the mover cannot see"),
-        (games.KeepsTheSuit, "determinize depends on what the mover cannot see"),
-        (games.DealsWithItsOwnGenerator, "determinize gives different worlds for the same seed"),
-        (games.DealsBothCardsAgain, "determinize gives a world that looks different to its mover"),
-    ],
-)
+@pytest.mark.parametrize(("game", "message"), [(g, text) for text in FAULTS for g in FAULTS[text]])
 def test_a_fault_is_found_and_no_other(game, message):
     assert re.match(message, str(only_fault(game())))
 

@@ -102,7 +102,8 @@ def test_the_loop_trains_and_serves_a_resnet_on_one_device(device, tmp_path):
 
 @pytest.mark.slow
 def test_the_loop_trains_a_game_that_is_named_by_its_class(tmp_path):
-    train("support.sound_games:HighCard", tmp_path, "--rounds", 1, "--games", 4)
+    flags = ("--rounds", 1, "--games", 4, "--precision", "bfloat16")  # This spares an export.
+    train("support.sound_games:HighCard", tmp_path, *flags)
     games = games_in(tmp_path / "games" / "round-0000")
     versions = {each["model_version"] for game in games for each in game["decisions"]}
     assert versions == {file_version(tmp_path / "models/high_card/training/0.safetensors")}
