@@ -49,6 +49,7 @@ def test_the_refusal_has_the_moves_that_show_the_fault():
         games.StartsAtRandom,
         games.Raises,
         games.EncodesBothCards,
+        lambda: games.CrashesInTheThirdMove("exit"),
         games.answering("payoff", 2),
     ],
 )

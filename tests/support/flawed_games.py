@@ -409,9 +409,12 @@ class IsSlow(NeverEnds):
 
 
 class CrashesInTheThirdMove(TicTacToe):
+    def __init__(self, fault="crash"):
+        self.fault = fault
+
     def play(self, state, action):
         if marks(state) == 2:
-            FAULTS["crash"]()
+            FAULTS[self.fault]()
         return super().play(state, action)
 
 

@@ -86,6 +86,7 @@ def test_inputs_are_planes_if_they_share_a_board_in_their_own_axis_order():
     assert not takes_planes(game)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("logit_count", [CELLS, CELLS + 1])
 def test_what_the_policy_learns_on_some_cells_holds_on_the_others(logit_count):
     game, unseen = stones(logit_count), [6, 12, 14]

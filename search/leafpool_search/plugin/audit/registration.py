@@ -41,7 +41,7 @@ def check_rules(rules: Rules[Any] | CompiledRules) -> None:
             ) from None
         except OutOfTimeError:
             return
-        except Exception:  # The next game may get further.
+        except (Exception, SystemExit):  # The next game may get further.
             continue
 
 
