@@ -2,7 +2,7 @@
 
 A page's blocks run in order, in one namespace and one empty folder, as a reader would run them.
 Each may use an open `client`. If a page's text takes more for granted, a fixture named after the
-page provides it: `python_games_page` for python-games.md. Such a fixture skips a page that cannot run.
+page provides it: `python_games_page` for python-games.md. It skips a page that cannot run.
 """
 
 import random

@@ -123,7 +123,7 @@ def coin(heads, tails, probability=0.5):
 
 
 def search(rules, worlds=8, each=8, seed=0, start="", **settings):
-    game = PluginGame(rules)
+    game = PluginGame(rules, check=False)
     config = ISMCTSConfig(determinizations=worlds, simulations_per_determinization=each, **settings)
     (result,) = Searcher(game, read_off).search([game.position(start)], config, [seed])
     assert not rules.log.held

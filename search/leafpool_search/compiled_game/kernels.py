@@ -35,6 +35,7 @@ NOT_STARTED, MOVER, PAYOFF, LEGAL_ACTIONS, PLAY, ENCODE, WEIGHT, REDEAL = range(
 INFORMATION_SET, PROGRESS, PLAYOUT_ACTION, ENDING = range(8, len(FUNCTIONS))
 
 _ONE, _GATHER_BYTES = np.uint64(1), np.uint64(0x0102040810204080)
+_FEW_ACTIONS = 16
 _MAX_WEIGHT = 2**40  # Their sum then fits in a word.
 
 # Each game's copy has its own values of these. Numba drops the branches that they rule out.
@@ -88,7 +89,8 @@ def step(
             if (HAS_CHANCE or HAS_HIDDEN) and keyed:
                 view.key = _key(work, state)
             view.action_count = _mark_moves(work, state, mover)  # Nothing can fail after this.
-            end = _list_moves(work, actions, end)
+            _list_actions(work, actions[end:])
+            end += view.action_count
         else:
             view.value = _for_player(payoff, mover)
     _finish(work)
@@ -176,7 +178,7 @@ def replay(works: Records, codes: Sequence[int]) -> tuple[int, int, int, float, 
             unseen = played
         _play(work, state, move)
         played += 1
-    _list_moves(work, work.moves, 0)
+    _list_moves(work, work.moves)
     if HAS_CHANCE and mover == CHANCE:
         _weigh_outcomes(work, state)
     return played, unseen, mover, payoff, 0, count
@@ -217,7 +219,7 @@ def _random_move(work: Record, state: Record) -> int:
 def _weigh_outcomes(work: Record, state: Record) -> int:
     """List the outcomes of chance with their weights in `work`, and return the total weight."""
     count, total = _mark_moves(work, state, np.int64(CHANCE)), 0
-    _list_moves(work, work.moves, 0)
+    _list_moves(work, work.moves)
     for i in range(count):
         work.weights[i] = _weight(work, state, np.int64(work.moves[i])) if HAS_WEIGHT else 1
         total += work.weights[i]
@@ -233,14 +235,25 @@ def _outcome_at(work: Record, target: int) -> int:
     return np.int64(work.moves[i])
 
 
-def _list_moves(work: Record, moves: Ints, end: int) -> int:
-    """Write the moves that are marked to `moves` from `end` on, and return the new end."""
+def _list_actions(work: Record, actions: Ints) -> None:
+    """Do what `_list_moves` does. It may write up to `MAX_LEGAL_ACTIONS` places."""
+    if MAX_LEGAL_ACTIONS == ACTION_COUNT <= _FEW_ACTIONS:
+        count = 0
+        for action in range(ACTION_COUNT):  # This has no branch for the processor to guess.
+            actions[count] = action
+            count += work.legal.mask[action]
+    else:
+        _list_moves(work, actions)
+
+
+def _list_moves(work: Record, moves: Ints) -> None:
+    """Write the moves that are marked to the front of `moves`."""
+    count = 0
     for word in range(len(work.legal_bits)):
         bits = work.legal_bits[word]
         while bits:
-            moves[end] = 64 * word + lowest_bit(bits)
-            bits, end = bits & (bits - _ONE), end + 1
-    return end
+            moves[count] = 64 * word + lowest_bit(bits)
+            bits, count = bits & (bits - _ONE), count + 1
 
 
 def _move_of(code: int) -> int:

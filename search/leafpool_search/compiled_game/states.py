@@ -130,7 +130,7 @@ class CompiledStates(States, Referee):
 
     def _resume(self, kernel: Callable[..., None], arguments: Any, error: Exception) -> list[int]:
         """Fail the root of each item at which the kernel raises, and go on after that item."""
-        work, items, failed = self._works[0], arguments[0], []
+        work, items, failed = self._works[0], arguments[0], list[int]()
         slots = items["parent"] if items.dtype.names else items  # They are steps or slots.
         while True:
             failure, first = kernel_fault(self.game.name, self._works, error), work["index"]

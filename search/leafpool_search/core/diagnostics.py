@@ -1,6 +1,6 @@
 """The diagnostics of one ISMCTS. Counts are sums, so those of many searches can be added."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -100,12 +100,16 @@ def runtime_stats(diagnostics: Records) -> list[ISMCTSRuntimeStats]:
     rounds = diagnostics["rounds"]
     traces = diagnostics["trace"][:, : rounds.max(initial=0)]
     columns = diagnostics["stops"], traces, rounds, diagnostics["fallback"], diagnostics["tally"]
+    new: Any = tuple.__new__  # A named tuple's own constructor takes twice as long.
     return [
-        ISMCTSRuntimeStats(
-            StopCounts._make(stops),
-            tuple(map(Round._make, trace[:count])),
-            REASON_NAMES[reason],
-            *tally,
+        new(
+            ISMCTSRuntimeStats,
+            (
+                new(StopCounts, stops),
+                tuple([new(Round, each) for each in trace[:count]]),
+                REASON_NAMES[reason],
+                *tally,
+            ),
         )
         for stops, trace, count, reason, tally in zip(*(c.tolist() for c in columns), strict=True)
     ]

@@ -3,12 +3,13 @@
 import contextlib
 import functools
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from leafpool_search.core.forest import Wave
 from leafpool_search.core.job import Job
 from leafpool_search.core.result import SearchResult
 from leafpool_search.core.runner import Runner
+from leafpool_search.errors import LeafpoolError
 from leafpool_search.evaluation.leaves import Evaluator
 
 _Batch = TypeVar("_Batch")
@@ -47,7 +48,8 @@ def run_jobs(
         if should_stop and should_stop():
             runner.stop(jobs)
         for job in runner.take_finished():
-            job.answer()
+            if isinstance(job.result, LeafpoolError):
+                raise job.result
         return runner.running > 0
 
     def evaluate(wave: Wave) -> bool:
@@ -61,4 +63,4 @@ def run_jobs(
         with contextlib.suppress(Exception):  # It may have stopped with roots half loaded.
             forest.close()
         raise
-    return [job.answer() for job in jobs]
+    return cast(list[SearchResult], [job.result for job in jobs])

@@ -97,9 +97,9 @@ def lead(state: State) -> float:
     """Return what the first player expects to win at a showdown, for each chip at stake."""
     first, second, board = state.cards[0] >> 1, state.cards[1] >> 1, state.cards[BOARD] >> 1
     first, second = first + DECK * (first == board), second + DECK * (second == board)
-    share = 0.0 if first == second else 1.0 if first > second else -1.0
+    share = int(first > second) - int(first < second)
     # One of the four cards that can still come pairs the lower hand.
-    return share / 2 if state.cards[BOARD] == UNKNOWN else share
+    return share * (0.5 if state.cards[BOARD] == UNKNOWN else 1.0)
 
 
 def seen_bits(state: State) -> int:
