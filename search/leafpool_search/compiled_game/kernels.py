@@ -10,12 +10,13 @@ A move's code is its action, or for an outcome of chance its number plus `ACTION
 # (Only `np.int64` widens an integer in a kernel, so that its callers compile once.)
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from leafpool_search.compiled import Floats, Ints, Record, Records, Words
+from leafpool_search.compiled import Bytes, Floats, Ints, Record, Records, Words
 from leafpool_search.compiled_game.rules import CompiledRules
 from leafpool_search.compiled_game.tools import count_bits, lowest_bit, randrange
 from leafpool_search.core.game import CHANCE, MAX_MOVES
@@ -34,6 +35,7 @@ NOT_STARTED, MOVER, PAYOFF, LEGAL_ACTIONS, PLAY, ENCODE, WEIGHT, REDEAL = range(
 INFORMATION_SET, PROGRESS, PLAYOUT_ACTION, ENDING = range(8, len(FUNCTIONS))
 
 _ONE, _GATHER_BYTES = np.uint64(1), np.uint64(0x0102040810204080)
+_FEW_ACTIONS = 16
 _MAX_WEIGHT = 2**40  # Their sum then fits in a word.
 
 # Each game's copy has its own values of these. Numba drops the branches that they rule out.
@@ -69,7 +71,7 @@ def step(
         end = views[work.index - 1].first_action + views[work.index - 1].action_count
     for i in range(work.index, len(steps)):
         work.index, state, view = i, states[steps[i].child], views[i]
-        view.first_action = end
+        view.first_action, view.action_count = end, 0
         if steps[i].action != STAY:
             _copy(states[steps[i].parent]._words, state._words)
         work.rng[0] = steps[i].seed
@@ -82,22 +84,25 @@ def step(
             payoff, mover = _let_chance_move(work, state, payoff)
         view.mover = mover
         if math.isnan(payoff):
-            view.action_count = _mark_moves(work, state, mover)
-            end = _list_moves(work, actions, end)
             if HAS_PROGRESS:
                 view.progress = _for_player(_progress(work, state), mover)
             if (HAS_CHANCE or HAS_HIDDEN) and keyed:
                 view.key = _key(work, state)
+            view.action_count = _mark_moves(work, state, mover)  # Nothing can fail after this.
+            _list_actions(work, actions[end:])
+            end += view.action_count
         else:
-            view.action_count, view.value = 0, _for_player(payoff, mover)
+            view.value = _for_player(payoff, mover)
+    _finish(work)
 
 
-def encode(states: Records, works: Records, slots: Ints, rows: Words) -> None:
-    work = works[0]
+def encode(states: Records, works: Records, slots: Ints, rows: Bytes) -> None:
+    work, words = works[0], rows.view(np.uint64)
     for i in range(work.index, len(slots)):
         work.index = i
         _encode(work, states[slots[i]])
-        _copy(work.row, rows[i])
+        _copy(work.row, words[i])
+    _finish(work)
 
 
 def play_out(states: Records, works: Records, slots: Ints, seeds: Words, values: Floats) -> None:
@@ -120,6 +125,7 @@ def play_out(states: Records, works: Records, slots: Ints, seeds: Words, values:
                 moves += 1
             playouts += 1
         values[i] = _for_player(total / playouts, _mover(work, leaf))
+    _finish(work)
 
 
 def play_moves(states: Records, works: Records, roots: Ints, codes: Ints, out: Records) -> None:
@@ -135,6 +141,7 @@ def play_moves(states: Records, works: Records, roots: Ints, codes: Ints, out: R
             status.rule = GOES_ON + 1 + _ending(work, state)
             if payoff:
                 status.value, status.winner = payoff, payoff < 0
+    _finish(work)
 
 
 def draw_outcomes(
@@ -146,9 +153,10 @@ def draw_outcomes(
         work.index = i
         total = _weigh_outcomes(work, states[roots[i]])
         codes[i] = ACTION_COUNT + _outcome_at(work, min(int(fractions[i] * total), total - 1))
+    _finish(work)
 
 
-def replay(works: Records, codes: Ints) -> tuple[int, int, int, float, int, int]:
+def replay(works: Records, codes: Sequence[int]) -> tuple[int, int, int, float, int, int]:
     """Play `codes` from `work.state` while they are legal, and list the moves that can follow.
 
     Returns how many were played, the first that was an unseen outcome or else -1, and then the
@@ -170,10 +178,14 @@ def replay(works: Records, codes: Ints) -> tuple[int, int, int, float, int, int]
             unseen = played
         _play(work, state, move)
         played += 1
-    _list_moves(work, work.moves, 0)
+    _list_moves(work, work.moves)
     if HAS_CHANCE and mover == CHANCE:
         _weigh_outcomes(work, state)
     return played, unseen, mover, payoff, 0, count
+
+
+def _finish(work: Record) -> None:
+    work.index, work.calling = 0, NOT_STARTED
 
 
 def _let_chance_move(work: Record, state: Record, payoff: float) -> tuple[float, int]:
@@ -207,7 +219,7 @@ def _random_move(work: Record, state: Record) -> int:
 def _weigh_outcomes(work: Record, state: Record) -> int:
     """List the outcomes of chance with their weights in `work`, and return the total weight."""
     count, total = _mark_moves(work, state, np.int64(CHANCE)), 0
-    _list_moves(work, work.moves, 0)
+    _list_moves(work, work.moves)
     for i in range(count):
         work.weights[i] = _weight(work, state, np.int64(work.moves[i])) if HAS_WEIGHT else 1
         total += work.weights[i]
@@ -223,14 +235,25 @@ def _outcome_at(work: Record, target: int) -> int:
     return np.int64(work.moves[i])
 
 
-def _list_moves(work: Record, moves: Ints, end: int) -> int:
-    """Write the moves that are marked to `moves` from `end` on, and return the new end."""
+def _list_actions(work: Record, actions: Ints) -> None:
+    """Do what `_list_moves` does. It may write up to `MAX_LEGAL_ACTIONS` places."""
+    if MAX_LEGAL_ACTIONS == ACTION_COUNT <= _FEW_ACTIONS:
+        count = 0
+        for action in range(ACTION_COUNT):  # This has no branch for the processor to guess.
+            actions[count] = action
+            count += work.legal.mask[action]
+    else:
+        _list_moves(work, actions)
+
+
+def _list_moves(work: Record, moves: Ints) -> None:
+    """Write the moves that are marked to the front of `moves`."""
+    count = 0
     for word in range(len(work.legal_bits)):
         bits = work.legal_bits[word]
         while bits:
-            moves[end] = 64 * word + lowest_bit(bits)
-            bits, end = bits & (bits - _ONE), end + 1
-    return end
+            moves[count] = 64 * word + lowest_bit(bits)
+            bits, count = bits & (bits - _ONE), count + 1
 
 
 def _move_of(code: int) -> int:
@@ -300,12 +323,12 @@ def _mark_moves(work: Record, state: Record, mover: int) -> int:
         count += count_bits(work.legal_bits[word])
     if count == 0:
         raise ValueError("it marked none, though payoff says that the game goes on")
-    if mover != CHANCE and count > MAX_LEGAL_ACTIONS:
-        raise ValueError("it marked more than max_legal_actions")
     if HAS_CHANCE:  # The mask is as long as the longer of the two lists.
         for move in range(OUTCOME_COUNT if mover == CHANCE else ACTION_COUNT, len(work.moves)):
             if work.legal.mask[move]:
                 raise IndexError("it marked a move that has no name")
+    if mover != CHANCE and count > MAX_LEGAL_ACTIONS:
+        raise ValueError("it marked more than max_legal_actions")
     return count
 
 

@@ -1,5 +1,7 @@
 """A plug-in that runs in processes of its own, where it can harm nothing else."""
 
+import contextlib
+
 from leafpool_search.core.game import States
 from leafpool_search.errors import GameError, InvalidInputError
 from leafpool_search.plugin.game import ScriptedGame
@@ -27,6 +29,9 @@ class WorkerGame(ScriptedGame):
         self._reader = Worker(spec, limits)
         try:
             traits, idle_bytes = self._reader.call("traits")
+            # A crash or a hang in some position fails only the requests that reach it.
+            with contextlib.suppress(WorkerLostError):
+                self._reader.call("check_rules")
             if traits is None:
                 raise CompiledRulesError(f"{spec.target} is compiled: give it to CompiledGame")
             super().__init__(traits)
