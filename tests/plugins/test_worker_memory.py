@@ -24,6 +24,7 @@ def small(request):
     """Yield a server on which one flag or the other leaves the trees about `BUDGET_MB`."""
     size = BUDGET_MB if request.param == "--tree-memory-mb" else 256
     flags = ("--game", GO, request.param, size, "--cache-mb", 0, "--max-batch", 256)
+    flags += ("--workers", 1)  # `Growth` would miss a worker that starts later.
     with ServerProcess(*flags) as host, Client(host.address) as host.client:
         host.client.search(GO)
         host.growth, host.size = Growth(host), size
