@@ -15,9 +15,11 @@ from support.runners import run_to_the_end
 
 BAD_ACTIONS = {
     "twice": ([Action("a", 1), Action("b", 0), Action("c", 1)], "the same logit"),
-    "large": ([Action("a", 4)], "not from 0 to 3"),
-    "huge": ([Action("a", 2**40)], "not from 0 to 3"),
-    "negative": ([Action("a", -1)], "not from 0 to 3"),
+    "twice_in_order": ([Action("a", 0), Action("b", 1), Action("c", 1)], "the same logit"),
+    "large": ([Action("a", 300)], "not from 0 to"),
+    "next": (None, "not from 0 to"),
+    "huge": ([Action("a", 2**40)], "not from 0 to"),
+    "negative": ([Action("a", -1)], "not from 0 to"),
     "fraction": ([Action("a", 1.0)], "TypeError"),
     "many": ([Action(str(logit), logit) for logit in range(4)], "over the limit of 3"),
     "none": ([], "gave none"),
@@ -25,18 +27,23 @@ BAD_ACTIONS = {
 
 
 class Miscounting(Race):
-    logit_count, max_legal_actions = 4, 3
+    max_legal_actions = 3
+
+    def __init__(self, logit_count, order):
+        self.logit_count, self.order = logit_count, order
 
     def actions(self, state):
         if state.fault and state.plies == 2:
-            return BAD_ACTIONS[state.fault[0]][0]
-        return super().actions(state)[::-1]
+            listed = BAD_ACTIONS[state.fault[0]][0]
+            return [Action("a", self.logit_count)] if listed is None else listed
+        return super().actions(state)[:: self.order]
 
 
-@pytest.mark.parametrize("config", [GumbelConfig(), ISMCTSConfig()], ids=["gumbel", "ismcts"])
+@pytest.mark.parametrize(("config", "order"), [(GumbelConfig(), 1), (ISMCTSConfig(), -1)])
 @pytest.mark.parametrize("fault", BAD_ACTIONS)
-def test_bad_actions_deep_in_one_search_fail_it_alone(fault, config):
-    game = PluginGame(Miscounting())
+@pytest.mark.parametrize("logit_count", [4, 300])
+def test_bad_actions_deep_in_one_search_fail_it_alone(logit_count, fault, config, order):
+    game = PluginGame(Miscounting(logit_count, order))
 
     def run(*starts):
         return run_to_the_end([Job(game.position(s), config, 0) for s in starts], scrambled, 4096)
@@ -65,6 +72,7 @@ def test_a_world_is_drawn_once_unless_the_rules_release_their_states():
     results, draws = [], []
     for rules in (Counting(), Releasing()):
         game, config = PluginGame(rules), ISMCTSConfig(determinizations=4)
+        rules.calls.clear()
         results += Searcher(game, scrambled).search([game.position()], config, [0])
         draws.append(rules.calls["determinize"])
     assert essence(results[0]) == essence(results[1])

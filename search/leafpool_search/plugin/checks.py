@@ -67,16 +67,24 @@ def by_logit(rules: Rules[Any], listed: Sequence[Action]) -> dict[int, Action]:
     return found
 
 
-def are_valid_logits(rules: Rules[Any], logits: NDArray[np.uint32], counts: Ints) -> bool:
+def are_valid_logits(rules: Rules[Any], logits: NDArray[Any], counts: Ints) -> bool:
     """Return whether `by_logit` would take the actions of many states, which have `counts` each."""
     size = int(rules.logit_count)
     if len(logits) == 0:
         return True
-    if logits.max() >= size or counts.max() > (rules.max_legal_actions or size):
+    if int(logits.max()) >= size or counts.max() > (rules.max_legal_actions or size):
         return False
+    if np.count_nonzero(logits[1:] <= logits[:-1]) == _descents_between(logits, counts):
+        return True  # Each state's logits rise, so none repeats.
     pairs = np.arange(0, len(counts) * size, size, dtype=np.int64).repeat(counts) + logits
-    pairs.sort(kind="stable")  # This is quickest where the actions come in order.
+    pairs.sort()
     return not (pairs[1:] == pairs[:-1]).any()
+
+
+def _descents_between(logits: NDArray[Any], counts: Ints) -> int:
+    """Count the states whose first logit is no higher than the last of the state before."""
+    starts = counts[counts > 0].cumsum()[:-1]
+    return int(np.count_nonzero(logits[starts] <= logits[starts - 1]))
 
 
 def outcomes(rules: Rules[Any], state: Any) -> tuple[Sequence[Action], list[float]]:

@@ -25,11 +25,12 @@ from leafpool_search.plugin.audit import registration
 from leafpool_search.plugin.child import read_message, write_message
 from leafpool_search.plugin.game import PluginGame
 from leafpool_search.plugin.meter import Measure, StateMeter, resident_bytes
-from leafpool_search.plugin.packing import PackedRows
+from leafpool_search.plugin.packing import PackedRows, logit_dtype
 from leafpool_search.plugin.process import OUT_OF_MEMORY, RulesSpec, WorkerLimits
 from leafpool_search.plugin.replay import RecentStates, Script, replay
 from leafpool_search.plugin.rules import Rules
 from leafpool_search.plugin.states import PluginStates
+from leafpool_search.plugin.status import DEADLINE, ROOT
 from leafpool_search.plugin.summary import Summary, Traits, summarize, traits_of
 
 START_SECONDS = 60  # at least, for the plug-in's imports and its constructor
@@ -63,8 +64,9 @@ class Store:
         """Return the views, and unless they are keyed, the inputs of the games that go on."""
         rows, actions, labels = self.states.step(steps := np.frombuffer(data, STEP), keyed)
         count = rows["first_action"][-1] + rows["action_count"][-1]
+        logits = actions[:count].astype(logit_dtype(self.states.game))
         inputs = None if keyed else self.encode(steps["child"][rows["action_count"] > 0])
-        return rows.tobytes(), actions[:count].tobytes(), labels[: count * keyed].tobytes(), inputs
+        return rows.tobytes(), logits.tobytes(), labels[: count * keyed].tobytes(), inputs
 
     def encode(self, slots: Ints) -> PackedRows:
         return PackedRows.of(self.states.encode(slots))
@@ -92,7 +94,7 @@ class Host:
         except LeafpoolError as error:
             return _portable(error)
         finally:
-            self._status[status.DEADLINE] = status.NO_DEADLINE
+            self._status[DEADLINE] = status.NO_DEADLINE
 
     def make_rules(self, spec: RulesSpec, limits: WorkerLimits) -> None:
         nanoseconds = int(min(limits.seconds, MAX_SECONDS) * 1e9)
@@ -168,8 +170,8 @@ class Host:
         faulthandler.dump_traceback_later(seconds, exit=True, file=self._nowhere)
 
     def _attend(self, root: int) -> None:
-        self._status[status.ROOT] = root
-        self._status[status.DEADLINE] = time.monotonic_ns() + self._nanoseconds
+        shared = self._status
+        shared[ROOT], shared[DEADLINE] = root, time.monotonic_ns() + self._nanoseconds
 
 
 def _portable(error: LeafpoolError) -> LeafpoolError:

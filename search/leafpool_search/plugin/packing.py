@@ -1,17 +1,19 @@
-"""Rows of network inputs on their way from a worker to its server.
+"""Network inputs and logits, made small for their way from a worker to its server."""
 
-Most games' inputs are all 0 or 1, and as bits those cost the pipe a thirty-second as much.
-"""
-
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from leafpool_search.compiled import FLOAT, Bytes
+from leafpool_search.core.game import Game
+
+
+def logit_dtype(game: Game) -> np.dtype[Any]:
+    return np.min_scalar_type(game.logit_count - 1)
 
 
 class PackedRows(NamedTuple):
-    """Rows of float32 values, as their bytes, or as one bit each if `is_binary`."""
+    """Rows of float32 values, as their bytes, or as bits if all are 0 or 1, as in most games."""
 
     data: bytes
     is_binary: bool

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from leafpool_search.compiled import INT, Bools, Ints, Records, record
+from leafpool_search.compiled import Bools, Ints, Records, record
 from leafpool_search.core.game import Game
 from leafpool_search.core.views import LABEL, STAY, STEP, VIEW, Views
 from leafpool_search.errors import GameError, LeafpoolError
-from leafpool_search.plugin.packing import PackedRows
+from leafpool_search.plugin.packing import PackedRows, logit_dtype
 from leafpool_search.plugin.process import WorkerLostError
 from leafpool_search.plugin.replay import Script
 from leafpool_search.plugin.status import NO_ROOT
@@ -110,7 +110,7 @@ class RemoteStore:
 
     def step(self, steps: Records, keyed: bool) -> Stepped:
         *data, inputs = self.call("step", steps.tobytes(), keyed)
-        arrays: Any = map(np.frombuffer, data, (VIEW, INT, LABEL))
+        arrays: Any = map(np.frombuffer, data, (VIEW, logit_dtype(self._lineage.game), LABEL))
         return Stepped(Views(*arrays), inputs)
 
     def call(self, method: str, *arguments: Any) -> Any:

@@ -12,9 +12,10 @@ import hashlib
 import itertools
 import logging
 import math
+import operator
 import random
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -27,7 +28,9 @@ from leafpool_search.plugin.rules import Action, Key, Rules, StepRefusedError
 
 _log = logging.getLogger(__name__)
 _NO_STATE: Any = object()
-_NO_PROGRESS, _NO_LOGITS = math.nan, array.array("I")
+_NO_PROGRESS = math.nan
+_Logits: TypeAlias = "bytes | array.array[int]"
+_logit_of = operator.itemgetter(Action._fields.index("logit"))
 TYPICAL_STATE_BYTES = 1024  # Only a worker process can measure them.
 KEPT_WORLDS = 64  # of each root
 
@@ -46,7 +49,7 @@ class _Slot:
         self.goes_on = self.refused = False
         self.mover, self.payoff, self.progress = 0, 0.0, _NO_PROGRESS
         self.actions: Sequence[Action] = ()
-        self.logits = _NO_LOGITS  # parallel to `actions`
+        self.logits: _Logits = b""  # parallel to `actions`
         self.key, self.labels = BY_PATH, b""  # The first step that is keyed fills these in.
         self.inputs = b""  # If the key is made from these, they wait for `encode` to take them.
 
@@ -72,6 +75,9 @@ class PluginStates(States):
             checks.overrides(rules, name) for name in ("release", "progress", "information_set")
         )
         self._shapes = [tensor.shape for tensor in game.layout.tensors]
+        small = game.logit_count <= 256  # Bytes are the quickest to make and to search.
+        self._logit_dtype = np.uint8 if small else np.uint32
+        self._pack_logits: Callable[[Iterable[int]], _Logits] = bytes if small else _as_words
         self._slots: dict[int, _Slot] = {}
         self._families: dict[int, set[int]] = {}  # the slots of each root, its own included
         self._worlds: dict[int, dict[int, _Slot]] = {}  # by root, and then by seed
@@ -107,13 +113,14 @@ class PluginStates(States):
         self._list_actions(loaded)
 
     def release(self, roots: Sequence[int]) -> None:
+        dropped: list[_Slot] = []
         for root in roots:
-            self._attend(root)
-            dropped = list(map(self._slots.pop, self._families.pop(root)))
-            for slot in dropped if self._releases else ():
-                self._drop(slot)
+            dropped += map(self._slots.pop, self._families.pop(root))
             del self._worlds[root]
             self.failures.pop(root, None)
+        for slot in dropped if self._releases else ():
+            self._drop(slot)
+        dropped.sort(key=id)  # Memory that is freed in order is quicker to free and to use again.
 
     def compact(self, dropped: Ints, sources: Ints, targets: Ints, parents: Ints) -> None:
         for number in dropped.tolist():
@@ -238,19 +245,24 @@ class PluginStates(States):
         slot.payoff = checks.unit("payoff", payoff)
 
     def _list_actions(self, slots: Sequence[_Slot]) -> None:
-        rules, attend = self._rules, self._attend
+        rules, attend, last = self._rules, self._attend, None
+        logits: _Logits = b""
         for slot in slots:
             if slot.goes_on and not slot.actions:
                 attend(slot.root)
                 try:
                     slot.actions = actions = tuple(checks.some_actions(rules, slot.state))
-                    try:
-                        slot.logits = array.array("I", [action.logit for action in actions])
-                    except OverflowError:
-                        checks.by_logit(rules, actions)  # This says what is wrong.
-                        raise
+                    if actions is not last:  # Rules may give many states one tuple.
+                        logits, last = self._logits(actions), actions
+                    slot.logits = logits
                 except Exception as error:
                     self._fail(slot, error)
+
+    def _logits(self, actions: Sequence[Action]) -> _Logits:
+        try:
+            return self._pack_logits(map(_logit_of, actions))
+        except (OverflowError, TypeError, ValueError):  # The slow way says what is wrong.
+            return self._pack_logits(checks.by_logit(self._rules, actions))
 
     def _add_progress(self, slots: Sequence[_Slot]) -> None:
         for slot in slots:
@@ -284,7 +296,7 @@ class PluginStates(States):
     def _write_actions(self, slots: Sequence[_Slot], out: Views) -> bool:
         """Write the logits of all the slots' actions, or return false if some are not valid."""
         lists = [slot.logits for slot in slots]
-        logits = np.frombuffer(b"".join(lists), np.uint32)
+        logits = np.frombuffer(b"".join(lists), self._logit_dtype)
         counts = np.fromiter(map(len, lists), INT, len(lists))
         if not checks.are_valid_logits(self._rules, logits, counts):
             return False
@@ -324,8 +336,12 @@ class PluginStates(States):
                 _log.exception("the game %s failed to release a state", self._rules.name)
 
     def _fail(self, slot: _Slot, error: Exception) -> None:
-        slot.goes_on, slot.actions, slot.logits, slot.labels = False, (), _NO_LOGITS, b""
+        slot.goes_on, slot.actions, slot.logits, slot.labels = False, (), b"", b""
         self.failures.setdefault(slot.root, checks.blame(self._rules, error))
+
+
+def _as_words(logits: Iterable[int]) -> _Logits:
+    return array.array("I", list(logits))
 
 
 def _word(key: Key) -> int:

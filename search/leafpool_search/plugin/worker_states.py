@@ -82,8 +82,9 @@ class WorkerStates(States):
         )
         origins["lost"][children] = origins["lost"][parents]
         if _is_whole(parts, len(steps)):
-            for target, source in zip(out, parts[0].answer.views, strict=True):
-                opaque(target)[: len(source)] = opaque(source)
+            theirs, actions, labels = parts[0].answer.views
+            opaque(rows)[:], out.actions[: len(actions)] = opaque(theirs), actions
+            opaque(out.labels)[: len(labels)] = opaque(labels)
         else:
             _interleave(parts, out)
             rows["refused"] |= origins["lost"][steps["child"]]

@@ -55,6 +55,7 @@ class OpenSpielRules(Rules[Any]):
             raise InvalidInputError(f"game: OpenSpiel refuses {quoted(name)}: {cause}") from None
         self._stake = game.max_utility()
         self._actions = [Action(str(number), number) for number in range(self.logit_count)]
+        self._last: tuple[list[int], tuple[Action, ...]] = ([], ())
 
     def initial_state(self, start: str) -> Any:
         if start.strip():
@@ -71,8 +72,11 @@ class OpenSpielRules(Rules[Any]):
     def actions(self, state: Any) -> Sequence[Action]:
         if self.chance and state.is_chance_node():
             return [Action(str(n), n, probability=odds) for n, odds in state.chance_outcomes()]
-        by_id = self._actions
-        return [by_id[number] for number in state.legal_actions()]
+        last, actions = self._last  # Successive states often have the same.
+        if (legal := state.legal_actions()) != last:
+            actions = tuple(map(self._actions.__getitem__, legal))
+            self._last = legal, actions
+        return actions
 
     def play(self, state: Any, action: Action) -> Any:
         return state.child(action.logit)
