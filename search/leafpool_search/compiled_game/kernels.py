@@ -100,8 +100,7 @@ def encode(states: Records, works: Records, slots: Ints, rows: Bytes) -> None:
     work, words = works[0], rows.view(np.uint64)
     for i in range(work.index, len(slots)):
         work.index = i
-        _encode(work, states[slots[i]])
-        _copy(work.row, words[i])
+        _encode(work, states[slots[i]], words[i])
     _finish(work)
 
 
@@ -342,16 +341,15 @@ def _determinize(work: Record, state: Record) -> None:
     rules.determinize(state, work.rng)
 
 
-def _encode(work: Record, state: Record) -> None:
-    """Put the state's packed input into `work.row`."""
+def _encode(work: Record, state: Record, row: Words) -> None:
     work.calling = ENCODE
     _clear(work.input.words)
     if ENCODES_BOOLS:
         rules.encode(state, work.input.planes.view(np.bool_))
-        _pack(work.input.words, work.row)
+        _pack(work.input.words, row[: len(work.row)])  # The compiler knows that length.
     else:
         rules.encode(state, work.input.planes)
-        _copy(work.input.words, work.row)
+        _copy(work.input.words, row)
 
 
 def _key(work: Record, state: Record) -> np.uint64:
@@ -359,7 +357,7 @@ def _key(work: Record, state: Record) -> np.uint64:
         work.calling = INFORMATION_SET
         key = np.uint64(rules.information_set(state))
     else:
-        _encode(work, state)
+        _encode(work, state, work.row)
         key = np.uint64(hash_words(_ONE, work.row))
     return _GATHER_BYTES if key == BY_PATH else key  # Any other word will do for that one.
 

@@ -80,20 +80,20 @@ class CompiledStates(States, Referee):
         move_records(self._states, sources, targets)
 
     def _step(self, steps: Records, out: Views, keyed: bool) -> None:
-        if failed := self._run(self._kernels.step, steps, out.rows, out.actions, keyed):
+        arguments = self._states, self._works, steps, out.rows, out.actions, keyed
+        try:
+            self._kernels.step(*arguments)
+        except Exception as error:
+            failed = self._resume(self._kernels.step, arguments, error)
             out.rows["value"][failed] = out.rows["mover"][failed] = 0
 
     def encode(self, slots: Ints) -> Bytes:
         rows = np.empty((len(slots), self._row_bytes), BYTE)
-        for i in self._run(self._kernels.encode, slots, rows):
-            rows[i] = 0
-        return rows
+        return self._fill(self._kernels.encode, (self._states, self._works, slots, rows))
 
     def play_out(self, slots: Ints, seeds: Words) -> Floats:
         values = np.empty(len(slots), FLOAT)
-        for i in self._run(self._kernels.play_out, slots, seeds, values):
-            values[i] = 0
-        return values
+        return self._fill(self._kernels.play_out, (self._states, self._works, slots, seeds, values))
 
     def action_names(self, slots: Ints, actions: Ints) -> list[str]:
         names: list[str] = self._names.take(actions).tolist()
@@ -110,27 +110,28 @@ class CompiledStates(States, Referee):
 
     def play(self, roots: Ints, codes: Ints) -> Records:
         statuses = np.zeros(len(roots), STATUS)
-        for i in self._run(self._kernels.play_moves, roots, codes, statuses):
-            statuses[i] = 0
-        return statuses
+        arguments = self._states, self._works, roots, codes, statuses
+        return self._fill(self._kernels.play_moves, arguments)
 
     def chance_codes(self, roots: Ints, fractions: NDArray[np.float64]) -> Ints:
-        codes = np.empty(len(roots), INT)
-        for i in self._run(self._kernels.draw_outcomes, roots, fractions, codes):
-            codes[i] = 0
-        return codes
+        arguments = self._states, self._works, roots, fractions, np.empty(len(roots), INT)
+        return self._fill(self._kernels.draw_outcomes, arguments)
 
-    def _run(self, kernel: Callable[..., None], *arguments: Any) -> Sequence[int]:
-        """Run a kernel over its first argument, and return the places of the items that failed."""
+    def _fill(self, kernel: Callable[..., None], arguments: tuple[Any, ...]) -> NDArray[Any]:
+        """Run a kernel and return its last argument, with zeros for the slots that failed."""
+        out: NDArray[Any] = arguments[-1]
         try:
-            kernel(self._states, self._works, *arguments)
+            kernel(*arguments)
         except Exception as error:
-            return self._resume(kernel, arguments, error)
-        return ()
+            out[self._resume(kernel, arguments, error)] = 0
+        return out
 
     def _resume(self, kernel: Callable[..., None], arguments: Any, error: Exception) -> list[int]:
-        """Fail the root of each item at which the kernel raises, and go on after that item."""
-        work, items, failed = self._works[0], arguments[0], list[int]()
+        """Fail the root of each item at which the kernel raises, and go on after that item.
+
+        Returns the places of those items.
+        """
+        work, items, failed = self._works[0], arguments[2], list[int]()
         slots = items["parent"] if items.dtype.names else items  # They are steps or slots.
         while True:
             failure, first = kernel_fault(self.game.name, self._works, error), work["index"]
@@ -142,7 +143,7 @@ class CompiledStates(States, Referee):
             if stop == len(items):
                 return failed
             try:
-                kernel(self._states, self._works, *arguments)
+                kernel(*arguments)
             except Exception as later:
                 error = later
             else:

@@ -269,7 +269,8 @@ class States(abc.ABC):
             actions = np.empty(len(rows) * self.game.max_legal_actions, np.int32)
             labels = np.empty(len(actions) * self.has_labels, LABEL)
             self._views = Views(rows, actions, labels)
-        views = Views(rows[: len(steps)], actions, labels)
+        # A named tuple's own constructor would cost a lone search 3% of its time.
+        views = tuple.__new__(Views, (rows[: len(steps)], actions, labels))
         self._step(steps, views, keyed)
         return views
 
