@@ -145,6 +145,13 @@ def strided_slice(
     return x
 
 
+def gather_slices(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    axis %= x.ndim
+    # The indices are flattened because torch would read an index without axes on the host.
+    taken = x[(slice(None),) * axis + (indices.reshape(-1),)]
+    return taken.reshape(x.shape[:axis] + indices.shape + x.shape[axis + 1 :])
+
+
 def gather_elements(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     return x.gather(axis, torch.where(indices < 0, indices + x.shape[axis], indices).long())
 

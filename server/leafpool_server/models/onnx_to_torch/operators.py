@@ -14,7 +14,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from leafpool_server.models.base import ModelError
-from leafpool_server.models.lookups import gather
 from leafpool_server.models.onnx_to_torch import functions
 from leafpool_server.models.onnx_to_torch.builder import LIKE, Value
 from leafpool_server.models.onnx_to_torch.operation import Operation, read_dtype, read_tensor
@@ -210,7 +209,7 @@ def _gather(op: Operation) -> Value:
     indices, axis = op[1], op.attribute("axis", 0)
     if isinstance(indices, Tensor) and indices.ndim == 0:
         return op.call(torch.select, op[0], axis, indices.item())
-    return op.call(gather, op[0], indices, axis)
+    return op.call(functions.gather_slices, op[0], indices, axis)
 
 
 def _gather_nd(op: Operation) -> Value:

@@ -3,16 +3,18 @@
 import bisect
 import functools
 import queue
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.fx import GraphModule
 
 from leafpool_search import Evaluations, Game, Leaves
-from leafpool_server.models.lookups import guard_lookups
+from leafpool_search.evaluation.layout import InputLayout
 from leafpool_server.models.runtimes.cuda_graphs import capture, unshared_stream
 from leafpool_server.models.runtimes.fusion import fused
+from leafpool_server.models.runtimes.index_guard import IndexGuard, require_no_index_faults
 from leafpool_server.models.runtimes.placement import may_rearrange
 from leafpool_server.models.runtimes.staging import DeviceBuffers, HostBuffers, padded_sizes
 from leafpool_server.models.runtimes.torch_runtime import TorchRuntime
@@ -34,10 +36,10 @@ class CudaRuntime(TorchRuntime):
         self, game: Game, module: GraphModule, device: torch.device, precision: str, max_batch: int
     ) -> None:
         super().__init__(game, module, device, precision, torch.get_num_threads(), max_batch)
-        guard_lookups(self.module)
         self.on_gpu = on_gpu = device.type == "cuda"
         self._sizes = padded_sizes(max_batch)
         self._buffers = DeviceBuffers(game, max_batch, device)
+        IndexGuard(self._buffers.index_faults).protect(self.module)
         self._idle: queue.SimpleQueue[tuple[HostBuffers, Any]] = queue.SimpleQueue()
         for _ in range(self.concurrency):
             # Blocking, or the thread that waits would spin on a core that the search needs.
@@ -84,9 +86,19 @@ class CudaRuntime(TorchRuntime):
     def close(self) -> None:
         self._passes.clear()
 
+    def _forward(self, layout: InputLayout, rows: Tensor) -> Sequence[Tensor]:
+        """Run a pass that has no buffers, and so may read its faults at once."""
+        outputs = self._counting_faults(layout, rows)
+        require_no_index_faults(self._buffers.index_faults.item())
+        return outputs
+
+    def _counting_faults(self, layout: InputLayout, rows: Tensor) -> Sequence[Tensor]:
+        self._buffers.index_faults.zero_()
+        return super()._forward(layout, rows)
+
     @torch.inference_mode()
     def _pass(self, size: int) -> None:
-        outputs = self._forward(self._game.layout, self._buffers.read(size))
+        outputs = self._counting_faults(self._game.layout, self._buffers.read(size))
         self._has_auxiliary = len(outputs) == 3
         self._buffers.write(outputs, size)
 

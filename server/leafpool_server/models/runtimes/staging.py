@@ -5,7 +5,7 @@ call into torch also lets go of the GIL, and may wait long to have it back. So a
 up in one copy, and all of its answers come down in one.
 
     request:  offsets [size + 1] | packed inputs [size, row_bytes] | legal actions
-    answer:   values [size] | auxiliary values [size] | legal logits
+    answer:   index faults | values [size] | auxiliary values [size] | legal logits
 """
 
 import functools
@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from leafpool_search import Evaluations, Game, Leaves
+from leafpool_server.models.runtimes.index_guard import require_no_index_faults
 
 SMALLEST_SIZE = 8  # a GPU takes no longer over this many than over one
 LARGE_STEP = 128
@@ -44,7 +45,8 @@ class Buffers:
         actions = max_batch * game.max_legal_actions
         words = self._actions_start(max_batch) + actions
         self._request = torch.zeros(words, dtype=torch.int32, **placement)
-        self._answer = torch.zeros(2 * max_batch + actions, **placement)
+        self._answer = torch.zeros(1 + 2 * max_batch + actions, **placement)
+        self.index_faults = self._answer[0]  # An `IndexGuard` counts them here.
         self._starts = functools.cache(functools.partial(_start_of, (self._request, self._answer)))
 
     def request(self, size: int, actions: int) -> Tensor:
@@ -52,7 +54,7 @@ class Buffers:
         return self._starts(0, -(-(self._actions_start(size) + actions) // COPY_STEP))
 
     def answer(self, size: int, actions: int) -> Tensor:
-        return self._starts(1, -(-(2 * size + actions) // COPY_STEP))
+        return self._starts(1, -(-(1 + 2 * size + actions) // COPY_STEP))
 
     def _actions_start(self, size: int) -> int:
         return size + 1 + size * self._row_words
@@ -77,7 +79,8 @@ class HostBuffers(Buffers):
         actions[:legal] = leaves.actions
 
     def read(self, leaves: Leaves, size: int, *, auxiliary: bool) -> Evaluations:
-        answer, count = self._answer_array[: 2 * size + len(leaves.actions)].copy(), len(leaves)
+        require_no_index_faults(self._answer_array[0])
+        answer, count = self._answer_array[1:][: 2 * size + len(leaves.actions)].copy(), len(leaves)
         second = answer[size : size + count] if auxiliary else None
         return Evaluations(answer[2 * size :], answer[:count], second)
 
@@ -99,9 +102,9 @@ class DeviceBuffers(Buffers):
         places, width = self._places[: len(actions)], self._game.logit_count
         rows = torch.searchsorted(offsets[1:-1], places, right=True, out_int32=True)
         indices = actions.clamp(0, width - 1).add_(rows, alpha=width)
-        self._answer[2 * size :][: len(indices)] = logits.flatten().index_select(0, indices)
+        self._answer[1 + 2 * size :][: len(indices)] = logits.flatten().index_select(0, indices)
         for number, head in enumerate(values):
-            self._answer[number * size :][:size] = head.flatten()
+            self._answer[1 + number * size :][:size] = head.flatten()
 
 
 def _start_of(buffers: Sequence[Tensor], which: int, steps: int) -> Tensor:
