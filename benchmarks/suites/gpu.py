@@ -1,12 +1,10 @@
 """Shogi on a GPU, with a network of dlshogi's usual size. Without one, no rows."""
 
-import contextlib
 import copy
 import dataclasses
 import functools
 import tempfile
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
@@ -23,7 +21,6 @@ from leafpool_client import Client
 BLOCKS, CHANNELS = 10, 192
 EAGER_BATCHES, EAGER_PASSES = (512, 1024, 2048), 10
 SIMULATIONS = (32, 200)  # the default, and a budget at which Python's work per move is small
-SERVERS = 3
 CLOCK_SECONDS, CLOCK_SEARCHES = 2, 3
 
 
@@ -43,29 +40,10 @@ def run(options: Options) -> Iterator[Row]:
             for name, path in files.items():
                 yield Row(f"The model alone, {name}", "positions/s", raw[name].value, eager)
                 yield from _served(name, path, max(raw.values()), options)
-            if checkpoint := files.get("checkpoint"):
-                yield from _with_more_cores(checkpoint, max(raw.values()))
-
-
-def _flags(path: Path) -> tuple[str, ...]:
-    return "--game", "shogi", "--model", f"shogi={path}", "--cache-mb", "0"
-
-
-def _with_more_cores(path: Path, raw: Peer) -> Iterator[Row]:
-    """Measure the two ways in which an operator can give the host's work more cores."""
-    short, long = SIMULATIONS
-    with served(*_flags(path), "--search-threads", "4") as server:
-        rates = self_play.rates(server, "shogi", self_play.Fleet(1, 4096, long))
-    yield Row(f"Self-play of {long}, four search threads", "positions/s", rates.positions, raw)
-    with contextlib.ExitStack() as stack, ThreadPoolExecutor(SERVERS) as pool:
-        flags = (*_flags(path), "--search-threads", "1")
-        servers = [stack.enter_context(served(*flags)) for _ in range(SERVERS)]
-        total = sum(pool.map(lambda each: self_play.rates(each, "shogi").positions, servers))
-    yield Row(f"Self-play of {short}, {SERVERS} servers", "positions/s", total, raw)
 
 
 def _served(name: str, path: Path, raw: Peer, options: Options) -> Iterator[Row]:
-    with served(*_flags(path)) as server:
+    with served("--game", "shogi", "--model", f"shogi={path}", "--cache-mb", "0") as server:
         for simulations in SIMULATIONS:
             rates = self_play.rates(server, "shogi", self_play.Fleet(simulations=simulations))
             yield Row(f"Self-play of {simulations}, {name}", "positions/s", rates.positions, raw)
