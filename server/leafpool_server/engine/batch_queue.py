@@ -31,6 +31,7 @@ class Plan(NamedTuple):
     simulations: int  # Those that end at a finished game or a pending leaf give no leaf.
     background: bool  # It has no interactive work.
     left_out: bool  # Some of its most urgent work did not fit.
+    overlaps: bool = False  # A search has its next wave to gather while the model runs this one.
 
 
 @dataclass(slots=True, eq=False)
@@ -107,7 +108,8 @@ class BatchQueue:
         by_layout: dict[int, list[tuple[Any, Any]]] = {}
         for source, wave in plan.waves:
             by_layout.setdefault(wave.leaves.layout.row_bytes, []).append((source, wave))
-        batches, cache, is_alone = [], self.cache, not (has_others or plan.left_out)
+        batches, cache = [], self.cache
+        is_alone = not (has_others or plan.left_out or plan.overlaps)
         leaves = hits = misses = 0
         for waves in by_layout.values():
             lookup = cache.look_up(Leaves.join([wave.leaves for _, wave in waves]))

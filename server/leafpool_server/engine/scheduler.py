@@ -66,9 +66,7 @@ class Scheduler:
     def survey(self, kept: Collection[int] = ()) -> None:
         """Update each share's load. One with no jobs is dropped, unless its number is `kept`."""
         self._lone = None
-        self._loads = np.zeros(len(self.accounts) + len(self._free_numbers), LOAD)
-        for source in self.sources:
-            source.survey(self._loads)
+        self._loads = self._current_loads()
         loads, counts, running, jobs, queued = self._loads.tolist(), [0, 0], [0, 0], 0, 0
         for share, account in list(self.accounts.items()):
             account.load = load = Load._make(loads[account.number])
@@ -130,9 +128,10 @@ class Scheduler:
             added = self._share_out(background, min(allowance, free), free, waves)
             self._overdrawn, taken = max(0, added - allowance), taken + added
         self.sources.rotate()
-        if self.jobs == 1 and interactive and waves and taken == demand:
+        overlaps = bool(interactive) and bool(self._current_loads()["overlapping"].any())
+        if self.jobs == 1 and interactive and waves and taken == demand and not overlaps:
             self._lone = waves[0][0], queue, np.full(len(self._loads), _UNLIMITED)
-        return Plan(waves, taken, not interactive, taken_urgent < demand)
+        return Plan(waves, taken, not interactive, taken_urgent < demand, overlaps)
 
     def plan_again(self) -> tuple[BatchQueue, Plan] | None:
         """Gather the next wave of a job that had the last batch to itself, and still is alone.
@@ -148,6 +147,12 @@ class Scheduler:
             return queue, Plan([], 0, background=False, left_out=False)
         queue.size.interactive_at = time.monotonic()
         return queue, Plan([(source, wave)], len(wave.leaves), background=False, left_out=False)
+
+    def _current_loads(self) -> Records:
+        loads = np.zeros(len(self.accounts) + len(self._free_numbers), LOAD)
+        for source in self.sources:
+            source.survey(loads)
+        return loads
 
     def _share_out(
         self, accounts: list[Account], leaves: int, limit: int, waves: list[tuple[Source, Any]]
