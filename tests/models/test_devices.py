@@ -8,17 +8,18 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
+from torch import nn
 
 from leafpool_search import Leaves, from_network, load_game
 from leafpool_server.models.checkpoint import load_checkpoint
-from leafpool_server.models.loading import BUNDLED
+from leafpool_server.models.loading import BUNDLED, read_network
 from leafpool_server.models.network_model import NetworkModel
 from leafpool_server.models.runtimes.cuda_graphs import POOLED_STREAMS, unshared_stream
 from leafpool_server.models.runtimes.cuda_runtime import CudaRuntime
 from leafpool_server.models.runtimes.staging import padded_sizes
 from leafpool_server.models.samples import sample_positions
 from leafpool_server.models.trainable import seeded, trace
-from support.networks import on_arrays
+from support.networks import on_arrays, write_program
 from support.positions import random_moves
 
 SHOGI = load_game("shogi")
@@ -116,3 +117,25 @@ def test_threads_share_a_model_while_other_versions_come_and_go(leaves, unbatche
     served.close()
     for asker in askers:
         asker.result()
+
+
+class Scratch(nn.Module):
+    def __init__(self, writes):
+        super().__init__()
+        self.writes = writes
+        self.register_buffer("total", torch.zeros(()))
+
+    def forward(self, board, hands):
+        total = self.total.copy_(hands.sum()) if self.writes else hands.sum()
+        return board.flatten(1)[:, : SHOGI.logit_count], (board.sum((1, 2, 3)) / total).tanh()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("device", ["cuda"], indirect=True)
+@pytest.mark.parametrize(("writes", "streams"), [(False, 2), (True, 1)])
+def test_passes_run_at_once_unless_they_write_to_a_weight(writes, streams, device, tmp_path):
+    path = write_program(Scratch(writes).eval(), SHOGI, tmp_path / "net.pt2")
+    module = read_network(path, SHOGI).to_torch()
+    runtime = CudaRuntime(SHOGI, module, torch.device(device), "float32", max_batch=8)
+    assert len({lane.stream for lane in runtime._lanes}) == streams
+    runtime.close()

@@ -92,6 +92,8 @@ def runtime_of(network, suffix, device, folder):
 
 @pytest.mark.parametrize(("name", "suffix"), CASES)
 def test_an_index_out_of_range_fails_its_pass_alone(name, suffix, device, tmp_path):
+    if name == "vmap" and torch.__version__ < "2.13":
+        pytest.skip("this torch may not be able to save a vmap")
     network = Indexing(LOOKUPS[name])
     runtime = runtime_of(network, suffix, device, tmp_path)
 

@@ -22,7 +22,7 @@ class IndexGuard:
     """
 
     def __init__(self, flag: Tensor) -> None:
-        self._flag = flag
+        self.flag = flag  # Passes that run at once each need their own.
 
     def protect(self, module: GraphModule) -> None:
         """Guard the operators of ATen and of `onnx_to_torch` whose indices are not constant."""
@@ -92,7 +92,7 @@ class IndexGuard:
 
     def _note(self, faults: Tensor) -> None:
         # Inside `vmap` the faults are a batch, which one flag can take only as a plain tensor.
-        self._flag.add_(torch.func.debug_unwrap(faults).any())
+        self.flag.add_(torch.func.debug_unwrap(faults).any())
 
 
 def require_no_index_faults(count: float) -> None:
