@@ -12,7 +12,9 @@ from torch.nn import functional
 from leafpool_client import Client, ServiceError
 from leafpool_search import Leaves, load_game
 from leafpool_server.models import loading
+from leafpool_server.models.onnx_to_torch.functions import gather_nd
 from leafpool_server.models.runtimes.cuda_runtime import CudaRuntime
+from leafpool_server.models.runtimes.index_guard import IndexGuard
 from support.networks import write_onnx, write_program
 from support.server import ServerProcess
 
@@ -41,6 +43,7 @@ FROM_THE_START = {
     "one_hot": lambda table, rows, ids: functional.one_hot(ids, SIZE) * rows[:, None],
     "scatter": lambda table, rows, ids: rows.scatter(1, ids, 0.0),
     "scatter_add_": lambda table, rows, ids: rows.clone().scatter_add_(1, ids, rows),
+    "index_add": lambda table, rows, ids: rows + table[:, 0].index_add(0, ids[:, 0], rows[:, 0]),
     "assertion": lambda table, rows, ids: _asserted(rows, ids),
     "vmap": lambda table, rows, ids: torch.vmap(functional.embedding, (1, None), 1)(ids, table),
 }
@@ -50,6 +53,7 @@ FROM_EITHER_END = {
     "after a mask": lambda table, rows, ids: table.T[None][table.T[None, :, 0] == table[0, 0], ids],
     "integers": lambda table, rows, ids: (9 * table).long()[ids].float(),
     "assignment": lambda table, rows, ids: _assigned(rows, ids),
+    "index_fill": lambda table, rows, ids: rows + table[:, 0].index_fill(0, ids[:, 0], 0.0),
     "take": lambda table, rows, ids: table[:, 0].take(ids),
     "take_along_dim": lambda table, rows, ids: table[:, 0].take_along_dim(ids[:, 0])[:, None],
 }
@@ -106,6 +110,16 @@ def test_an_index_out_of_range_fails_its_pass_alone(name, suffix, device, tmp_pa
         with pytest.raises(IndexError, match="the network's input"):
             run([1, bad])
         assert run([lowest, SIZE - 1]) == pytest.approx(values_of(network, [0, SIZE - 1]), 1e-5)
+
+
+def test_each_coordinate_of_a_point_has_its_own_range():
+    graph, flag = torch.fx.Graph(), torch.zeros(())
+    graph.output(graph.call_function(gather_nd, (graph.placeholder("x"), graph.placeholder("at"))))
+    IndexGuard(flag).protect(module := torch.fx.GraphModule({}, graph))
+    table = torch.arange(6).view(2, 3)
+    assert (module(table, torch.tensor([[1, 2], [-2, -2]])).tolist(), flag) == ([5, 1], 0)
+    module(table, torch.tensor([[2, 1]]))
+    assert flag
 
 
 def test_a_captured_pass_fails_in_the_same_way(device, tmp_path):

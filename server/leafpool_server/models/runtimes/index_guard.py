@@ -42,7 +42,7 @@ class IndexGuard:
         for each in nested_graphs(module):
             for node in list(each.graph.nodes):
                 place, rule = by_name.get(operator_name(node), (0, None))
-                if rule and not is_weight(node.args[place]):
+                if rule and not _is_constant(node.args[place]):
                     with each.graph.inserting_before(node):
                         safe = each.graph.call_function(rule, node.args, node.kwargs)
                     node.update_arg(place, safe)
@@ -93,6 +93,11 @@ class IndexGuard:
     def _note(self, faults: Tensor) -> None:
         # Inside `vmap` the faults are a batch, which one flag can take only as a plain tensor.
         self.flag.add_(torch.func.debug_unwrap(faults).any())
+
+
+def _is_constant(indices: object) -> bool:
+    parts = indices if isinstance(indices, Sequence) else [indices]
+    return all(part is None or is_weight(part) for part in parts)
 
 
 def require_no_index_faults(count: float) -> None:
