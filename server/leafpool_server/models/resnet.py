@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from leafpool_search import Game
+from leafpool_search.games.openspiel.movers import has_mover_input
 from leafpool_server.models.architecture import Architecture, planes_shape, takes_planes
 from leafpool_server.models.base import ModelError
 from leafpool_server.models.trainable import Trainable
@@ -115,7 +116,9 @@ class ResNet(Trainable):
         self._channels_last = [tensor.channels_last for tensor in game.layout.tensors]
 
         # Over many input planes, a 3x3 stem would cost as much as several blocks.
-        self.stem = NormalizedConv(planes, channels, size=1 if planes > channels else 3)
+        # The mover's plane does not count, so that checkpoints without it have the same stem.
+        many = planes - has_mover_input(game) > channels
+        self.stem = NormalizedConv(planes, channels, size=1 if many else 3)
         self.square_bias = nn.Parameter(torch.zeros(1, channels, *board))  # says where a square is
         self.tower = nn.Sequential(*(ResidualBlock(channels) for _ in range(architecture.blocks)))
         self.policy = _policy_head(game, channels, math.prod(board))

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from leafpool_search import Game
+from leafpool_server.models.mover_weights import add_mover_moments, with_mover_weights
 from leafpool_server.models.trainable import Trainable
 from leafpool_server.models.unpacking import Unpacker
 from leafpool_server.training.examples import Examples
@@ -81,9 +82,10 @@ class Learner:
     def restore(self, state: dict[str, Any]) -> None:
         """Go on from `state`, but with this learner's config."""
         self.steps_done = state["steps_done"]
-        self.network.load_state_dict(state["network"])
+        self.network.load_state_dict(with_mover_weights(self._game, self.network, state["network"]))
         for optimizer, saved in zip(self._optimizers, state["optimizers"], strict=True):
             optimizer.load_state_dict(optimizer.state_dict() | {"state": saved})
+            add_mover_moments(self._game, optimizer)
 
     def _learning_rate(self, progress: float) -> float:
         rising = (self.steps_done + 1) / WARM_UP_STEPS

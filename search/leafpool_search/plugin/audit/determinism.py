@@ -7,6 +7,7 @@ from leafpool_search.plugin.audit.faults import ChangedStateError, FaultError
 from leafpool_search.plugin.audit.mutation import Call, alters
 from leafpool_search.plugin.audit.probe import Look, Node, Probe
 from leafpool_search.plugin.audit.walk import Played, Visit
+from leafpool_search.plugin.checks import overrides
 
 
 class RandomAnswerError(FaultError):
@@ -61,7 +62,7 @@ def check_play(probe: Probe, visit: Visit, rng: random.Random) -> bool:
     if play(node) != play(node):
         moves = (*node.moves, action.name)
         # A cache is full by now. A simulator behind handles grows with every step.
-        if not probe.overrides("release") and alters(node, play):
+        if not overrides(probe.rules, "release") and alters(node, play):
             raise ChangedStateError("play", "the last move has another result each time", moves)
         raise RandomPlayError(moves)
     return True

@@ -8,6 +8,7 @@ import numpy as np
 from leafpool_search.plugin.audit.faults import FaultError
 from leafpool_search.plugin.audit.probe import Node, Probe
 from leafpool_search.plugin.audit.walk import Visit
+from leafpool_search.plugin.checks import overrides
 
 
 def check_values(probe: Probe, visit: Visit, rng: random.Random) -> bool:
@@ -44,7 +45,7 @@ def check_inputs(probe: Probe, visit: Visit, rng: random.Random) -> bool:
         raise FaultError("encode", f"gave the shapes {shapes}, not {wanted}", node.moves)
     if not all(np.isfinite(array).all() for array in arrays):
         raise FaultError("encode", "gave a number that is not finite", node.moves)
-    if probe.overrides("information_set"):
+    if overrides(probe.rules, "information_set"):
         key = probe.call("information_set", node, lambda rules, state: rules.information_set(state))
         _require_key("information_set", key, node)
     return True

@@ -14,6 +14,7 @@ from leafpool_search.compiled import Floats
 from leafpool_search.core.game import CHANCE
 from leafpool_search.plugin import checks
 from leafpool_search.plugin.audit.faults import FaultError, fault_of
+from leafpool_search.plugin.checks import overrides
 from leafpool_search.plugin.rules import Action, Rules, StepRefusedError
 from leafpool_search.plugin.summary import traits_of
 
@@ -61,10 +62,6 @@ class Probe:
         self.rules, self.traits, self.start = rules, traits_of(rules), start
         self._deadline = time.monotonic() + seconds
         self._releases = contextlib.ExitStack()
-
-    def overrides(self, method: str) -> bool:
-        bound = getattr(self.rules, method)
-        return getattr(bound, "__func__", bound) is not getattr(Rules, method)
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
@@ -166,7 +163,7 @@ class Probe:
             raise fault_of(method, error, moves) from error
 
     def _held(self, node: Node) -> Node:
-        if self.overrides("release"):
+        if overrides(self.rules, "release"):
             release = self.rules.release
             self._releases.callback(self._guarded, "release", node.moves, release, node.state)
         return node
