@@ -133,19 +133,31 @@ def add_edges(arena: Arena, search: Record, node: Record, actions: Ints) -> None
         search.page_end = search.next_edge + arena.page_size
     node.first_edge, node.edge_count = search.next_edge, len(actions)
     search.next_edge += len(actions)
-    for i, action in enumerate(actions):
-        arena.edges[node.first_edge + i].action = action
+    edges = arena.edges[node.first_edge :]  # Indices that count from 0 need no check of their sign.
+    for i in range(len(actions)):
+        edges[i].action = actions[i]
+
+
+@inlined
+def _first_highest(logits: Floats) -> int:
+    """Return the index of the highest. In one loop, each comparison would wait for the last."""
+    best = 0
+    while True:
+        highest, i = logits[best], best + 1
+        while i < len(logits) and logits[i] <= highest:
+            i += 1
+        if i == len(logits):
+            return best
+        best = i
 
 
 @inlined
 def open_node(edges: Records, node: Record, logits: Floats, value: float) -> None:
     """Store the network's evaluation."""
-    best, highest = 0, logits[0]
-    for i, logit in enumerate(logits):
-        if logit > highest:
-            best, highest = i, logit
-    for i, logit in enumerate(logits):
-        edges[node.first_edge + i].logit = max(logit - highest, np.float32(LOWEST_LOGIT))
+    best, its_edges = _first_highest(logits), edges[node.first_edge :]
+    highest = logits[best]
+    for i in range(len(logits)):
+        its_edges[i].logit = max(logits[i] - highest, np.float32(LOWEST_LOGIT))
     node.best_untried = node.first_edge + best
     node.raw_value = value
     node.status = OPEN
