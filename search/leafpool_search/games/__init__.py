@@ -17,7 +17,11 @@ from leafpool_search.plugin.worker_game import DEFAULT_LIMITS, CompiledRulesErro
 
 BUILT_IN = {
     "connect_four": "leafpool_search.games.connect_four:CONNECT_FOUR",
+    "go_9x9": "leafpool_search.games.go:GO_9X9",
+    "go_19x19": "leafpool_search.games.go:GO_19X19",
+    "hex": "leafpool_search.games.hex:HEX",
     "leduc_poker": "leafpool_search.games.leduc_poker:LEDUC_POKER",
+    "othello": "leafpool_search.games.othello:OTHELLO",
     "shogi": "leafpool_search.games.shogi:Shogi",
     "shogi_mate": "leafpool_search.games.shogi:ShogiMate",
 }
