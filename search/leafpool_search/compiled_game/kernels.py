@@ -24,7 +24,8 @@ from leafpool_search.core.views import BY_PATH, DETERMINIZE, STAY
 from leafpool_search.noise import hash_words
 
 # A leaf's value is the mean of this many playouts, or of fewer once they have had so many moves.
-MAX_PLAYOUTS, PLAYOUT_MOVES = 16, 1000
+MAX_PLAYOUTS, PLAYOUT_MOVES = 64, 1000  # A word has a bit for each playout.
+_TIE_BREAK = 2.0**-20  # Without it, a search would try equal actions from the first one on.
 
 FUNCTIONS = (
     *("", "mover", "payoff", "legal_actions", "play", "encode", "weight", "determinize"),
@@ -100,26 +101,33 @@ def encode(states: Records, works: Records, slots: Ints, rows: Words) -> None:
         _copy(work.row, rows[i])
 
 
-def play_out(states: Records, works: Records, slots: Ints, seeds: Words, values: Floats) -> None:
-    """Do what `States.play_out` does. A playout that does not end counts as a draw."""
+def play_out(
+    states: Records,
+    works: Records,
+    slots: Ints,
+    seeds: Words,
+    offsets: Ints,
+    actions: Ints,
+    logits: Floats,
+    values: Floats,
+) -> None:
+    """Do what `States.play_out` does."""
     work = works[0]
-    state = work.state
     for i in range(work.index, len(slots)):
         work.index, work.rng[0], leaf = i, seeds[i], states[slots[i]]
-        total, playouts, moves = 0.0, 0, 0
+        player, total, playouts, moves = _mover(work, leaf), 0.0, 0, 0
+        _clear(work.taken)
+        _clear(work.taken_first)
         while playouts < MAX_PLAYOUTS and moves < PLAYOUT_MOVES:
-            _copy(leaf._words, state._words)
-            if HAS_HIDDEN:
-                _determinize(work, state)
-            for _ in range(MAX_MOVES):
-                payoff = _payoff(work, state)
-                if not math.isnan(payoff):
-                    total += payoff
-                    break
-                _play(work, state, _random_move(work, state))
-                moves += 1
-            playouts += 1
-        values[i] = _for_player(total / playouts, _mover(work, leaf))
+            payoff, length = _play_once(work, leaf, player, _ONE << np.uint64(playouts))
+            work.results[playouts] = _for_player(payoff, player)
+            total, playouts, moves = total + work.results[playouts], playouts + 1, moves + length
+        values[i] = mean = total / playouts
+        for j in range(offsets[i], offsets[i + 1]):
+            gain, bits = _TIE_BREAK * randrange(work.rng, 1024), work.taken_first[actions[j]]
+            while bits:
+                gain, bits = gain + work.results[lowest_bit(bits)] - mean, bits & (bits - _ONE)
+            logits[j] = gain / playouts
 
 
 def play_moves(states: Records, works: Records, roots: Ints, codes: Ints, out: Records) -> None:
@@ -188,13 +196,38 @@ def _let_chance_move(work: Record, state: Record, payoff: float) -> tuple[float,
     raise ValueError("chance moves on and on")
 
 
-def _random_move(work: Record, state: Record) -> int:
-    mover = _mover(work, state)
+def _play_once(work: Record, leaf: Record, player: int, bit: np.uint64) -> tuple[float, int]:
+    """Return the payoff and the length of a random game. One that does not end is a draw.
+
+    It sets `bit` for the actions that it takes, and for those that `player` is the first to take.
+    """
+    state = work.state
+    _copy(leaf._words, state._words)
+    if HAS_HIDDEN:
+        _determinize(work, state)
+    for length in range(MAX_MOVES):
+        payoff = _payoff(work, state)
+        if not math.isnan(payoff):
+            return payoff, length
+        mover = _mover(work, state)
+        move = _random_move(work, state, mover)
+        if mover != CHANCE:
+            if mover == player:
+                work.taken_first[move] |= bit & ~work.taken[move]
+            work.taken[move] |= bit
+        _play(work, state, move)
+    return 0.0, MAX_MOVES
+
+
+def _random_move(work: Record, state: Record, mover: int) -> int:
     if HAS_CHANCE and mover == CHANCE:
         return _outcome_at(work, randrange(work.rng, _weigh_outcomes(work, state)))
     if HAS_PLAYOUT:
         work.calling = PLAYOUT_ACTION
-        return np.int64(rules.playout_action(state, work.rng))
+        action = np.int64(rules.playout_action(state, work.rng))
+        if not 0 <= action < ACTION_COUNT:
+            raise IndexError("it gave no index of actions")
+        return action
     skipped, word = randrange(work.rng, _mark_moves(work, state, mover)), 0
     while skipped >= count_bits(work.legal_bits[word]):
         skipped, word = skipped - count_bits(work.legal_bits[word]), word + 1

@@ -53,6 +53,10 @@ def work_dtype(rules: CompiledRules) -> np.dtype[np.void]:
         row=(np.uint64, (row_words,)),
         weights=(np.int64, (max(1, len(rules.outcomes)),)),  # These are parallel to `moves`.
         moves=(np.int32, (moves,)),
+        # Each action has a bit for each playout from a leaf, and each playout has a result.
+        taken=(np.uint64, (len(rules.actions),)),
+        taken_first=(np.uint64, (len(rules.actions),)),
+        results=(np.float64, (WORD_BITS,)),
         index=np.int32,  # The kernel is at this item of its batch.
         calling=np.int32,  # It last called this one of `kernels.FUNCTIONS`.
     )

@@ -9,11 +9,9 @@ from numpy.typing import NDArray
 from leafpool_search.arrays import grown, move_records
 from leafpool_search.compiled import (
     BYTE,
-    FLOAT,
     INT,
     WORD,
     Bytes,
-    Floats,
     Ints,
     Records,
     Words,
@@ -28,6 +26,7 @@ from leafpool_search.core.game import Game, Position, States
 from leafpool_search.core.referee import STATUS, Opening, Referee
 from leafpool_search.core.views import Views
 from leafpool_search.errors import InvalidInputError, quoted
+from leafpool_search.evaluation.leaves import Evaluations, Leaves, uniform
 
 
 class Snapshot(NamedTuple):
@@ -92,11 +91,12 @@ class CompiledStates(States, Referee):
             rows[i] = 0
         return rows.view(BYTE)
 
-    def play_out(self, slots: Ints, seeds: Words) -> Floats:
-        values = np.empty(len(slots), FLOAT)
-        for i in self._run(self._kernels.play_out, slots, seeds, values):
-            values[i] = 0
-        return values
+    def play_out(self, slots: Ints, leaves: Leaves, seeds: Words) -> Evaluations:
+        out = uniform(leaves)
+        arrays = leaves.offsets, leaves.actions, out.logits, out.values
+        for _ in self._run(self._kernels.play_out, slots, seeds, *arrays):
+            pass  # A leaf that fails keeps its zeros.
+        return out
 
     def action_names(self, slots: Ints, actions: Ints) -> list[str]:
         names: list[str] = self._names.take(actions).tolist()

@@ -24,7 +24,7 @@ from leafpool_search.core.report import Report
 from leafpool_search.core.shares import Quotas
 from leafpool_search.core.stages import Stage, next_stage
 from leafpool_search.errors import EvaluationError, LeafpoolError
-from leafpool_search.evaluation.leaves import Evaluations, Leaves
+from leafpool_search.evaluation.leaves import Evaluations, Leaves, uniform
 from leafpool_search.evaluation.priors import NOT_FINITE
 
 NO_LIMIT = 2**31
@@ -89,7 +89,7 @@ class Forest(abc.ABC):
         if logits.shape != leaves.actions.shape or values.shape != wave.rows.shape:
             raise EvaluationError("the evaluator must give a logit per action and a value per leaf")
         if evaluations.play_out:
-            values = self._play_out(wave)
+            logits, values = self._play_out(wave)
         self._waves.remove(wave)
         self._back_up(wave, (leaves.offsets, logits, values, cached), evaluations.auxiliary)
 
@@ -239,16 +239,17 @@ class Forest(abc.ABC):
     def _simulation_bytes(self) -> int:
         """Return about how much memory one simulation adds to a tree."""
 
-    def _play_out(self, wave: Wave) -> Floats:
+    def _play_out(self, wave: Wave) -> tuple[Floats, Floats]:
+        """Return the logits and the values that random playouts give."""
         awaited = wave.rows != NOBODY  # The slots of the others may have been written again.
-        seeds = playout_seeds(
-            self.searches["seed"][wave.rows[awaited]], wave.leaves.inputs[awaited]
-        )
-        values = np.zeros(len(awaited), FLOAT)
-        values[awaited] = self.states.play_out(wave.slots[awaited], seeds)
+        leaves, out = wave.leaves.where(awaited), uniform(wave.leaves)
+        seeds = playout_seeds(self.searches["seed"][wave.rows[awaited]], leaves.inputs)
+        found = self.states.play_out(wave.slots[awaited], leaves, seeds)
+        out.logits[awaited[wave.leaves.action_rows()]] = found.logits
+        out.values[awaited] = found.values
         if self.states.failures:
             self.abort_spoiled()
-        return values
+        return out.logits, out.values
 
     def _planned_sizes(self) -> tuple[UnitBytes, int]:
         """Return `sizes` as other searches have shown them to be. No result may depend on these."""

@@ -16,12 +16,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from leafpool_search.compiled import Bytes, Floats, Ints, Records, Words
+from leafpool_search.compiled import Bytes, Ints, Records, Words
 from leafpool_search.core.symmetry import Symmetry
 from leafpool_search.core.views import BLANK_VIEW, LABEL, VIEW, Views, staying
 from leafpool_search.errors import GameOverError, InvalidInputError, LeafpoolError
 from leafpool_search.evaluation.layout import InputLayout
-from leafpool_search.evaluation.leaves import Leaves
+from leafpool_search.evaluation.leaves import Evaluations, Leaves
 
 MAX_MOVES = 10_000
 TYPICAL_MAX_ACTIONS = 128
@@ -277,8 +277,12 @@ class States(abc.ABC):
     def _step(self, steps: Records, out: Views, keyed: bool) -> None:
         """Fill in `out`. A field of its rows that is never written stays as in `BLANK_VIEW`."""
 
-    def play_out(self, slots: Ints, seeds: Words) -> Floats:
-        """Return the mean result of random games from each state, for its mover."""
+    def play_out(self, slots: Ints, leaves: Leaves, seeds: Words) -> Evaluations:
+        """Evaluate `leaves`, whose states are in `slots`, by random games.
+
+        A value is the mover's mean result. An action's logit is the covariance of that result with
+        the mover's being the first to take the action, at any time ("all moves as first").
+        """
         raise InvalidInputError(NO_PLAYOUTS.format(self.game.name))
 
     @abc.abstractmethod

@@ -49,6 +49,14 @@ class Leaves:
         actions = self.actions[offsets[0] : offsets[-1]]
         return Leaves(self.layout, self.inputs[start:stop], offsets - offsets[0], actions)
 
+    def where(self, chosen: Bools) -> "Leaves":
+        """Return a copy of the rows that a mask chooses."""
+        counts = self.action_counts()
+        offsets = np.concatenate([_ONE_ZERO, counts[chosen]]).cumsum(dtype=np.int32)
+        return Leaves(
+            self.layout, self.inputs[chosen], offsets, self.actions[chosen.repeat(counts)]
+        )
+
     @staticmethod
     def join(parts: Sequence["Leaves"]) -> "Leaves":
         """Concatenate the rows of `parts`, which all have the same layout."""
@@ -71,7 +79,7 @@ class Evaluations:
     values: Floats  # [rows], for the player to move
     auxiliary: Floats | None = None  # [rows]: a second value head, if the network has one
     cached: Bools | None = None  # [rows]: true where the cache answered
-    # If so, the search replaces `values` by the results of random playouts.
+    # If so, the search replaces `logits` and `values` by those of random playouts.
     play_out: bool = field(default=False, kw_only=True)
 
     @staticmethod
@@ -125,7 +133,7 @@ def uniform(leaves: Leaves) -> Evaluations:
 
 
 def playouts(leaves: Leaves) -> Evaluations:
-    """Return zero logits, and have the search value each leaf by seeded random playouts."""
+    """Have the search evaluate each leaf by seeded random playouts."""
     evaluations = uniform(leaves)
     evaluations.play_out = True
     return evaluations

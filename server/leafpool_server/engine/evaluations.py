@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from leafpool_search import EvaluationError, Evaluations, Game, LeafpoolError, Leaves, Position
-from leafpool_search.compiled import INT, WORD, Floats, Records
+from leafpool_search.compiled import INT, WORD, Records
 from leafpool_search.core.job import Work
 from leafpool_search.core.playouts import playout_seeds
 from leafpool_search.core.shares import Quotas
@@ -167,7 +167,7 @@ class _PositionQueue(EvaluationQueue[Assessment]):
 
     def _decode(self, wave: _Wave, evaluations: Evaluations) -> list[list[Assessment]]:
         if evaluations.play_out:
-            evaluations.values = self._play_out(wave)
+            evaluations = self._play_out(wave)
         names, weights = wave.action_names, priors(wave.leaves, evaluations.logits).tolist()
         spans = itertools.pairwise(wave.leaves.offsets.tolist())
         rows = [
@@ -176,13 +176,13 @@ class _PositionQueue(EvaluationQueue[Assessment]):
         ]
         return [rows[place] for _, _, place in wave.parts]
 
-    def _play_out(self, wave: _Wave) -> Floats:
-        """Return the values that a search with the seed 0 would give these positions."""
+    def _play_out(self, wave: _Wave) -> Evaluations:
+        """Return the evaluations that a search with the seed 0 would give these positions."""
         seeds = playout_seeds(np.zeros(len(wave.leaves), WORD), wave.leaves.inputs)
         with self._states.holding(_positions(wave.parts)) as slots:
-            values = self._states.play_out(slots, seeds)
+            evaluations = self._states.play_out(slots, wave.leaves, seeds)
             self._fail_rows(wave.parts)
-        return values
+        return evaluations
 
     def _fail_rows(self, parts: Sequence[_Part]) -> None:
         for row, error in self._states.failures.items():

@@ -19,7 +19,7 @@ class Model(abc.ABC):
     max_batch: int  # positions in one forward pass
     concurrency = 1  # the passes that it runs at once; with 0, callers had better `evaluate`
     cost: BatchCost | None = None  # of a forward pass, where that has been measured
-    plays_out = False  # The values of its leaves come from random playouts.
+    plays_out = False  # The logits and values of its leaves come from random playouts.
     warnings: Sequence[str] = ()  # why it runs slower than the machine allows
 
     @abc.abstractmethod

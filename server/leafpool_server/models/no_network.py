@@ -27,10 +27,10 @@ class UniformModel(Model):
 
 
 class PlayoutsModel(UniformModel):
-    """Zero logits. The search threads play the random games, since they hold the states."""
+    """The search threads play the random games, since they hold the states."""
 
     version = "playouts"
-    description = "playouts: zero logits, and the mean result of random games"
+    description = "playouts: logits and values from random games"
     max_batch = 128  # A leaf takes up to half a millisecond, and other calls wait for the batch.
     plays_out = True
 
