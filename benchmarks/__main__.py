@@ -24,13 +24,14 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=Options.seconds, help="of each round")
     parser.add_argument("--dlshogi", type=Path, help="its USI executable, for ONNX Runtime")
     parser.add_argument("--baseline", type=Path, help="a checkout of another commit of Leafpool")
+    parser.add_argument("--minizero", type=Path, help="its Hex search; see peers/minizero.py")
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"no suite {', '.join(sorted(unknown))}; there are {', '.join(SUITES)}")
     if not (arguments.rounds > 0 and arguments.seconds > 0):
         parser.error("--rounds and --seconds must be above zero")
     options = Options(
-        arguments.seed, arguments.rounds, arguments.seconds, arguments.dlshogi, arguments.baseline
+        **{name: value for name, value in vars(arguments).items() if name != "suites"}
     )
 
     rows: list[Row] = []

@@ -18,6 +18,8 @@ class Options:
     seconds: float = 0.4
     dlshogi: Path | None = None  # its executable
     baseline: Path | None = None  # the source tree of another commit
+    minizero: Path | None = None  # its executable
+    clock: Callable[[], float] = time.perf_counter
 
 
 class Peer(NamedTuple):
@@ -42,16 +44,16 @@ def race(
 
 
 def best_rates(contenders: Sequence[Tasks], options: Options) -> list[float]:
-    """By the wall clock. They take turns, so that a busy moment does not fall on one alone."""
+    """The contenders take turns, so that a busy moment does not fall on one alone."""
     cycles = [itertools.cycle(tasks) for tasks in contenders]
     for tasks in cycles:
         next(tasks)()  # compiles and allocates
-    rounds = [[_rate(tasks, options.seconds) for tasks in cycles] for _ in range(options.rounds)]
+    rounds = [[_rate(tasks, options) for tasks in cycles] for _ in range(options.rounds)]
     return list(map(max, zip(*rounds, strict=True)))
 
 
-def _rate(tasks: Iterator[Callable[[], int]], seconds: float) -> float:
-    done, start = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < seconds:
+def _rate(tasks: Iterator[Callable[[], int]], options: Options) -> float:
+    done, start = 0, options.clock()
+    while (elapsed := options.clock() - start) < options.seconds:
         done += next(tasks)()
     return done / elapsed

@@ -7,15 +7,23 @@ from leafpool_search import Game
 
 Moves: TypeAlias = list[str]
 
-MID_GAME_PLIES = {"connect_four": (8, 20), "shogi": (30, 60)}
+MID_GAME_PLIES = {
+    "connect_four": (8, 20),
+    "shogi": (30, 60),
+    "tic_tac_toe": (2, 4),
+    "othello": (20, 40),
+    "hex": (20, 60),
+    "go_9x9": (20, 60),
+    "go_19x19": (80, 160),
+}
 POSITIONS = 512
 
 
-def mid_game_batches(game: Game, size: int, seed: int) -> list[list[Moves]]:
+def mid_game_batches(game: Game, size: int, seed: int, count: int = POSITIONS) -> list[list[Moves]]:
     """Batches of `size` games of random play, no two of which end in the same position."""
     rng = random.Random(seed)
     found: dict[bytes, Moves] = {}
-    while len(found) < max(size, POSITIONS):
+    while len(found) < max(size, count):
         moves = _random_moves(game, rng, rng.randint(*MID_GAME_PLIES[game.name]))
         if _is_quiet(game, moves):
             found[game.leaves([game.position(moves=moves)]).inputs.tobytes()] = moves

@@ -11,6 +11,6 @@ def peers(game: Game, batches: list[list[Moves]], simulations: int) -> dict[str,
         sfens = [[game.notation(game.position(moves=line)) for line in batch] for batch in batches]
         return {open_spiel_puct.NAME: open_spiel_puct.searches("shogi", sfens, simulations)}
     return {
-        **mctx_pgx.contenders(batches, GumbelConfig(simulations=simulations)),
+        **mctx_pgx.contenders(game, batches, GumbelConfig(simulations=simulations)),
         gumbel_mcts_dense.NAME: gumbel_mcts_dense.searches(batches, simulations),
     }
