@@ -1,4 +1,4 @@
-"""Known answers in Othello, Hex and Go. The rules run uncompiled here, which spares compiling."""
+"""Known answers in Othello, Hex and Go. Most run the rules uncompiled, which is quicker here."""
 
 import functools
 import random
@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from leafpool_search import InvalidInputError, load_game
+from leafpool_search import InvalidInputError, Searcher, load_game, playouts
 from leafpool_search.compiled_game import CompiledGame
 
 BLACK, WHITE = 0, 1
@@ -149,3 +149,24 @@ def test_the_image_of_a_game_is_a_game(name, count):
         turned = [image[move] for move in moves]
         assert np.array_equal(planes(name, turned).ravel(), planes(name, moves).ravel()[cells])
         assert set(legal(name, turned)) == {image[move] for move in legal(name, moves)}
+
+
+@pytest.mark.slow
+def test_playouts_lead_the_search_to_a_win_among_the_last_of_many_actions():
+    """The default search considers 16 actions, and Black's only winning cell is the 91st."""
+    hex_game = load_game("hex")
+    position = hex_game.position(moves=alternate(COLUMN_A[:-1], COLUMN_K[:-1]))
+    results = Searcher(hex_game, playouts).search([position] * 20, seeds=range(20))
+    assert sum(result.action == "a11" for result in results) >= 12
+
+
+def test_a_go_playout_passes_only_to_keep_its_eyes():
+    rules, rng = game("go_9x9").rules, np.ones(1, np.uint64)
+    *points, _ = rules.actions
+    chosen = []
+    for empty in (["A9", "J1"], ["A9", "J1", "J2"]):
+        stones = [point for point in points if point not in empty]
+        position = game("go_9x9").position(moves=alternate(stones, ["pass"] * len(stones)))
+        state = game("go_9x9")._plain(bytearray(position.state.record))
+        chosen.append({rules.actions[rules.playout_action(state, rng)] for _ in range(30)})
+    assert chosen == [{"pass"}, {"J1", "J2"}]
