@@ -36,6 +36,7 @@ NOT_STARTED, MOVER, PAYOFF, LEGAL_ACTIONS, PLAY, ENCODE, WEIGHT, REDEAL = range(
 INFORMATION_SET, PROGRESS, PLAYOUT_ACTION, ENDING = range(8, len(FUNCTIONS))
 
 _ONE, _GATHER_BYTES = np.uint64(1), np.uint64(0x0102040810204080)
+_FEW_ACTIONS = 16
 _MAX_WEIGHT = 2**40  # Their sum then fits in a word.
 
 # Each game's copy has its own values of these. Numba drops the branches that they rule out.
@@ -89,7 +90,8 @@ def step(
             if (HAS_CHANCE or HAS_HIDDEN) and keyed:
                 view.key = _key(work, state)
             view.action_count = _mark_moves(work, state, mover)  # Nothing can fail after this.
-            end = _list_moves(work, actions, end)
+            _list_actions(work, actions[end:])
+            end += view.action_count
         else:
             view.value = _for_player(payoff, mover)
     _finish(work)
@@ -99,8 +101,7 @@ def encode(states: Records, works: Records, slots: Ints, rows: Bytes) -> None:
     work, words = works[0], rows.view(np.uint64)
     for i in range(work.index, len(slots)):
         work.index = i
-        _encode(work, states[slots[i]])
-        _copy(work.row, words[i])
+        _encode(work, states[slots[i]], words[i])
     _finish(work)
 
 
@@ -184,7 +185,7 @@ def replay(works: Records, codes: Sequence[int]) -> tuple[int, int, int, float, 
             unseen = played
         _play(work, state, move)
         played += 1
-    _list_moves(work, work.moves, 0)
+    _list_moves(work, work.moves)
     if HAS_CHANCE and mover == CHANCE:
         _weigh_outcomes(work, state)
     return played, unseen, mover, payoff, 0, count
@@ -250,7 +251,7 @@ def _random_move(work: Record, state: Record, mover: int) -> int:
 def _weigh_outcomes(work: Record, state: Record) -> int:
     """List the outcomes of chance with their weights in `work`, and return the total weight."""
     count, total = _mark_moves(work, state, np.int64(CHANCE)), 0
-    _list_moves(work, work.moves, 0)
+    _list_moves(work, work.moves)
     for i in range(count):
         work.weights[i] = _weight(work, state, np.int64(work.moves[i])) if HAS_WEIGHT else 1
         total += work.weights[i]
@@ -266,14 +267,25 @@ def _outcome_at(work: Record, target: int) -> int:
     return np.int64(work.moves[i])
 
 
-def _list_moves(work: Record, moves: Ints, end: int) -> int:
-    """Write the moves that are marked to `moves` from `end` on, and return the new end."""
+def _list_actions(work: Record, actions: Ints) -> None:
+    """Do what `_list_moves` does. It may write up to `MAX_LEGAL_ACTIONS` places."""
+    if MAX_LEGAL_ACTIONS == ACTION_COUNT <= _FEW_ACTIONS:
+        count = 0
+        for action in range(ACTION_COUNT):  # This has no branch for the processor to guess.
+            actions[count] = action
+            count += work.legal.mask[action]
+    else:
+        _list_moves(work, actions)
+
+
+def _list_moves(work: Record, moves: Ints) -> None:
+    """Write the moves that are marked to the front of `moves`."""
+    count = 0
     for word in range(len(work.legal_bits)):
         bits = work.legal_bits[word]
         while bits:
-            moves[end] = 64 * word + lowest_bit(bits)
-            bits, end = bits & (bits - _ONE), end + 1
-    return end
+            moves[count] = 64 * word + lowest_bit(bits)
+            bits, count = bits & (bits - _ONE), count + 1
 
 
 def _move_of(code: int) -> int:
@@ -362,16 +374,15 @@ def _determinize(work: Record, state: Record) -> None:
     rules.determinize(state, work.rng)
 
 
-def _encode(work: Record, state: Record) -> None:
-    """Put the state's packed input into `work.row`."""
+def _encode(work: Record, state: Record, row: Words) -> None:
     work.calling = ENCODE
     _clear(work.input.words)
     if ENCODES_BOOLS:
         rules.encode(state, work.input.planes.view(np.bool_))
-        _pack(work.input.words, work.row)
+        _pack(work.input.words, row[: len(work.row)])  # The compiler knows that length.
     else:
         rules.encode(state, work.input.planes)
-        _copy(work.input.words, work.row)
+        _copy(work.input.words, row)
 
 
 def _key(work: Record, state: Record) -> np.uint64:
@@ -379,7 +390,7 @@ def _key(work: Record, state: Record) -> np.uint64:
         work.calling = INFORMATION_SET
         key = np.uint64(rules.information_set(state))
     else:
-        _encode(work, state)
+        _encode(work, state, work.row)
         key = np.uint64(hash_words(_ONE, work.row))
     return _GATHER_BYTES if key == BY_PATH else key  # Any other word will do for that one.
 
