@@ -52,6 +52,12 @@ def test_an_answer_that_breaks_the_interface_names_its_function(rules, changes, 
         search(rules, False, **changes)
 
 
+@pytest.mark.parametrize("action", [-1, 3])
+def test_a_playout_action_must_have_a_name(action):
+    with pytest.raises(GameError, match="playout_action: IndexError: it gave no index of actions"):
+        search(RACE, False, playouts, playout_action=lambda *_: action)
+
+
 def test_uncompiled_the_traceback_reaches_the_faulty_line():
     game = CompiledGame(TRAPPED, compiled=False)
     with pytest.raises(GameError, match="failed in play: IndexError: index 4") as raised:

@@ -10,10 +10,8 @@ from numpy.typing import NDArray
 from leafpool_search.arrays import grown, move_records
 from leafpool_search.compiled import (
     BYTE,
-    FLOAT,
     INT,
     Bytes,
-    Floats,
     Ints,
     Records,
     Words,
@@ -27,6 +25,7 @@ from leafpool_search.core.game import Game, Position, States
 from leafpool_search.core.referee import STATUS, Opening, Referee
 from leafpool_search.core.views import Views
 from leafpool_search.errors import InvalidInputError, quoted
+from leafpool_search.evaluation.leaves import Evaluations, Leaves, uniform
 
 
 class Snapshot(NamedTuple):
@@ -91,9 +90,11 @@ class CompiledStates(States, Referee):
         rows = np.empty((len(slots), self._row_bytes), BYTE)
         return self._fill(self._kernels.encode, (self._states, self._works, slots, rows))
 
-    def play_out(self, slots: Ints, seeds: Words) -> Floats:
-        values = np.empty(len(slots), FLOAT)
-        return self._fill(self._kernels.play_out, (self._states, self._works, slots, seeds, values))
+    def play_out(self, slots: Ints, leaves: Leaves, seeds: Words) -> Evaluations:
+        out = uniform(leaves)
+        arrays = leaves.offsets, leaves.actions, out.logits, out.values
+        self._fill(self._kernels.play_out, (self._states, self._works, slots, seeds, *arrays))
+        return out
 
     def action_names(self, slots: Ints, actions: Ints) -> list[str]:
         names: list[str] = self._names.take(actions).tolist()

@@ -120,9 +120,10 @@ class Compilation:
         if self._leaves_left:
             self._leaves_left, seeds = self._leaves_left - 1, generator(rng)
             slow = _loaded(CompiledGame(rules, compiled=False), position)
-            values = states.play_out(ROOT, seeds)
+            leaves = self._game.leaves([position])
+            values = states.play_out(ROOT, leaves, seeds).values
             _require_no_failure(states)
-            yield "playout_action", values, slow.play_out(ROOT, seeds)
+            yield "playout_action", values, slow.play_out(ROOT, leaves, seeds).values
 
 
 def _loaded(game: CompiledGame, position: Position) -> States:
