@@ -43,7 +43,9 @@ class Rates(NamedTuple):
 
 
 @contextlib.contextmanager
-def playing(address: str, game: str, fleet: Fleet = ONE_CLIENT) -> Iterator[None]:
+def playing(
+    address: str, game: str, fleet: Fleet = ONE_CLIENT, warm_up: float = WARM_UP_SECONDS
+) -> Iterator[None]:
     requests, calls = _requests(game, fleet)
     with ThreadPoolExecutor(calls) as pool, contextlib.ExitStack() as channels:
         stubs = [
@@ -58,7 +60,7 @@ def playing(address: str, game: str, fleet: Fleet = ONE_CLIENT) -> Iterator[None
                 collections.deque(stub.SelfPlay(request), maxlen=0)
 
         callers = [pool.submit(play, stubs[call % fleet.clients]) for call in range(calls)]
-        time.sleep(WARM_UP_SECONDS)
+        time.sleep(warm_up)
         yield
         for caller in callers:
             if caller.done():
@@ -86,10 +88,12 @@ def _requests(game: str, fleet: Fleet) -> tuple[Iterator[SelfPlayRequest], int]:
     ), TABLES
 
 
-def rates(server: Served, game: str, fleet: Fleet = ONE_CLIENT) -> Rates:
-    with playing(server.address, game, fleet):
+def rates(
+    server: Served, game: str, fleet: Fleet = ONE_CLIENT, seconds: float = WINDOW_SECONDS
+) -> Rates:
+    with playing(server.address, game, fleet, min(seconds, WARM_UP_SECONDS)):
         before, started = _after_next_batch(server)
-        time.sleep(WINDOW_SECONDS)
+        time.sleep(seconds)
         after, ended = _after_next_batch(server)
     return Rates(*((new - old) / (ended - started) for old, new in zip(before, after, strict=True)))
 

@@ -20,7 +20,8 @@ from leafpool_client import Client
 
 BLOCKS, CHANNELS = 10, 192
 EAGER_BATCHES, EAGER_PASSES = (512, 1024, 2048), 10
-SIMULATIONS = (32, 200)  # the default, and a budget at which Python's work per move is small
+SIMULATIONS = (32, 200)  # the default, and a budget at which the trees are most of the work
+SELF_PLAY_SECONDS = 3  # These hold about a thousand batches.
 CLOCK_SECONDS, CLOCK_SEARCHES = 2, 3
 
 
@@ -45,7 +46,8 @@ def run(options: Options) -> Iterator[Row]:
 def _served(name: str, path: Path, raw: Peer, options: Options) -> Iterator[Row]:
     with served("--game", "shogi", "--model", f"shogi={path}", "--cache-mb", "0") as server:
         for simulations in SIMULATIONS:
-            rates = self_play.rates(server, "shogi", self_play.Fleet(simulations=simulations))
+            fleet = self_play.Fleet(simulations=simulations)
+            rates = self_play.rates(server, "shogi", fleet, SELF_PLAY_SECONDS)
             yield Row(f"Self-play of {simulations}, {name}", "positions/s", rates.positions, raw)
         games, *_ = mid_game_batches(SHOGI, CLOCK_SEARCHES, options.seed)
         with Client(server.address) as client:

@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import itertools
 import queue
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -27,30 +28,27 @@ from leafpool_server.models.torch_graphs import (
 
 # These make the host wait for a tensor's values, which no graph can capture.
 READS_ON_HOST = {"cond", "while_loop", "item"}
+LANES = 2
 
 
 class _Lane:
-    """The buffers, the stream and the graphs with which one pass runs beside another."""
+    """The buffers, the stream and the graphs with which a pass runs beside another lane's."""
 
     def __init__(self, game: Game, max_batch: int, device: torch.device) -> None:
-        on_gpu = device.type == "cuda"
-        self.host = HostBuffers(game, max_batch, pinned=on_gpu)
-        self.device = DeviceBuffers(game, max_batch, device)
-        # Blocking, or the thread that waits would spin on a core that the search needs.
-        self.finished: Any = torch.cuda.Event(blocking=True) if on_gpu else None  # type: ignore[no-untyped-call]
+        self.buffers = DeviceBuffers(game, max_batch, device)
         self.stream: Any = None
         self.passes: dict[int, Callable[[], object]] = {}  # by padded size
 
 
 class CudaRuntime(TorchRuntime):
-    """Each caller queues its pass on a lane's stream, and waits for it.
+    """Callers queue their passes on the lanes in turn, and each waits for its own.
 
     One pass leaves much of a GPU idle during its copies, its small kernels and the end of each
     convolution, and a second fills those gaps. On the CPU, where its tests also run, plain calls
     stand in for the graphs.
     """
 
-    concurrency = 2
+    concurrency = LANES + 1  # One more pass is being written or read.
 
     def __init__(
         self, game: Game, module: GraphModule, device: torch.device, precision: str, max_batch: int
@@ -58,9 +56,15 @@ class CudaRuntime(TorchRuntime):
         super().__init__(game, module, device, precision, torch.get_num_threads(), max_batch)
         self.on_gpu, self._has_auxiliary = device.type == "cuda", False
         self._sizes = padded_sizes(max_batch)
-        self._lanes = [_Lane(game, max_batch, device) for _ in range(self.concurrency)]
+        self._idle: queue.SimpleQueue[tuple[HostBuffers, Any]] = queue.SimpleQueue()
+        for _ in range(self.concurrency):
+            # Blocking, or the thread that waits would spin on a core that the search needs.
+            event = torch.cuda.Event(blocking=True) if self.on_gpu else None  # type: ignore[no-untyped-call]
+            self._idle.put((HostBuffers(game, max_batch, pinned=self.on_gpu), event))
+        self._lanes = [_Lane(game, max_batch, device) for _ in range(LANES)]
+        self._turns = itertools.cycle(self._lanes)
         self._first = first = self._lanes[0]
-        self._guard = IndexGuard(first.device.index_faults)
+        self._guard = IndexGuard(first.buffers.index_faults)
         self._guard.protect(self.module)
         self._pass(first, self._sizes[0])  # a network's faults must not be taken for the compiler's
         # Passes of a program that may write to its own weights must keep to one stream.
@@ -73,7 +77,6 @@ class CudaRuntime(TorchRuntime):
         for lane in self._lanes[1:]:
             own = unshared_stream(lane, device) if captured and is_reentrant else None
             lane.stream = first.stream if own is None else own
-        self._idle: queue.SimpleQueue[_Lane] = queue.SimpleQueue()
         for lane in self._lanes:
             self._open(lane, captured)
         way = "torch with CUDA graphs" if captured else "torch"
@@ -85,21 +88,21 @@ class CudaRuntime(TorchRuntime):
         if leaves.layout != game.layout or actions > size * game.max_legal_actions:
             with torch.cuda.stream(self._first.stream):
                 return super().run(leaves)  # a client's own tensors, which fit no buffer
-        lane = self._idle.get()
+        host, finished = idle = self._idle.get()
         try:
-            host, device = lane.host, lane.device
             host.write(leaves, size)
-            with self._lock, torch.cuda.stream(lane.stream):
+            with self._lock, torch.cuda.stream((lane := next(self._turns)).stream):
+                device = lane.buffers
                 device.request(size, actions).copy_(host.request(size, actions), non_blocking=True)
                 lane.passes[size]()
                 host.answer(size, actions).copy_(device.answer(size, actions), non_blocking=True)
-                if lane.finished:
-                    lane.finished.record(torch.cuda.current_stream(self._device))
-            if lane.finished:
-                lane.finished.synchronize()
+                if finished:
+                    finished.record(torch.cuda.current_stream(self._device))
+            if finished:
+                finished.synchronize()
             return host.read(leaves, size, auxiliary=self._has_auxiliary)
         finally:
-            self._idle.put(lane)
+            self._idle.put(idle)
 
     def close(self) -> None:
         for lane in self._lanes:
@@ -113,7 +116,6 @@ class CudaRuntime(TorchRuntime):
         if captured:
             passes = capture(passes, lane.stream)
         lane.passes = dict(zip(sizes, passes, strict=True))
-        self._idle.put(lane)
 
     def _forward(self, layout: InputLayout, rows: Tensor) -> Sequence[Tensor]:
         """Run a pass that has no buffers, and so may read its faults at once."""
@@ -122,14 +124,14 @@ class CudaRuntime(TorchRuntime):
         return outputs
 
     def _counting_faults(self, lane: _Lane, layout: InputLayout, rows: Tensor) -> Sequence[Tensor]:
-        self._guard.flag = lane.device.index_faults.zero_()
+        self._guard.flag = lane.buffers.index_faults.zero_()
         return super()._forward(layout, rows)
 
     @torch.inference_mode()
     def _pass(self, lane: _Lane, size: int) -> None:
-        outputs = self._counting_faults(lane, self._game.layout, lane.device.read(size))
+        outputs = self._counting_faults(lane, self._game.layout, lane.buffers.read(size))
         self._has_auxiliary = len(outputs) == 3
-        lane.device.write(outputs, size)
+        lane.buffers.write(outputs, size)
 
     def _fuse(self) -> None:
         plain = self.module
