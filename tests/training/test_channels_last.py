@@ -1,10 +1,12 @@
 """The ResNet on a game whose planes are the last axis of its input, as pgx's are."""
 
+import contextlib
+
 import numpy as np
 import pytest
 import torch
 
-from leafpool_search import from_network
+from leafpool_search import from_network, load_game
 from leafpool_search.evaluation.layout import InputLayout, InputTensor, Packing
 from leafpool_search.plugin import Action, PluginGame, Rules
 from leafpool_server.models import load_model, trainable
@@ -119,3 +121,19 @@ def test_every_runtime_and_file_format_serves_the_trained_network(tmp_path):
         model = load_model(game, str(write(network, game, tmp_path / name)), device="cpu")
         assert_serves(model)
         model.close()
+
+
+@pytest.mark.slow
+def test_a_go_network_learns_the_images_of_a_reply_and_is_served(device, tmp_path):
+    game, path = load_game("go_9x9"), tmp_path / "go.safetensors"
+    records = [(Record("", ["C3"], [Sample(1, {"D4": 1}, None, 0)]), False)] * 8
+    [examples] = encode(game, records, outcome_weight=1)
+    network = trainable.seeded(game, 0, Architecture(channels=16, blocks=2))
+    learner = Learner(game, network, TrainingConfig(), torch.device(device))
+    for step in range(120):
+        learner.learn(examples, step / 120)
+    save_checkpoint(learner.network, path)
+    with contextlib.closing(load_model(game, str(path), device=device, max_batch=8)) as model:
+        for stone, reply in {"C3": "D4", "G3": "F4", "C7": "D6", "G7": "F6"}.items():
+            leaves, names = game.named_leaves([game.position(moves=[stone])])
+            assert names[model.evaluate(leaves).logits.argmax()] == reply

@@ -18,6 +18,7 @@ import numpy as np
 from leafpool_search.plugin.audit.faults import ChangedStateError, FailedCallError
 from leafpool_search.plugin.audit.probe import Node, Probe
 from leafpool_search.plugin.audit.walk import SEEDS, Visit, future
+from leafpool_search.plugin.checks import overrides
 from leafpool_search.plugin.rules import Rules
 
 # A witness that answers at random passes for proof in under 1 of 200,000 positions.
@@ -88,7 +89,8 @@ def _queries(probe: Probe, visit: Visit) -> dict[str, Call]:
 
 def _other_calls(probe: Probe, visit: Visit, rng: random.Random) -> dict[str, Call]:
     """Return the methods whose own answers are no evidence, since they may show a cache."""
-    texts = filter(probe.overrides, (*TEXTS, "ending") if visit.turn is None else TEXTS)
+    methods = (*TEXTS, "ending") if visit.turn is None else TEXTS
+    texts = [name for name in methods if overrides(probe.rules, name)]
     calls: dict[str, Call] = {name: functools.partial(probe.answer, name) for name in texts}
     if probe.traits.hidden_information and visit.is_decision and not visit.node.is_world:
         calls["determinize"] = lambda node: probe.determinize(node, rng.randrange(SEEDS))

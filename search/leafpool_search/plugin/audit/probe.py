@@ -124,7 +124,7 @@ class Probe:
             return ("payoff",)
         if turn == CHANCE:
             return ("payoff", "mover", "actions")
-        optional = filter(self.overrides, ("information_set", "progress"))
+        optional = [name for name in ("information_set", "progress") if overrides(self.rules, name)]
         return ("payoff", "mover", "actions", "encode", *optional)
 
     def answer(self, method: str, node: Node) -> Any:
