@@ -34,7 +34,13 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parent
 _SHARED_FOLDERS = (_PACKAGE / "core", _PACKAGE / "evaluation")
 _CHECKED = bool(cast(Any, numba.config).BOUNDSCHECK)
-_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "_nrt": False}
+_OPTIONS: dict[str, Any] = {
+    "cache": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,  # No kernel is called through a pointer, so this only takes time.
+}
 
 
 def kernel(function: _Function) -> _Function:
