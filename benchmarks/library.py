@@ -9,13 +9,15 @@ from leafpool_search.core.config import SearchConfig
 
 
 def searches(game: Game, batches: list[list[Moves]], config: SearchConfig) -> Tasks:
+    positions = [[game.position(moves=moves) for moves in batch] for batch in batches]
+    return searches_of(game, positions, config)
+
+
+def searches_of(game: Game, batches: list[list[Position]], config: SearchConfig) -> Tasks:
     searcher = Searcher(game, uniform)
 
     def search(positions: list[Position]) -> int:
         results = searcher.search(positions, config, range(len(positions)))
         return sum(result.stats.simulations for result in results)
 
-    return [
-        functools.partial(search, [game.position(moves=moves) for moves in batch])
-        for batch in batches
-    ]
+    return [functools.partial(search, batch) for batch in batches]

@@ -12,6 +12,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 
+from benchmarks import library
 from benchmarks.measure import Options, Peer, Row, race
 from benchmarks.positions import Moves
 from benchmarks.server import run_from
@@ -20,16 +21,15 @@ from leafpool_search import (
     Game,
     ISMCTSConfig,
     Position,
-    Searcher,
     default_config,
     load_game,
-    uniform,
 )
 from leafpool_search.games import CABT_LIBRARY
 from leafpool_search.games.cabt.battle import Battle, random_deck, random_selection, start_of
 from leafpool_search.games.cabt.engine import open_library
 from leafpool_search.games.cabt.rules import PLAYING
 from leafpool_search.ismcts.modes import GumbelFallback
+from leafpool_search.plugin import WorkerLimits
 from leafpool_search.plugin.replay import KEPT_STATES
 
 SEARCHES = 32
@@ -49,7 +49,9 @@ MID_GAME_PLIES = {
 def run(options: Options) -> Iterator[Row]:
     rng = random.Random(options.seed)
     for name, span in MID_GAME_PLIES.items():
-        yield from _cpu_rows(name, span, rng, options)
+        games = _mid_games(load_game(name), span, rng)
+        yield from _cpu_rows(name, games, options)
+        yield _two_workers_beside_one(name, games[:BATCH], options)
     for name, plies in OPENSPIEL.items():
         game = load_game(f"openspiel:{name}")
         yield _row(game, functools.partial(_after_random_moves, game, plies, rng), options)
@@ -58,14 +60,24 @@ def run(options: Options) -> Iterator[Row]:
         yield _row(game, functools.partial(_in_a_battle, game, path, rng), options)
 
 
-def _cpu_rows(
-    name: str, span: tuple[int, int], rng: random.Random, options: Options
-) -> Iterator[Row]:
-    """A worker keeps the last roots, as in self-play. It replays the moves of any other."""
-    game, games = load_game(name), list[Moves]()
+def _mid_games(game: Game, span: tuple[int, int], rng: random.Random) -> list[Moves]:
+    """Return more positions than a worker keeps."""
+    games: list[Moves] = []
     while len(games) < KEPT_STATES + BATCH:
         moves = _random_moves(game, rng.randint(*span), rng)
         games += [] if game.position(moves=moves).outcome else [moves]
+    return games
+
+
+def _two_workers_beside_one(name: str, games: list[Moves], options: Options) -> Row:
+    two, one = (load_game(name, WorkerLimits(workers=count)) for count in (2, 1))
+    ours, theirs = (library.searches(game, [games], default_config(game)) for game in (two, one))
+    return race(f"{two.name}, two workers", "simulations/s", ours, {"one": theirs}, options)
+
+
+def _cpu_rows(name: str, games: list[Moves], options: Options) -> Iterator[Row]:
+    """A worker keeps the last roots, as in self-play. It replays the moves of any other."""
+    game = load_game(name)
     batches = [games[start : start + BATCH] for start in range(0, len(games), BATCH)]
     trees = [{}, run_from(options.baseline)] if options.baseline else [{}]
     for roots, chosen in (("known", batches[:1]), ("new", batches)):
@@ -100,16 +112,11 @@ def _row(game: Game, draw: Callable[[], Position], options: Options) -> Row:
     while len(positions) < SEARCHES:
         if (position := draw()).outcome is None:
             positions.append(position)
-    searcher, config = Searcher(game, uniform), default_config(game)
+    config = default_config(game)
     if game.name == "cabt":  # the engine now and then fails to play a legal action
         config = ISMCTSConfig(gumbel_fallback_policy=GumbelFallback.MARKED_FALLBACK)
-
-    def search() -> int:
-        results = searcher.search(positions, config, range(SEARCHES))
-        return sum(result.stats.simulations for result in results)
-
     work = f"{game.name}, {game.default_search}, {SEARCHES} x {config.budget}"
-    return race(work, "simulations/s", [search], {}, options)
+    return race(work, "simulations/s", library.searches_of(game, [positions], config), {}, options)
 
 
 def _after_random_moves(game: Game, plies: int, rng: random.Random) -> Position:
