@@ -1,11 +1,14 @@
 """`leafpool check`, as a user runs it."""
 
+import os
 import re
 import sys
+from unittest import mock
 
 import pytest
 
 from support.commands import assert_fails_in_one_line, run
+from support.examples import finding_plug_ins
 
 GAME = """
 from support.sound_games import TicTacToe
@@ -34,6 +37,8 @@ def test_a_sound_game_passes_and_is_told_what_was_checked():
     result = run("check", "support.sound_games:HighCard", "--games", 3)
     assert result.exit_code == 0
     assert result.stdout.startswith("high_card: 15 positions in 3 random games\n")
+    counts = re.search(r"had 3 and 3 turns, and won (\d) and (\d) games, with (\d) ", result.stdout)
+    assert sum(map(int, counts.groups())) == 3
     assert "ok       play leaves its state as it was (12 positions)\n" in result.stdout
     assert "ok       symmetries[0] holds (3 games)\n" in result.stdout
     assert result.stdout.endswith("\n0 faults found\n")
@@ -54,8 +59,24 @@ def test_a_fault_in_the_current_folder_has_its_moves_file_and_line(folder):
 def test_a_module_that_does_not_load_has_its_line(folder):
     (folder / "check_broken.py").write_text("\nundefined\n")
     result = run("check", "check_broken:Game")
-    assert_fails_in_one_line(result, "cannot load check_broken:Game: it raised NameError")
+    assert_fails_in_one_line(result, "cannot load check_broken:Game: NameError")
     assert result.stderr.endswith("check_broken.py:2\n")
+
+
+@pytest.mark.parametrize("command", ["check", "search"])
+@pytest.mark.parametrize(
+    ("target", "cause"),
+    [
+        ("named_game:Gaem", "has no attribute 'Gaem'"),
+        ("named_game.py:Game", "name the module without .py"),
+        ("named_game", "module:Name"),
+    ],
+)
+def test_a_wrong_name_gets_one_line_and_no_traceback(folder, command, target, cause, capfd):
+    (folder / "named_game.py").write_text("from support.sound_games import TicTacToe as Game")
+    with mock.patch.dict(os.environ, finding_plug_ins()):
+        assert_fails_in_one_line(run(command, target), cause)
+    assert capfd.readouterr().err == ""  # A worker would write here.
 
 
 def test_an_installed_game_is_found_by_its_name(folder):

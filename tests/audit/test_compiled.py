@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from leafpool_search import GameError, load_game
-from leafpool_search.compiled_game import randrange
+from leafpool_search.compiled_game import CHANCE, randrange
 from leafpool_search.games import leduc_poker
 from leafpool_search.plugin.audit import compilation
 from leafpool_search.plugin.audit.registration import check_rules
@@ -60,6 +60,7 @@ def deals_both_cards(state, rng):
         (TIC_TAC_TOE, {"ending": lambda state: 1}, "ending gave 1, which is no index"),
         (TIC_TAC_TOE, {"playout_action": lambda state, rng: 4}, "playout_action gave 4, which"),
         (LEDUC, {"legal_actions": marks_an_unnamed_bet}, "legal_actions marked 5, which has no"),
+        (TIC_TAC_TOE, {"mover": lambda state: CHANCE}, "mover gave CHANCE, but the game declares"),
         (LEDUC, {"encode": sees_both_cards}, "encode gives another answer in a world"),
         (
             LEDUC,
@@ -86,6 +87,20 @@ def test_registration_names_the_function_and_the_field_that_it_writes():
     check_rules(dataclasses.replace(TIC_TAC_TOE, legal_actions=reads_past_the_board))
     with pytest.raises(GameError, match=r"encode changes .*: it writes to board \(moves: \w\d\)"):
         check_rules(dataclasses.replace(TIC_TAC_TOE, encode=encodes_in_place))
+
+
+@pytest.mark.parametrize(
+    ("function", "written", "problem"),
+    [
+        ("encode", lambda state, planes: planes + 1, "returns a value, which would be ignored"),
+        ("legal_actions", lambda state, legal: [0], "returns a value, which would be ignored"),
+        ("setup", lambda state: np.ones(9), "returns a value, which would be ignored"),
+        ("mover", lambda state: None, "returns None"),
+    ],
+)
+def test_registration_refuses_a_wrong_kind_of_return(function, written, problem):
+    with pytest.raises(GameError, match=f"is refused: {function} {problem}"):
+        check_rules(dataclasses.replace(TIC_TAC_TOE, **{function: written}))
 
 
 def test_compiled_rules_are_refused_before_the_server_imports_them(tmp_path, monkeypatch):

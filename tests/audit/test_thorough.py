@@ -157,7 +157,7 @@ def test_a_symmetry_whose_images_cannot_be_reached_is_not_said_to_hold():
 
 def test_a_game_that_starts_from_an_observation_is_played_in_its_worlds():
     audit = audited(games.StartsFromAnObservation(), count=2)
-    assert (audit.faults, audit.positions, audit.unfinished) == ([], 2 * 4, 0)
+    assert (audit.faults, audit.turns.total(), audit.unfinished) == ([], 2 * 4, 0)
 
 
 def test_a_refused_step_ends_its_game_and_is_no_fault():
@@ -168,9 +168,9 @@ def test_a_refused_step_ends_its_game_and_is_no_fault():
 def test_an_endless_game_is_cut_off():
     audit = audited(games.NeverEnds(), count=1)
     assert (audit.faults, audit.unfinished) == ([], 1)
-    positions = audit.positions
+    positions = audit.turns.total()
     audit.play_game(seconds=-1)
-    assert (audit.faults, audit.unfinished, audit.positions) == ([], 2, positions + 1)
+    assert (audit.faults, audit.unfinished, audit.turns.total()) == ([], 2, positions + 1)
 
 
 @pytest.mark.parametrize("simulator", [TicTacToe, games.SlipsByChance, games.Raises])
@@ -179,3 +179,19 @@ def test_every_state_is_released_once_and_not_used_afterwards(simulator):
     assert len(audit.faults) == (simulator is games.Raises)
     assert (rules.held, rules.misuses) == ({}, 0)
     assert next(rules.numbers) > 50
+
+
+def test_a_play_that_returns_nothing_is_named():
+    class ReturnsNothing(TicTacToe):
+        def play(self, state, action):
+            super().play(state, action)
+
+    assert str(only_fault(ReturnsNothing())) == "play returns None, and not the next state"
+
+
+def test_one_shape_in_place_of_a_list_of_them_is_named():
+    class OneShape(TicTacToe):
+        input_shapes = (2, 3, 3)
+
+    with pytest.raises(ValueError, match=r"input_shapes .* as in \[\(2, 3, 3\)\]"):
+        PluginGame(OneShape())

@@ -43,7 +43,7 @@ def test_each_model_gets_a_server(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["shogi", "strong", "random"], "'strong' is not NAME=VALUE"),
+        (["shogi", "strong", "random"], "'strong' is not default, random, or NAME=VALUE"),
         (["shogi", "simulation=8", "random"], "no search option 'simulation'"),
         (["shogi", "default", "random", "--games=3"], "3 is odd"),
         (["shogi", "default", "random", "--records", __file__], "already exists"),

@@ -160,6 +160,14 @@ def test_code_that_could_crash_the_server_is_refused(play, message):
         CompiledGame(dataclasses.replace(RACE, play=play))
 
 
+STEPS = [1, 2, 3]
+
+
+def test_a_global_list_is_refused_by_name():
+    with pytest.raises(ValueError, match="reads the list STEPS: make it a tuple or a NumPy array"):
+        CompiledGame(dataclasses.replace(RACE, mover=lambda state: STEPS[0]))
+
+
 @pytest.mark.slow
 def test_kernels_are_kept_on_disk_until_the_game_or_its_helpers_change(tmp_path):
     source = (EXAMPLES / "tic_tac_toe.py").read_text()

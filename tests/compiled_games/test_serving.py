@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from leafpool_client import Client, ServiceError, position, search_request
+from leafpool_client.match import Match, Opening, RandomPlayer
 from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_search import GumbelConfig, Searcher, load_game, playouts
 from leafpool_search.compiled_game import CompiledGame
@@ -81,6 +82,18 @@ def test_a_built_in_game_is_served_unasked_unless_a_plug_in_has_its_name(client)
     othello = load_game("othello")
     [expected] = Searcher(othello, playouts).search([othello.position()], seeds=[2])
     assert client.search("othello", seed=2).q_values == expected.q_values.tolist()
+
+
+def test_long_games_of_go_are_scored_and_not_called_draws(client):
+    request = pb.SelfPlayRequest(position=position("go_19x19"), seeds=[0])
+    request.config.gumbel.simulations = 0
+    [game] = client.self_play(request)
+    assert (game.max_moves, game.outcome.HasField("winner")) == (722, True)
+
+    match = Match(client, "go_19x19", RandomPlayer(), RandomPlayer(), [Opening()])
+    records = list(match.play())
+    assert max(len(record["moves"]) for record in records) > 512
+    assert None not in [record["winner"] for record in records]
 
 
 def test_a_game_that_cannot_be_compiled_stops_the_start():

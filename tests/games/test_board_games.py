@@ -95,7 +95,7 @@ def test_go_is_scored_at_the_move_limit():
     *points, last, _ = game("go_9x9").rules.actions
     moves = [*alternate(points, ["pass"] * 79 + [last]), "E5"]
     assert game("go_9x9").position(moves=moves).outcome is None
-    assert game("go_9x9").position(moves=[*moves, "pass"]).outcome == (WHITE, "move_limit")
+    assert game("go_9x9").position(moves=[*moves, "pass"]).outcome == (WHITE, "longest_game")
 
 
 @pytest.mark.parametrize(
@@ -152,12 +152,22 @@ def test_the_image_of_a_game_is_a_game(name, count):
 
 
 @pytest.mark.slow
-def test_playouts_lead_the_search_to_a_win_among_the_last_of_many_actions():
-    """The default search considers 16 actions, and Black's only winning cell is the 91st."""
-    hex_game = load_game("hex")
-    position = hex_game.position(moves=alternate(COLUMN_A[:-1], COLUMN_K[:-1]))
-    results = Searcher(hex_game, playouts).search([position] * 20, seeds=range(20))
-    assert sum(result.action == "a11" for result in results) >= 12
+@pytest.mark.parametrize(
+    ("name", "moves", "win"),
+    [("hex", alternate(COLUMN_A[:-1], COLUMN_K[:-1]), "a11"), ("go_9x9", "E5 pass", "pass")],
+)
+def test_playouts_lead_the_search_to_a_win_among_the_last_of_many_actions(name, moves, win):
+    """The default search considers only 16 actions."""
+    position = load_game(name).position(moves=moves)
+    results = Searcher(position.game, playouts).search([position] * 20, seeds=range(20))
+    assert {(result.action, result.root_v_hat) for result in results} == {(win, 1)}
+
+
+def test_a_long_list_of_legal_moves_keeps_both_of_its_ends():
+    with pytest.raises(
+        InvalidInputError, match=r"'I5' is not .* 'A9 .* H9 J9 .* \.\.\. .* J1 pass'"
+    ):
+        game("go_9x9").position(moves="I5")
 
 
 def test_a_go_playout_passes_only_to_keep_its_eyes():

@@ -15,7 +15,7 @@ from leafpool_client.match.records import Decision, GameRecord
 from leafpool_client.messages import move_names
 from leafpool_client.v1 import leafpool_pb2 as pb
 
-DEFAULT_MAX_MOVES = 512
+DEFAULT_MAX_MOVES = 512  # A server that gives no default of the game's has this one.
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Match:
     b: Player
     openings: Sequence[Opening]
     seed: int = 0
-    max_moves: int = DEFAULT_MAX_MOVES  # by the players; then the game is drawn
+    max_moves: int | None = None  # The game is drawn after so many moves by the players.
 
     def play(self, parallel: int | None = None) -> Generator[GameRecord, None, None]:
         """Each game as it ends. Closing the generator abandons those in progress."""
@@ -83,13 +83,15 @@ class _Table:
         self.start, self.moves = opening.start, move_names(opening.moves)
         self.decisions: list[Decision] = []
 
-    def advance(self, seats: Sequence[Seat], max_moves: int) -> pb.Outcome | None:
+    def advance(self, seats: Sequence[Seat], max_moves: int | None) -> pb.Outcome | None:
         """Play one move, or give the outcome, with player 0's value."""
         state = self._rules.inspect(self._game, self.start, self.moves)
         if state.HasField("outcome"):
             if state.mover == 1 and state.outcome.value:
                 state.outcome.value *= -1
             return state.outcome
+        if max_moves is None:
+            max_moves = state.default_max_moves or DEFAULT_MAX_MOVES
         if state.mover == CHANCE:
             self.moves.append(random_move(state, self._chance))
         elif len(self.decisions) == max_moves:

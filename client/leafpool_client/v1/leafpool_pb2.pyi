@@ -1206,6 +1206,7 @@ class InspectResponse(google.protobuf.message.Message):
     PLAYERS_FIELD_NUMBER: builtins.int
     CHANCE_PROBABILITIES_FIELD_NUMBER: builtins.int
     DEFAULT_SEARCH_FIELD_NUMBER: builtins.int
+    DEFAULT_MAX_MOVES_FIELD_NUMBER: builtins.int
     mover: builtins.int
     """0 for the player who starts an even game (Black in shogi), 1 for the other, -1 for chance."""
     notation: builtins.str
@@ -1214,6 +1215,8 @@ class InspectResponse(google.protobuf.message.Message):
     """The position as lines of text for people."""
     default_search: builtins.str
     """The search that suits the game: "gumbel" or "ismcts"."""
+    default_max_moves: builtins.int
+    """Unless told otherwise, self-play and matches call a game a draw after so many moves."""
     @property
     def actions(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The legal actions; none when the game is over."""
@@ -1241,9 +1244,10 @@ class InspectResponse(google.protobuf.message.Message):
         players: collections.abc.Iterable[builtins.str] | None = ...,
         chance_probabilities: collections.abc.Iterable[builtins.float] | None = ...,
         default_search: builtins.str = ...,
+        default_max_moves: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["outcome", b"outcome"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["actions", b"actions", "chance_probabilities", b"chance_probabilities", "default_search", b"default_search", "diagram", b"diagram", "mover", b"mover", "notation", b"notation", "outcome", b"outcome", "players", b"players"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["actions", b"actions", "chance_probabilities", b"chance_probabilities", "default_max_moves", b"default_max_moves", "default_search", b"default_search", "diagram", b"diagram", "mover", b"mover", "notation", b"notation", "outcome", b"outcome", "players", b"players"]) -> None: ...
 
 global___InspectResponse = InspectResponse
 
@@ -1290,7 +1294,9 @@ class SelfPlayRequest(google.protobuf.message.Message):
     model: builtins.str
     """Empty is the game's default model. Each move uses its newest version."""
     max_moves: builtins.int
-    """A game that is not over after so many more moves is a draw by "move_limit". Default 512."""
+    """A game that is not over after so many more moves is a draw by "move_limit". The default is
+    the game's, which Inspect gives: 512 for most.
+    """
     parallel_games: builtins.int
     """Games under way at once. Default: enough to keep the model busy."""
     columns: builtins.bool

@@ -93,6 +93,12 @@ class _Copier:
         uses, given = _uses(codes), function.__globals__
         self.digest.update(repr([_essence(code) for code in codes]).encode())
         self.digest.update(pickle.dumps(function.__defaults__))
+        for name in uses:
+            if isinstance(given.get(name), list | dict | set):
+                kind = type(given[name]).__name__
+                raise ValueError(
+                    f"{function.__name__} reads the {kind} {name}: make it a tuple or a NumPy array"
+                )
         namespace = {
             name: self.converted(given[name], uses[name]) for name in uses if name in given
         }

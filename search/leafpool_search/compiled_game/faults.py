@@ -17,7 +17,8 @@ def kernel_fault(game: str, works: Records, error: Exception) -> LeafpoolError:
         return function_fault(game, FUNCTIONS[calling], error)
     # Numba gives the cause first, and then each caller on the way to it.
     cause = re.sub(r"\x1b\[\d*m|Failed in nopython.*\n|During:(?s:.*)", "", str(error)).strip()
-    failure = CompileError(f"the game {game} cannot be compiled: {cause}")
+    advice = "`leafpool check` finds most slips, such as a missing return."
+    failure = CompileError(f"the game {game} cannot be compiled: {cause}\n{advice}")
     failure.__cause__ = error
     return failure
 

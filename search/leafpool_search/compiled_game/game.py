@@ -20,6 +20,7 @@ from leafpool_search.core.symmetry import symmetries_of
 from leafpool_search.errors import InvalidInputError, quoted
 
 NO_CODE = -1
+SHOWN_MOVES = 20  # An error lists this many of the first legal moves, and of the last.
 
 
 class _Reached(NamedTuple):
@@ -44,7 +45,7 @@ class CompiledGame(Game):
         self.layout, self.logit_count = layout.input_layout(rules), len(rules.actions)
         self.max_legal_actions = constants_of(rules)["MAX_LEGAL_ACTIONS"]
         self.chance, self.hidden_information = bool(rules.outcomes), bool(rules.determinize)
-        self.has_progress = bool(rules.progress)
+        self.has_progress, self.draw_after = bool(rules.progress), rules.draw_after
         shapes = [tuple(rules.input_shape)]
         self.symmetries = symmetries_of(rules.symmetries, shapes, self.logit_count)
         self._work = layout.work_dtype(rules)
@@ -138,8 +139,10 @@ class CompiledGame(Game):
             if cause := self._ask(record, "why_illegal", move):
                 return str(cause)
         kind = "outcomes of chance" if by_chance else "legal moves"
-        legal = quoted(" ".join(self._moves(reached)), limit=200)
-        return f"{quoted(name)} is not one of the {kind}, {legal}"
+        legal = list(self._moves(reached))
+        if len(legal) > 2 * SHOWN_MOVES:  # The last ones are often special, like a pass.
+            legal[SHOWN_MOVES:-SHOWN_MOVES] = ["..."]
+        return f"{quoted(name)} is not one of the {kind}, {quoted(' '.join(legal), limit=400)}"
 
     def _changed(self, record: bytes, function: str, *arguments: Any) -> bytes:
         self._ask(changed := bytearray(record), function, *arguments)

@@ -27,6 +27,7 @@ from leafpool_search.noise import hash_words
 # A leaf's value is the mean of this many playouts, or of fewer once they have had so many moves.
 MAX_PLAYOUTS, PLAYOUT_MOVES = 64, 1000  # A word has a bit for each playout.
 _TIE_BREAK = 2.0**-20  # Without it, a search would try equal actions from the first one on.
+_WINNING_LOGIT = 20.0  # A search's noise is far smaller.
 
 FUNCTIONS = (
     *("", "mover", "payoff", "legal_actions", "play", "encode", "weight", "determinize"),
@@ -119,19 +120,11 @@ def play_out(
     work = works[0]
     for i in range(work.index, len(slots)):
         work.index, work.rng[0], leaf = i, seeds[i], states[slots[i]]
-        player, total, playouts, moves = _mover(work, leaf), 0.0, 0, 0
-        _clear(work.taken)
-        _clear(work.taken_first)
-        while playouts < MAX_PLAYOUTS and moves < PLAYOUT_MOVES:
-            payoff, length = _play_once(work, leaf, player, _ONE << np.uint64(playouts))
-            work.results[playouts] = _for_player(payoff, player)
-            total, playouts, moves = total + work.results[playouts], playouts + 1, moves + length
-        values[i] = mean = total / playouts
-        for j in range(offsets[i], offsets[i + 1]):
-            gain, bits = _TIE_BREAK * randrange(work.rng, 1024), work.taken_first[actions[j]]
-            while bits:
-                gain, bits = gain + work.results[lowest_bit(bits)] - mean, bits & (bits - _ONE)
-            logits[j] = gain / playouts
+        start, stop = offsets[i], offsets[i + 1]
+        if not HAS_HIDDEN and _mark_wins(work, leaf, actions[start:stop], logits[start:stop]):
+            values[i] = 1
+        else:
+            values[i] = _mean_result(work, leaf, actions[start:stop], logits[start:stop])
     _finish(work)
 
 
@@ -205,6 +198,38 @@ def _let_chance_move(work: Record, state: Record, payoff: float) -> tuple[float,
         if mover != CHANCE:
             return payoff, mover
     raise ValueError("chance moves on and on")
+
+
+def _mark_wins(work: Record, leaf: Record, actions: Ints, logits: Floats) -> bool:
+    """Give a high logit to each action that wins at once, and return whether there is one.
+
+    Playouts would seldom find it among many, and never if `playout_action` shuns it.
+    """
+    player, state, found = _mover(work, leaf), work.state, False
+    for j in range(len(actions)):
+        _copy(leaf._words, state._words)
+        _play(work, state, np.int64(actions[j]))
+        if _for_player(_payoff(work, state), player) == 1:
+            logits[j], found = _WINNING_LOGIT, True
+    return found
+
+
+def _mean_result(work: Record, leaf: Record, actions: Ints, logits: Floats) -> float:
+    """Return the mover's mean result in playouts, and write the logits that they give."""
+    player, total, playouts, moves = _mover(work, leaf), 0.0, 0, 0
+    _clear(work.taken)
+    _clear(work.taken_first)
+    while playouts < MAX_PLAYOUTS and moves < PLAYOUT_MOVES:
+        payoff, length = _play_once(work, leaf, player, _ONE << np.uint64(playouts))
+        work.results[playouts] = _for_player(payoff, player)
+        total, playouts, moves = total + work.results[playouts], playouts + 1, moves + length
+    mean = total / playouts
+    for j in range(len(actions)):
+        gain, bits = _TIE_BREAK * randrange(work.rng, 1024), work.taken_first[actions[j]]
+        while bits:
+            gain, bits = gain + work.results[lowest_bit(bits)] - mean, bits & (bits - _ONE)
+        logits[j] = gain / playouts
+    return mean
 
 
 def _play_once(work: Record, leaf: Record, player: int, bit: np.uint64) -> tuple[float, int]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from leafpool_search.compiled import Bools, Words
+from leafpool_search.core.game import DRAW_AFTER, MAX_MOVES
 from leafpool_search.core.symmetry import Transform
 
 State: TypeAlias = Any  # Its attributes are the fields that `CompiledRules.state` names.
@@ -46,6 +47,8 @@ class CompiledRules:
     """Whether `input_shape` is `(height, width, planes)`, and not `(planes, height, width)`."""
     max_legal_actions: int | None = None
     """The most actions that a player ever has. It saves memory where `actions` are many."""
+    draw_after: int = DRAW_AFTER
+    """By default, self-play and matches call a game a draw after this many moves."""
 
     outcomes: Sequence[str] = ()
     """The name of each outcome of chance. They are numbered from 0, apart from the actions."""
@@ -96,3 +99,5 @@ class CompiledRules:
             raise ValueError(f"encoding: {self.encoding!r} is not floats, bools or words")
         if not self.endings or (self.max_legal_actions or 1) < 1:
             raise ValueError("endings, max_legal_actions: a game needs at least one of each")
+        if not 1 <= self.draw_after <= MAX_MOVES:
+            raise ValueError(f"draw_after: {self.draw_after} is not from 1 to {MAX_MOVES}")

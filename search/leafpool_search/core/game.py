@@ -24,6 +24,7 @@ from leafpool_search.evaluation.layout import InputLayout
 from leafpool_search.evaluation.leaves import Evaluations, Leaves
 
 MAX_MOVES = 10_000
+DRAW_AFTER = 512
 TYPICAL_MAX_ACTIONS = 128
 CHANCE = -1  # in place of a position's mover
 NO_PLAYOUTS = "playouts: {} has none, since it is not written as CompiledRules"
@@ -111,6 +112,7 @@ class Game(abc.ABC):
     hidden_information = False
     chance = False
     is_compiled = False  # Its rules are kernels in this process, and safe to run at any time.
+    draw_after = DRAW_AFTER  # By default, self-play and matches call a longer game a draw.
     has_progress = False
     has_playouts = False  # Its `States` implement `play_out`.
     symmetries: Sequence[Symmetry] = ()  # These are all but the identity.
@@ -282,7 +284,8 @@ class States(abc.ABC):
         """Evaluate `leaves`, whose states are in `slots`, by random games.
 
         A value is the mover's mean result. An action's logit is the covariance of that result with
-        the mover's being the first to take the action, at any time ("all moves as first").
+        the mover's being the first to take the action, at any time ("all moves as first"). Where
+        nothing is hidden, a leaf with a win in one gets the value 1 and a high logit for that.
         """
         raise InvalidInputError(NO_PLAYOUTS.format(self.game.name))
 

@@ -13,6 +13,7 @@ from leafpool_search.core.game import Game
 from leafpool_search.errors import GameError, UnknownNameError, quoted
 from leafpool_search.games import openspiel
 from leafpool_search.plugin import RulesSpec, WorkerGame, WorkerLimits
+from leafpool_search.plugin.audit.faults import load_failure
 from leafpool_search.plugin.worker_game import DEFAULT_LIMITS, CompiledRulesError
 
 BUILT_IN = {
@@ -62,7 +63,7 @@ def load_game(
     if is_class_name(name):
         return _plug_in(name, limits)
     if name not in (installed := installed_games()):
-        names = ", ".join([*BUILT_IN | installed, CABT, f"{openspiel.PREFIX}NAME"])
+        names = ", ".join([*BUILT_IN | installed, CABT, f"{openspiel.PREFIX}NAME", "module:Name"])
         raise UnknownNameError(f"no game {quoted(name)}; there are {names}")
     game = _plug_in(installed[name], limits)
     if game.name != name:
@@ -87,4 +88,4 @@ def _plug_in(target: str, limits: WorkerLimits) -> Game:
     try:
         return CompiledGame(pkgutil.resolve_name(target))
     except Exception as error:
-        raise GameError(f"cannot load {target}: {error}") from error
+        raise load_failure(target, error) from error

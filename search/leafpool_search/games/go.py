@@ -22,8 +22,8 @@ PLANES = 17
 BLACK_BITS = 0x5555  # of a point's history
 PLAYOUT_STRIDE = 31  # It shares no factor with a board's size, so it visits every point.
 COLUMNS = "ABCDEFGHJKLMNOPQRST"  # GTP has no column I.
-ENDINGS = ("superko", "two_passes", "move_limit")
-PLAYING, SUPERKO, TWO_PASSES, MOVE_LIMIT = range(-1, 3)
+ENDINGS = ("superko", "two_passes", "longest_game")
+PLAYING, SUPERKO, TWO_PASSES, LONGEST_GAME = range(-1, 3)
 ZOBRIST = np.random.default_rng(0).integers(2**63, size=(WHITE + 1, 21 * 21))
 
 
@@ -173,7 +173,7 @@ def ending(state: State) -> int:
         return SUPERKO
     if state.passes == 2:
         return TWO_PASSES
-    return MOVE_LIMIT if state.moves == len(state.hashes) else PLAYING
+    return LONGEST_GAME if state.moves == len(state.hashes) else PLAYING
 
 
 def payoff(state: State) -> float | None:
@@ -233,7 +233,7 @@ def _action_names(size: int) -> list[str]:
 
 
 def _rules(size: int) -> CompiledRules:
-    framed = (size + 2) ** 2
+    framed, longest = (size + 2) ** 2, 2 * size * size
     _, *images = itertools.product(range(4), (False, True))
     return CompiledRules(
         name=f"go_{size}x{size}",
@@ -243,7 +243,7 @@ def _rules(size: int) -> CompiledRules:
             "links": (np.int16, framed),
             "liberties": (np.int16, framed),
             "history": (np.uint16, framed),  # the last eight colours, the newest in the low bits
-            "hashes": (np.int64, 2 * size * size),  # after each move, up to the limit
+            "hashes": (np.int64, longest),  # after each move
             "hash": np.int64,
             "ko": np.int16,  # the point where the mover may not play, or 0
             "moves": np.int16,
@@ -255,6 +255,7 @@ def _rules(size: int) -> CompiledRules:
         input_shape=(size, size, PLANES),
         channels_last=True,
         encoding="words",
+        draw_after=longest,
         setup=setup,
         mover=mover,
         legal_actions=legal_actions,

@@ -22,6 +22,7 @@ from leafpool_search.core.views import STEP
 from leafpool_search.errors import GameError, InvalidInputError, LeafpoolError
 from leafpool_search.plugin import checks, status
 from leafpool_search.plugin.audit import registration
+from leafpool_search.plugin.audit.faults import load_failure
 from leafpool_search.plugin.child import read_message, write_message
 from leafpool_search.plugin.game import PluginGame
 from leafpool_search.plugin.meter import Measure, StateMeter, resident_bytes
@@ -109,11 +110,10 @@ class Host:
             if not isinstance(rules := target(*spec.arguments), Rules):
                 raise TypeError("it is not a subclass of leafpool_search.plugin.Rules")
             self._game = PluginGame(rules, check=False)
-        except LeafpoolError:
+        except (LeafpoolError, MemoryError):
             raise
         except Exception as error:
-            cause = f"{type(error).__name__}: {error}"
-            raise GameError(f"cannot load {spec.target}: {cause}") from error
+            raise load_failure(spec.target, error) from None
         self._nanoseconds = nanoseconds
         self._postpone_exit()
         threading.Thread(target=self._exit_when_overdue, daemon=True).start()
@@ -183,7 +183,8 @@ def _portable(error: LeafpoolError) -> LeafpoolError:
         os._exit(OUT_OF_MEMORY)
     if isinstance(error, InvalidInputError):
         return InvalidInputError(str(error))
-    _log.error("%s", error, exc_info=error.__cause__)
+    if error.__cause__:  # Its traceback cannot go along.
+        _log.error("%s", error, exc_info=error.__cause__)
     return GameError(str(error))
 
 

@@ -40,6 +40,8 @@ class Summary(NamedTuple):
 
 def traits_of(rules: Rules[Any]) -> Traits:
     first, second = map(str, rules.players)
+    if any(isinstance(shape, int) for shape in rules.input_shapes):
+        raise ValueError(f"input_shapes has a shape for each input, as in [{rules.input_shapes}]")
     shapes = tuple(tuple(map(operator.index, shape)) for shape in rules.input_shapes)
     logit_count = operator.index(rules.logit_count)
     if not shapes or min([logit_count, *(size for shape in shapes for size in shape)]) < 1:

@@ -57,8 +57,13 @@ def check(
 
 def _report(audit: "Audit") -> None:
     unfinished = f", of which {audit.unfinished:,} did not end" if audit.unfinished else ""
-    games, positions = _counted(audit.games, "random game"), _counted(audit.positions, "position")
-    typer.echo(f"{audit.name}: {positions} in {games}{unfinished}\n")
+    turns, results = audit.turns, audit.results
+    games, positions = _counted(audit.games, "random game"), _counted(turns.total(), "position")
+    typer.echo(f"{audit.name}: {positions} in {games}{unfinished}")
+    typer.echo(
+        f"The players had {turns[0]:,} and {turns[1]:,} turns, and won {results[1]:,} and "
+        f"{results[-1]:,} games, with {results[0]:,} drawn.\n"
+    )
     for each in audit.checks:
         typer.echo(_verdict(each, bool(audit.faults)))
     for fault in audit.faults:

@@ -110,7 +110,7 @@ def _items(text: str) -> dict[str, str]:
     for item in text.split(","):
         name, equals, value = item.partition("=")
         if not equals:
-            raise ValueError(f"{item!r} is not NAME=VALUE, and a player is not default or random")
+            raise ValueError(f"{item!r} is not default, random, or NAME=VALUE as in model=playouts")
         items[name.strip()] = value.strip()
     return items
 

@@ -13,7 +13,6 @@ from typer import Argument, Option
 
 from leafpool_client import match as matches
 from leafpool_client.match import Estimate, GameRecord, Summary
-from leafpool_client.match.driver import DEFAULT_MAX_MOVES
 from leafpool_server.cli import options, shogi_records
 from leafpool_server.cli.contestants import Contestants, read_contestant
 from leafpool_server.cli.display import console
@@ -34,7 +33,9 @@ def match(
     openings: Annotated[
         Path | None, Option(metavar="FILE", help="Openings to use instead, one a line.")
     ] = None,
-    max_moves: Annotated[int, Option(min=1, help="A longer game is a draw.")] = DEFAULT_MAX_MOVES,
+    max_moves: Annotated[
+        int | None, Option(min=1, help="A longer game is a draw. Default: 512 for most games.")
+    ] = None,
     seed: Annotated[int, Option(help="Decides the openings, the deals and all noise.")] = 0,
     parallel: Annotated[
         int | None, Option(min=1, max=1024, help="Games at once. Default: 32, or 1 on a clock.")

@@ -45,7 +45,9 @@ def selfplay(
     simulations: Annotated[
         int | None, Option(help="Of each search. Default: 32, or 64 for ISMCTS.")
     ] = None,
-    max_moves: Annotated[int | None, Option(help="A longer game is a draw. Default: 512.")] = None,
+    max_moves: Annotated[
+        int | None, Option(help="A longer game is a draw. Default: 512 for most games.")
+    ] = None,
     assignments: Annotated[
         list[str] | None,
         Option("--set", metavar="NAME=VALUE", help="Such as c_scale=0.1. Repeatable."),

@@ -56,7 +56,9 @@ def load_checkpoint(path: str | Path, game: Game) -> Trainable:
     try:
         network.load_state_dict(with_mover_weights(game, network, weights), assign=True)
     except RuntimeError as error:
-        raise ModelError(f"the weights do not fit a {architecture}: {error}") from error
+        shapes = [tensor.shape for tensor in game.layout.tensors]
+        needs = f"with the inputs {shapes} and {game.logit_count} logits"
+        raise ModelError(f"the weights do not fit a {architecture} {needs}: {error}") from error
     return network.float()
 
 

@@ -28,6 +28,7 @@ def inspection(catalog: Catalog, message: pb.Position) -> pb.InspectResponse:
         players=game.players,
         chance_probabilities=game.chance_outcomes(position).values(),
         default_search=game.default_search,
+        default_max_moves=game.draw_after,
     )
 
 

@@ -18,7 +18,6 @@ from leafpool_server.rpc.game_replies import game_replies
 from leafpool_server.rpc.positions import read_position
 from leafpool_server.rpc.sizes import MAX_GAMES
 
-DEFAULT_MAX_MOVES = 512
 MAX_PARALLEL_GAMES = 4096
 MAX_DEFAULT_PARALLEL_GAMES = 2048
 MIN_BUDGET_PER_GAME = 2**17  # A smaller memory budget than this for each game lowers their number.
@@ -42,7 +41,7 @@ class SelfPlay:
         if not 1 <= len(request.seeds) <= MAX_GAMES:
             raise InvalidInputError(f"seeds: give 1 to {MAX_GAMES}, not {len(request.seeds)}")
         room = MAX_MOVES - len(where.moves)
-        self._max_moves = self._count("max_moves", min(DEFAULT_MAX_MOVES, room), room)
+        self._max_moves = self._count("max_moves", min(game.draw_after, room), room)
         # A search wants two leaves or more at a time, so this many fill two batches, even if the
         # cache answers half.
         busy = 2 * sum(model.max_batch for model in engine.models)

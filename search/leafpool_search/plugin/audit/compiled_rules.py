@@ -11,10 +11,17 @@ from leafpool_search.compiled_game import CompiledRules, layout
 from leafpool_search.compiled_game.plain import PlainState, widened
 from leafpool_search.core.game import CHANCE
 from leafpool_search.errors import InvalidInputError
-from leafpool_search.plugin.audit.faults import ChangedStateError, FailedCallError, fault_of
+from leafpool_search.plugin.audit.faults import (
+    ChangedStateError,
+    FailedCallError,
+    WrongReturnError,
+    fault_of,
+)
 from leafpool_search.plugin.rules import Action, Rules
 
 FUNCTIONS = {"actions": "legal_actions"}  # for the methods of `Rules` that are named otherwise
+WRITERS = {"setup", "read_start", "legal_actions", "play", "encode", "determinize"}
+ANSWERERS = {"mover", "weight", "information_set", "progress", "playout_action", "ending"}
 
 
 class Uncompiled(Rules[bytes]):
@@ -46,6 +53,8 @@ class Uncompiled(Rules[bytes]):
 
     def mover(self, state: bytes) -> int:
         mover: int = self._ask("mover", state)
+        if mover == CHANCE and not self.chance:
+            raise FailedCallError("mover", "gave CHANCE, but the game declares no outcomes", ())
         return mover
 
     def actions(self, state: bytes) -> Sequence[Action]:
@@ -117,6 +126,11 @@ class Uncompiled(Rules[bytes]):
                 answer = getattr(self.functions, function)(plain, *given)
         except Exception as error:
             raise fault_of(function, error, ()) from error
+        if function in WRITERS and answer is not None:
+            problem = "returns a value, which would be ignored: write to its argument instead"
+            raise WrongReturnError(function, problem, ())
+        if function in ANSWERERS and answer is None:
+            raise WrongReturnError(function, "returns None, and not a number", ())
         return bytes(record), answer
 
 

@@ -6,6 +6,8 @@ import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
+from leafpool_search.errors import GameError
+
 
 class FaultError(Exception):
     """One function's fault. `problem` goes on from its name, as in "encode gave ..."."""
@@ -23,6 +25,10 @@ class FaultError(Exception):
 
 class FailedCallError(FaultError):
     """A function has raised an exception, or has given an answer that no search would take."""
+
+
+class WrongReturnError(FailedCallError):
+    """A compiled game's function returns what is ignored, or nothing where an answer is needed."""
 
 
 class ChangedStateError(FaultError):
@@ -44,6 +50,15 @@ def fault_of(function: str, error: Exception, moves: Sequence[str]) -> FailedCal
         return FailedCallError(function, str(error).removeprefix(f"{function} "), moves)
     cause = f"{type(error).__name__}: {error}".removesuffix(": ")
     return FailedCallError(function, f"raised {cause}", moves, place)
+
+
+def load_failure(target: str, error: Exception) -> GameError:
+    """Return one line on why `module:Name` did not load, with the place in the game's code."""
+    cause = f"{type(error).__name__}: {error}"
+    if isinstance(error, ImportError) and target.partition(":")[0].endswith(".py"):
+        cause = "name the module without .py"
+    place = f", at {place}" if (place := _place(error)) else ""
+    return GameError(f"cannot load {target}: {cause}{place}")
 
 
 def _place(error: Exception) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 from leafpool_search.compiled import Floats
 from leafpool_search.core.game import CHANCE
 from leafpool_search.plugin import checks
-from leafpool_search.plugin.audit.faults import FaultError, fault_of
+from leafpool_search.plugin.audit.faults import FailedCallError, FaultError, fault_of
 from leafpool_search.plugin.checks import overrides
 from leafpool_search.plugin.rules import Action, Rules, StepRefusedError
 from leafpool_search.plugin.summary import traits_of
@@ -84,6 +84,8 @@ class Probe:
         """Return the next state, or raise `StepRefusedError`."""
         moves = (*node.moves, str(action.name))
         state = self._guarded("play", moves, self.rules.play, node.state, action)
+        if state is None:
+            raise FailedCallError("play", "returns None, and not the next state", moves)
         remake = functools.partial(self.play, node, action)
         return self._held(Node(state, moves, remake, node.is_world))
 

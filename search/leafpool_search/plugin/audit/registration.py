@@ -8,7 +8,7 @@ from leafpool_search.compiled_game import CompiledRules
 from leafpool_search.errors import GameError
 from leafpool_search.plugin.audit import mutation
 from leafpool_search.plugin.audit.compiled_rules import Uncompiled, as_rules
-from leafpool_search.plugin.audit.faults import ChangedStateError
+from leafpool_search.plugin.audit.faults import ChangedStateError, WrongReturnError
 from leafpool_search.plugin.audit.probe import OutOfTimeError, Probe
 from leafpool_search.plugin.audit.walk import is_sampled, random_game
 from leafpool_search.plugin.rules import Rules
@@ -21,7 +21,8 @@ SECONDS = 0.75  # No call is begun after this.
 def check_rules(rules: Rules[Any] | CompiledRules) -> None:
     """Raise `GameError` if a method changes its state, which would spoil searches unnoticed.
 
-    Any other fault is left to the request that meets it, since that fails with the cause.
+    So would a compiled function that returns what it should write. Any other fault is left to the
+    request that meets it, since that fails with the cause.
     Leafpool's own adapters are passed over: their simulators must see only a search's steps.
     """
     if isinstance(rules, Rules) and type(rules).play.__module__.startswith("leafpool_search."):
@@ -35,7 +36,7 @@ def check_rules(rules: Rules[Any] | CompiledRules) -> None:
         try:
             with probe.scope():
                 _play(probe, rng, end)
-        except ChangedStateError as fault:
+        except (ChangedStateError, WrongReturnError) as fault:
             raise GameError(
                 f"the game {probe.traits.name} is refused: {fault} ({fault.reproduction})"
             ) from None

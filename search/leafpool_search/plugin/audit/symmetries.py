@@ -57,7 +57,8 @@ def check_symmetry(number: int, probe: Probe, played: Played, rng: random.Random
                 action = actions[_image_of(visit.action.logit, symmetry)]
                 images.append(_Image(probe.play(node, action), sign))
         if not images:
-            raise _fault(number, "has other legal actions", visit.node, matching)
+            difference = f"has other legal actions, such as logit {min(actions.keys() ^ legal)}"
+            raise _fault(number, difference, visit.node, matching)
     return reached
 
 

@@ -9,9 +9,11 @@ from leafpool_search import games
 from leafpool_search.compiled_game import CompiledRules
 from leafpool_search.errors import GameError, LeafpoolError, UnknownNameError, quoted
 from leafpool_search.games import openspiel
-from leafpool_search.plugin.audit.faults import fault_of
+from leafpool_search.plugin.audit.faults import load_failure
 from leafpool_search.plugin.audit.thorough import Audit
 from leafpool_search.plugin.rules import Rules
+
+SHOGI_GAMES = ("shogi", "shogi_mate")  # They have kernels of their own, and no rules to check.
 
 
 def audit_of(name: str, start: str = "", seed: int = 0) -> Audit:
@@ -21,9 +23,7 @@ def audit_of(name: str, start: str = "", seed: int = 0) -> Audit:
     except LeafpoolError:
         raise
     except Exception as error:
-        fault = fault_of("it", error, ())
-        place = f", at {fault.place}" if fault.place else ""
-        raise GameError(f"cannot load {name}: {fault}{place}") from error
+        raise load_failure(name, error) from error
 
 
 def _rules(name: str) -> Rules[Any] | CompiledRules:
@@ -35,7 +35,13 @@ def _rules(name: str) -> Rules[Any] | CompiledRules:
         return OpenSpielRules(name)
     known = games.BUILT_IN | games.installed_games()
     if name not in known and not games.is_class_name(name):
-        names = ", ".join([*known, f"{openspiel.PREFIX}NAME", "module:Name"])
+        names = ", ".join(
+            [
+                *(each for each in known if each not in SHOGI_GAMES),
+                f"{openspiel.PREFIX}NAME",
+                "module:Name",
+            ]
+        )
         raise UnknownNameError(f"no game {quoted(name)} to check; there are {names}")
     if (folder := os.getcwd()) not in sys.path:
         sys.path.append(folder)  # It comes last, as it does when the game is loaded.

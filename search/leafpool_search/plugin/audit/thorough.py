@@ -1,5 +1,6 @@
 """Every check, over as many games as the caller likes."""
 
+import collections
 import contextlib
 import functools
 import math
@@ -53,7 +54,9 @@ class Audit:
         self._probe, self._seed = Probe(as_rules(rules), start), seed
         self._functions = FUNCTIONS if isinstance(rules, CompiledRules) else {}
         self.name = self._probe.traits.name
-        self.games = self.unfinished = self.positions = 0
+        self.games = self.unfinished = 0
+        self.turns = collections.Counter[int | None]()  # These count positions by their mover.
+        self.results = collections.Counter[int]()  # These count games by the payoff's sign.
         self.is_spoiled = False  # A state has been changed, perhaps one that all games share.
         self._calls = Check("Each call works, and its answer is in range", interface.check_values)
         self._mutation = list(_mutation_checks(self._probe))
@@ -76,7 +79,7 @@ class Audit:
             played: list[tuple[Visit, Look]] = []
             is_sound = True
             for visit in random_game(self._probe, random.Random(rng.random()), MAX_MOVES):
-                self.positions += 1
+                self.turns[visit.turn] += 1
                 sampled = is_sampled(visit, rng)
                 due = [c for c in self.checks if c.unit == "position" and (sampled or not c.costly)]
                 is_sound &= all(self._passes(check, visit, rng) for check in due)
@@ -86,7 +89,10 @@ class Audit:
                     played.append((visit, self._probe.look(visit.node)))
                 if time.monotonic() > deadline:
                     break
-            self.unfinished += visit.turn is not None
+            if (payoff := self._probe.payoff(visit.node)) is None:
+                self.unfinished += 1
+            else:
+                self.results[(payoff > 0) - (payoff < 0)] += 1
             if is_sound:
                 for check in self.checks:
                     if check.unit == "game" and not self._passes(check, played, rng):
