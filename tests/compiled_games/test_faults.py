@@ -104,6 +104,17 @@ def on_purpose(state, planes):
         raise ValueError(f"the total is {state.total}")
 
 
+def forever(state, planes):
+    while state.total == 0:
+        planes[0, 0] += 1
+
+
+def in_a_growing_list(state, planes):
+    cells = [0]
+    for cell in cells:
+        cells.append(cell)
+
+
 def by_an_array(state, planes):
     planes[state.marks + 100] = 1
 
@@ -125,12 +136,14 @@ def with_a_typo(state, planes):
         (in_a_new_array, "failed in encode: IndexError"),
         (on_purpose, "failed in encode: ValueError: the total is 0"),
         (by_a_division, "failed in encode: ZeroDivisionError"),
+        (forever, "failed in encode: RuntimeError: a loop has not ended"),
+        (in_a_growing_list, "failed in encode: RuntimeError: a loop has not ended"),
         (by_an_array, r"(?s)cannot be compiled: an index .* is not checked.*def by_an_array"),
         (by_flat, r"(?s)cannot be compiled: \.flat is not checked.*def by_flat"),
         (with_a_typo, "cannot be compiled: in with_a_typo: the state has no field 'totl'"),
     ],
 )
-def test_compiled_code_has_no_unchecked_index(encode, message):
+def test_compiled_code_has_no_unchecked_index_and_no_endless_loop(encode, message):
     game = CompiledGame(dataclasses.replace(RACE, encode=encode, input_shape=(3, 3)))
     position = dataclasses.replace(CompiledGame(RACE).position(), game=game)
     states = game.new_states()
@@ -138,6 +151,18 @@ def test_compiled_code_has_no_unchecked_index(encode, message):
         assert not states.encode(slots).any()
         with pytest.raises(GameError, match=message):
             raise states.failures[0]
+
+
+def test_a_function_that_is_never_compiled_cannot_loop_forever():
+    game = CompiledGame(dataclasses.replace(RACE, read_start=lambda state, _: spin()), False)
+    with pytest.raises(GameError, match="failed in read_start: RuntimeError: it has not returned"):
+        game.position("1")
+    assert sys.gettrace() is None
+
+
+def spin():
+    while True:
+        pass
 
 
 def recursive(state, action):

@@ -20,7 +20,7 @@ TARGET = "tic_tac_toe:TIC_TAC_TOE"
 @pytest.fixture(scope="module")
 def host():
     games = [TARGET, "support.compiled_games:TRAPPED", "support.compiled_games:GUESS"]
-    games.append("support.compiled_games:NAMED_HEX")
+    games += ["support.compiled_games:NAMED_HEX", "support.compiled_games:ENDLESS"]
     with ServerProcess(
         *UNIFORM, *(f"--game={g}" for g in games), env=finding_plug_ins()
     ) as process:
@@ -75,6 +75,15 @@ def test_a_fault_fails_one_request_of_each_kind(client):
         with pytest.raises(ServiceError, match="failed in play: IndexError"):
             call()
     assert client.search("trapped", seed=1).q_values == first.q_values
+
+
+def test_an_endless_loop_fails_its_own_request(client):
+    requests = [search_request("endless", start=start, seed=1) for start in ("0", "7", "0")]
+    first, failed, last = client.search_batch(requests)
+    assert first.q_values == last.q_values
+    assert "failed in play: RuntimeError: a loop has not ended" in str(failed)
+    with pytest.raises(ServiceError, match="a loop has not ended"):
+        client.inspect("endless", start="7", moves=["1", "1"])
 
 
 def test_a_built_in_game_is_served_unasked_unless_a_plug_in_has_its_name(client):

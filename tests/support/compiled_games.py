@@ -56,6 +56,16 @@ def read_trap(state, text):
 
 
 TRAPPED = dataclasses.replace(RACE, name="trapped", play=trapped_play, read_start=read_trap)
+
+
+def endless_play(state, action):
+    """From a start other than 0, the second move never ends."""
+    race_play(state, action)
+    while state.guard and state.turn == 2:
+        state.marks[0] += 1
+
+
+ENDLESS = dataclasses.replace(TRAPPED, name="endless", play=endless_play)
 MISTYPED = dataclasses.replace(RACE, name="mistyped", mover=lambda state: state.totl)
 NAMED_HEX = dataclasses.replace(RACE, name="hex")
 

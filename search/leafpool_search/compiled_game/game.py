@@ -12,6 +12,7 @@ from leafpool_search.compiled_game import layout
 from leafpool_search.compiled_game.compiler import compiled_kernels, plain_kernels
 from leafpool_search.compiled_game.faults import function_fault, kernel_fault
 from leafpool_search.compiled_game.kernels import constants_of
+from leafpool_search.compiled_game.loops import call_with_line_limit
 from leafpool_search.compiled_game.plain import PlainState
 from leafpool_search.compiled_game.rules import CompiledRules
 from leafpool_search.compiled_game.states import CompiledStates, Snapshot
@@ -155,7 +156,7 @@ class CompiledGame(Game):
         state = self._plain(bytearray(record) if isinstance(record, bytes) else record)
         try:
             with np.errstate(over="ignore"):
-                return call(state, *arguments)
+                return call_with_line_limit(call, state, *arguments)
         except Exception as error:
             failure = function_fault(self.name, function, error)
             raise failure from failure.__cause__

@@ -1,4 +1,4 @@
-"""A compiler that refuses the few ways to index an array that Numba's `boundscheck` misses."""
+"""A compiler that limits loops, and refuses the indices that Numba's `boundscheck` misses."""
 
 # mypy: allow-untyped-calls
 
@@ -9,6 +9,9 @@ from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import AnalysisPass, register_pass
 from numba.core.errors import TypingError, UnsupportedError
 from numba.core.typed_passes import NopythonTypeInference
+from numba.core.untyped_passes import LiteralUnroll
+
+from leafpool_search.compiled_game.loops import CountIterations
 
 # These read or write at an address that the caller works out.
 _UNCHECKED = {"as_strided", "carray", "ctypes", "farray", "flat", "item", "itemset"}
@@ -57,6 +60,7 @@ class CheckedCompiler(CompilerBase):
 
     def define_pipelines(self) -> list[Any]:
         pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.add_pass_after(CountIterations, LiteralUnroll)
         pipeline.add_pass_after(_RefuseUncheckedIndices, NopythonTypeInference)
         pipeline.finalize()
         return [pipeline]
