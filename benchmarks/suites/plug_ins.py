@@ -133,8 +133,8 @@ def _random_moves(game: Game, plies: int, rng: random.Random) -> Moves:
 
 
 def _in_a_battle(game: Game, path: str, rng: random.Random) -> Position:
-    library = open_library(path)
-    battle = Battle(library, [random_deck(library, rng) for _ in range(2)])
+    engine = open_library(path)
+    battle = Battle(engine, [random_deck(engine, rng) for _ in range(2)])
     for _ in range(CABT_DECISIONS):
         if battle.observation["current"]["result"] == PLAYING:
             battle.select(random_selection(battle.observation, rng))

@@ -39,7 +39,7 @@ _OPTIONS: dict[str, Any] = {
     "nogil": True,
     "error_model": "numpy",
     "_nrt": False,
-    "no_cfunc_wrapper": True,  # No kernel is called through a pointer, so this only takes time.
+    "no_cfunc_wrapper": True,  # Nothing calls the C wrappers, and they are slow to compile.
 }
 
 

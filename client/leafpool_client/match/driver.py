@@ -15,7 +15,7 @@ from leafpool_client.match.records import Decision, GameRecord
 from leafpool_client.messages import move_names
 from leafpool_client.v1 import leafpool_pb2 as pb
 
-DEFAULT_MAX_MOVES = 512  # A server that gives no default of the game's has this one.
+DEFAULT_MAX_MOVES = 512  # This applies where an older server's `Inspect` gives no default.
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ from leafpool_search.noise import hash_words
 # A leaf's value is the mean of this many playouts, or of fewer once they have had so many moves.
 MAX_PLAYOUTS, PLAYOUT_MOVES = 64, 1000  # A word has a bit for each playout.
 _TIE_BREAK = 2.0**-20  # Without it, a search would try equal actions from the first one on.
-_WINNING_LOGIT = 20.0  # A search's noise is far smaller.
+_WINNING_LOGIT = 20.0  # This is far above the Gumbel noise, so a search considers the action.
 
 FUNCTIONS = (
     *("", "mover", "payoff", "legal_actions", "play", "encode", "weight", "determinize"),

@@ -183,7 +183,7 @@ def _portable(error: LeafpoolError) -> LeafpoolError:
         os._exit(OUT_OF_MEMORY)
     if isinstance(error, InvalidInputError):
         return InvalidInputError(str(error))
-    if error.__cause__:  # Its traceback cannot go along.
+    if error.__cause__:  # Log the traceback here, since it is not sent to the server.
         _log.error("%s", error, exc_info=error.__cause__)
     return GameError(str(error))
 

@@ -19,10 +19,9 @@ SECONDS = 0.75  # No call is begun after this.
 
 
 def check_rules(rules: Rules[Any] | CompiledRules) -> None:
-    """Raise `GameError` if a method changes its state, which would spoil searches unnoticed.
+    """Raise `GameError` if a method changes its state, or a compiled function returns wrongly.
 
-    So would a compiled function that returns what it should write. Any other fault is left to the
-    request that meets it, since that fails with the cause.
+    These faults could spoil searches unnoticed. Any other is left to the request that meets it.
     Leafpool's own adapters are passed over: their simulators must see only a search's steps.
     """
     if isinstance(rules, Rules) and type(rules).play.__module__.startswith("leafpool_search."):

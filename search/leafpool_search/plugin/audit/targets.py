@@ -35,13 +35,8 @@ def _rules(name: str) -> Rules[Any] | CompiledRules:
         return OpenSpielRules(name)
     known = games.BUILT_IN | games.installed_games()
     if name not in known and not games.is_class_name(name):
-        names = ", ".join(
-            [
-                *(each for each in known if each not in SHOGI_GAMES),
-                f"{openspiel.PREFIX}NAME",
-                "module:Name",
-            ]
-        )
+        checkable = [each for each in known if each not in SHOGI_GAMES]
+        names = ", ".join([*checkable, f"{openspiel.PREFIX}NAME", "module:Name"])
         raise UnknownNameError(f"no game {quoted(name)} to check; there are {names}")
     if (folder := os.getcwd()) not in sys.path:
         sys.path.append(folder)  # It comes last, as it does when the game is loaded.
