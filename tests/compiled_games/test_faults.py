@@ -112,7 +112,7 @@ def forever(state, planes):
 def in_a_growing_list(state, planes):
     cells = [0]
     for cell in cells:
-        cells.append(cell)
+        cells.append(cell + 1)  # noqa: PERF401 (The list that it reads must grow.)
 
 
 def by_an_array(state, planes):
