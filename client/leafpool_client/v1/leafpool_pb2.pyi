@@ -240,12 +240,14 @@ class SearchConfig(google.protobuf.message.Message):
     SEED_FIELD_NUMBER: builtins.int
     GUMBEL_FIELD_NUMBER: builtins.int
     ISMCTS_FIELD_NUMBER: builtins.int
+    PUCT_FIELD_NUMBER: builtins.int
     LIMITS_FIELD_NUMBER: builtins.int
     PRIORITY_FIELD_NUMBER: builtins.int
     PROVE_FIELD_NUMBER: builtins.int
     TREE_KEY_FIELD_NUMBER: builtins.int
     LINES_FIELD_NUMBER: builtins.int
     AUTO_ALGORITHM_FIELD_NUMBER: builtins.int
+    TREE_NODES_FIELD_NUMBER: builtins.int
     seed: builtins.int
     """Unset, the server draws one. The reply gives the seed that was used."""
     priority: global___Priority.ValueType
@@ -263,10 +265,14 @@ class SearchConfig(google.protobuf.message.Message):
     """Runs the search that suits the game, whichever of `gumbel` and `ismcts` holds the settings.
     Each goes to that search's field of the same name. One that it lacks is INVALID_ARGUMENT.
     """
+    tree_nodes: builtins.int
+    """Asks for the reply's `tree`, with up to so many nodes. The most visited are kept."""
     @property
     def gumbel(self) -> global___GumbelConfig: ...
     @property
     def ismcts(self) -> global___IsmctsConfig: ...
+    @property
+    def puct(self) -> global___PuctConfig: ...
     @property
     def limits(self) -> global___Limits:
         """With a limit of time, nodes or depth, and no budget set in `algorithm`, the search goes on
@@ -279,15 +285,17 @@ class SearchConfig(google.protobuf.message.Message):
         seed: builtins.int | None = ...,
         gumbel: global___GumbelConfig | None = ...,
         ismcts: global___IsmctsConfig | None = ...,
+        puct: global___PuctConfig | None = ...,
         limits: global___Limits | None = ...,
         priority: global___Priority.ValueType = ...,
         prove: builtins.bool | None = ...,
         tree_key: builtins.str = ...,
         lines: builtins.int | None = ...,
         auto_algorithm: builtins.bool = ...,
+        tree_nodes: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_lines", b"_lines", "_prove", b"_prove", "_seed", b"_seed", "algorithm", b"algorithm", "gumbel", b"gumbel", "ismcts", b"ismcts", "limits", b"limits", "lines", b"lines", "prove", b"prove", "seed", b"seed"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_lines", b"_lines", "_prove", b"_prove", "_seed", b"_seed", "algorithm", b"algorithm", "auto_algorithm", b"auto_algorithm", "gumbel", b"gumbel", "ismcts", b"ismcts", "limits", b"limits", "lines", b"lines", "priority", b"priority", "prove", b"prove", "seed", b"seed", "tree_key", b"tree_key"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_lines", b"_lines", "_prove", b"_prove", "_seed", b"_seed", "_tree_nodes", b"_tree_nodes", "algorithm", b"algorithm", "gumbel", b"gumbel", "ismcts", b"ismcts", "limits", b"limits", "lines", b"lines", "prove", b"prove", "puct", b"puct", "seed", b"seed", "tree_nodes", b"tree_nodes"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_lines", b"_lines", "_prove", b"_prove", "_seed", b"_seed", "_tree_nodes", b"_tree_nodes", "algorithm", b"algorithm", "auto_algorithm", b"auto_algorithm", "gumbel", b"gumbel", "ismcts", b"ismcts", "limits", b"limits", "lines", b"lines", "priority", b"priority", "prove", b"prove", "puct", b"puct", "seed", b"seed", "tree_key", b"tree_key", "tree_nodes", b"tree_nodes"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_lines", b"_lines"]) -> typing.Literal["lines"] | None: ...
     @typing.overload
@@ -295,7 +303,9 @@ class SearchConfig(google.protobuf.message.Message):
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
     @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["algorithm", b"algorithm"]) -> typing.Literal["gumbel", "ismcts"] | None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_tree_nodes", b"_tree_nodes"]) -> typing.Literal["tree_nodes"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["algorithm", b"algorithm"]) -> typing.Literal["gumbel", "ismcts", "puct"] | None: ...
 
 global___SearchConfig = SearchConfig
 
@@ -354,6 +364,7 @@ class GumbelConfig(google.protobuf.message.Message):
     VIRTUAL_LOSS_FIELD_NUMBER: builtins.int
     MAX_DEPTH_FIELD_NUMBER: builtins.int
     POLICY_ONLY_FIELD_NUMBER: builtins.int
+    RANDOM_SYMMETRY_FIELD_NUMBER: builtins.int
     simulations: builtins.int
     """Default 32. With 0 the reply is the network's policy."""
     max_considered: builtins.int
@@ -377,6 +388,10 @@ class GumbelConfig(google.protobuf.message.Message):
     """A simulation goes no deeper, and backs up the network's value there. Default 512."""
     policy_only: builtins.bool
     """Skips the search, as `simulations` = 0 does. Default false."""
+    random_symmetry: builtins.bool
+    """Shows the network each position under a random one of the game's symmetries, which the seed
+    decides. Default false.
+    """
     def __init__(
         self,
         *,
@@ -390,9 +405,10 @@ class GumbelConfig(google.protobuf.message.Message):
         virtual_loss: builtins.float | None = ...,
         max_depth: builtins.int | None = ...,
         policy_only: builtins.bool | None = ...,
+        random_symmetry: builtins.bool | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_c_scale", b"_c_scale", "_c_visit", b"_c_visit", "_gumbel_scale", b"_gumbel_scale", "_leaf_batch", b"_leaf_batch", "_max_considered", b"_max_considered", "_max_depth", b"_max_depth", "_policy_only", b"_policy_only", "_rescale_values", b"_rescale_values", "_simulations", b"_simulations", "_virtual_loss", b"_virtual_loss", "c_scale", b"c_scale", "c_visit", b"c_visit", "gumbel_scale", b"gumbel_scale", "leaf_batch", b"leaf_batch", "max_considered", b"max_considered", "max_depth", b"max_depth", "policy_only", b"policy_only", "rescale_values", b"rescale_values", "simulations", b"simulations", "virtual_loss", b"virtual_loss"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_c_scale", b"_c_scale", "_c_visit", b"_c_visit", "_gumbel_scale", b"_gumbel_scale", "_leaf_batch", b"_leaf_batch", "_max_considered", b"_max_considered", "_max_depth", b"_max_depth", "_policy_only", b"_policy_only", "_rescale_values", b"_rescale_values", "_simulations", b"_simulations", "_virtual_loss", b"_virtual_loss", "c_scale", b"c_scale", "c_visit", b"c_visit", "gumbel_scale", b"gumbel_scale", "leaf_batch", b"leaf_batch", "max_considered", b"max_considered", "max_depth", b"max_depth", "policy_only", b"policy_only", "rescale_values", b"rescale_values", "simulations", b"simulations", "virtual_loss", b"virtual_loss"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_c_scale", b"_c_scale", "_c_visit", b"_c_visit", "_gumbel_scale", b"_gumbel_scale", "_leaf_batch", b"_leaf_batch", "_max_considered", b"_max_considered", "_max_depth", b"_max_depth", "_policy_only", b"_policy_only", "_random_symmetry", b"_random_symmetry", "_rescale_values", b"_rescale_values", "_simulations", b"_simulations", "_virtual_loss", b"_virtual_loss", "c_scale", b"c_scale", "c_visit", b"c_visit", "gumbel_scale", b"gumbel_scale", "leaf_batch", b"leaf_batch", "max_considered", b"max_considered", "max_depth", b"max_depth", "policy_only", b"policy_only", "random_symmetry", b"random_symmetry", "rescale_values", b"rescale_values", "simulations", b"simulations", "virtual_loss", b"virtual_loss"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_c_scale", b"_c_scale", "_c_visit", b"_c_visit", "_gumbel_scale", b"_gumbel_scale", "_leaf_batch", b"_leaf_batch", "_max_considered", b"_max_considered", "_max_depth", b"_max_depth", "_policy_only", b"_policy_only", "_random_symmetry", b"_random_symmetry", "_rescale_values", b"_rescale_values", "_simulations", b"_simulations", "_virtual_loss", b"_virtual_loss", "c_scale", b"c_scale", "c_visit", b"c_visit", "gumbel_scale", b"gumbel_scale", "leaf_batch", b"leaf_batch", "max_considered", b"max_considered", "max_depth", b"max_depth", "policy_only", b"policy_only", "random_symmetry", b"random_symmetry", "rescale_values", b"rescale_values", "simulations", b"simulations", "virtual_loss", b"virtual_loss"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_c_scale", b"_c_scale"]) -> typing.Literal["c_scale"] | None: ...
     @typing.overload
@@ -408,6 +424,8 @@ class GumbelConfig(google.protobuf.message.Message):
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_policy_only", b"_policy_only"]) -> typing.Literal["policy_only"] | None: ...
     @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_random_symmetry", b"_random_symmetry"]) -> typing.Literal["random_symmetry"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_rescale_values", b"_rescale_values"]) -> typing.Literal["rescale_values"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_simulations", b"_simulations"]) -> typing.Literal["simulations"] | None: ...
@@ -415,6 +433,80 @@ class GumbelConfig(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_virtual_loss", b"_virtual_loss"]) -> typing.Literal["virtual_loss"] | None: ...
 
 global___GumbelConfig = GumbelConfig
+
+@typing.final
+class PuctConfig(google.protobuf.message.Message):
+    """AlphaZero's search (Silver et al., 2018), on the same tree as Gumbel search. The move is the most
+    visited action, and `policy` is each action's share of the visits.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SIMULATIONS_FIELD_NUMBER: builtins.int
+    C_PUCT_FIELD_NUMBER: builtins.int
+    C_PUCT_BASE_FIELD_NUMBER: builtins.int
+    FPU_REDUCTION_FIELD_NUMBER: builtins.int
+    DIRICHLET_FRACTION_FIELD_NUMBER: builtins.int
+    DIRICHLET_ALPHA_FIELD_NUMBER: builtins.int
+    LEAF_BATCH_FIELD_NUMBER: builtins.int
+    VIRTUAL_LOSS_FIELD_NUMBER: builtins.int
+    MAX_DEPTH_FIELD_NUMBER: builtins.int
+    RANDOM_SYMMETRY_FIELD_NUMBER: builtins.int
+    simulations: builtins.int
+    """Default 32. With 0 the reply is the network's policy."""
+    c_puct: builtins.float
+    """The weight of exploration is c_puct + log((visits + c_puct_base + 1) / c_puct_base)."""
+    c_puct_base: builtins.float
+    """Default 19652."""
+    fpu_reduction: builtins.float
+    """An action with no visit counts as this much worse than its node's value."""
+    dirichlet_fraction: builtins.float
+    """The share of Dirichlet noise in the root's priors. Default 0, for play."""
+    dirichlet_alpha: builtins.float
+    leaf_batch: builtins.int
+    """Simulations that share a model call, kept apart by virtual loss."""
+    virtual_loss: builtins.float
+    """These three are as in `GumbelConfig`."""
+    max_depth: builtins.int
+    random_symmetry: builtins.bool
+    def __init__(
+        self,
+        *,
+        simulations: builtins.int | None = ...,
+        c_puct: builtins.float | None = ...,
+        c_puct_base: builtins.float | None = ...,
+        fpu_reduction: builtins.float | None = ...,
+        dirichlet_fraction: builtins.float | None = ...,
+        dirichlet_alpha: builtins.float | None = ...,
+        leaf_batch: builtins.int | None = ...,
+        virtual_loss: builtins.float | None = ...,
+        max_depth: builtins.int | None = ...,
+        random_symmetry: builtins.bool | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_c_puct", b"_c_puct", "_c_puct_base", b"_c_puct_base", "_dirichlet_alpha", b"_dirichlet_alpha", "_dirichlet_fraction", b"_dirichlet_fraction", "_fpu_reduction", b"_fpu_reduction", "_leaf_batch", b"_leaf_batch", "_max_depth", b"_max_depth", "_random_symmetry", b"_random_symmetry", "_simulations", b"_simulations", "_virtual_loss", b"_virtual_loss", "c_puct", b"c_puct", "c_puct_base", b"c_puct_base", "dirichlet_alpha", b"dirichlet_alpha", "dirichlet_fraction", b"dirichlet_fraction", "fpu_reduction", b"fpu_reduction", "leaf_batch", b"leaf_batch", "max_depth", b"max_depth", "random_symmetry", b"random_symmetry", "simulations", b"simulations", "virtual_loss", b"virtual_loss"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_c_puct", b"_c_puct", "_c_puct_base", b"_c_puct_base", "_dirichlet_alpha", b"_dirichlet_alpha", "_dirichlet_fraction", b"_dirichlet_fraction", "_fpu_reduction", b"_fpu_reduction", "_leaf_batch", b"_leaf_batch", "_max_depth", b"_max_depth", "_random_symmetry", b"_random_symmetry", "_simulations", b"_simulations", "_virtual_loss", b"_virtual_loss", "c_puct", b"c_puct", "c_puct_base", b"c_puct_base", "dirichlet_alpha", b"dirichlet_alpha", "dirichlet_fraction", b"dirichlet_fraction", "fpu_reduction", b"fpu_reduction", "leaf_batch", b"leaf_batch", "max_depth", b"max_depth", "random_symmetry", b"random_symmetry", "simulations", b"simulations", "virtual_loss", b"virtual_loss"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_c_puct", b"_c_puct"]) -> typing.Literal["c_puct"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_c_puct_base", b"_c_puct_base"]) -> typing.Literal["c_puct_base"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_dirichlet_alpha", b"_dirichlet_alpha"]) -> typing.Literal["dirichlet_alpha"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_dirichlet_fraction", b"_dirichlet_fraction"]) -> typing.Literal["dirichlet_fraction"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_fpu_reduction", b"_fpu_reduction"]) -> typing.Literal["fpu_reduction"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_leaf_batch", b"_leaf_batch"]) -> typing.Literal["leaf_batch"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_max_depth", b"_max_depth"]) -> typing.Literal["max_depth"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_random_symmetry", b"_random_symmetry"]) -> typing.Literal["random_symmetry"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_simulations", b"_simulations"]) -> typing.Literal["simulations"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_virtual_loss", b"_virtual_loss"]) -> typing.Literal["virtual_loss"] | None: ...
+
+global___PuctConfig = PuctConfig
 
 @typing.final
 class IsmctsConfig(google.protobuf.message.Message):
@@ -446,6 +538,7 @@ class IsmctsConfig(google.protobuf.message.Message):
     FIXED_HIDDEN_FIELD_NUMBER: builtins.int
     REUSE_ROOT_STATES_FIELD_NUMBER: builtins.int
     SIMULATIONS_FIELD_NUMBER: builtins.int
+    RANDOM_SYMMETRY_FIELD_NUMBER: builtins.int
     determinizations: builtins.int
     """Worlds sampled from what the mover knows. Default 8, or an eighth of `simulations` if that
     is more, up to 4096. By default there are no more worlds than `simulations`.
@@ -495,6 +588,8 @@ class IsmctsConfig(google.protobuf.message.Message):
     """Deals each world once, not once per simulation. Default false."""
     simulations: builtins.int
     """The whole budget, which is spent exactly. Not together with `simulations_per_determinization`."""
+    random_symmetry: builtins.bool
+    """As in `GumbelConfig`."""
     def __init__(
         self,
         *,
@@ -522,9 +617,10 @@ class IsmctsConfig(google.protobuf.message.Message):
         fixed_hidden: builtins.bool | None = ...,
         reuse_root_states: builtins.bool | None = ...,
         simulations: builtins.int | None = ...,
+        random_symmetry: builtins.bool | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_auxiliary_weight", b"_auxiliary_weight", "_c_puct", b"_c_puct", "_determinizations", b"_determinizations", "_dirichlet_alpha", b"_dirichlet_alpha", "_dirichlet_fraction", b"_dirichlet_fraction", "_fixed_hidden", b"_fixed_hidden", "_gumbel_maxvisit_init", b"_gumbel_maxvisit_init", "_gumbel_scale", b"_gumbel_scale", "_gumbel_value_scale", b"_gumbel_value_scale", "_leaf_batch", b"_leaf_batch", "_max_candidates", b"_max_candidates", "_max_depth", b"_max_depth", "_max_root_candidates", b"_max_root_candidates", "_progress_weight", b"_progress_weight", "_q_temperature", b"_q_temperature", "_reuse_root_states", b"_reuse_root_states", "_simulations", b"_simulations", "_simulations_per_determinization", b"_simulations_per_determinization", "_value_weight", b"_value_weight", "_virtual_loss", b"_virtual_loss", "auxiliary_weight", b"auxiliary_weight", "c_puct", b"c_puct", "determinizations", b"determinizations", "dirichlet_alpha", b"dirichlet_alpha", "dirichlet_fraction", b"dirichlet_fraction", "fixed_hidden", b"fixed_hidden", "gumbel_maxvisit_init", b"gumbel_maxvisit_init", "gumbel_scale", b"gumbel_scale", "gumbel_value_scale", b"gumbel_value_scale", "leaf_batch", b"leaf_batch", "max_candidates", b"max_candidates", "max_depth", b"max_depth", "max_root_candidates", b"max_root_candidates", "progress_weight", b"progress_weight", "q_temperature", b"q_temperature", "reuse_root_states", b"reuse_root_states", "simulations", b"simulations", "simulations_per_determinization", b"simulations_per_determinization", "value_weight", b"value_weight", "virtual_loss", b"virtual_loss"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_auxiliary_weight", b"_auxiliary_weight", "_c_puct", b"_c_puct", "_determinizations", b"_determinizations", "_dirichlet_alpha", b"_dirichlet_alpha", "_dirichlet_fraction", b"_dirichlet_fraction", "_fixed_hidden", b"_fixed_hidden", "_gumbel_maxvisit_init", b"_gumbel_maxvisit_init", "_gumbel_scale", b"_gumbel_scale", "_gumbel_value_scale", b"_gumbel_value_scale", "_leaf_batch", b"_leaf_batch", "_max_candidates", b"_max_candidates", "_max_depth", b"_max_depth", "_max_root_candidates", b"_max_root_candidates", "_progress_weight", b"_progress_weight", "_q_temperature", b"_q_temperature", "_reuse_root_states", b"_reuse_root_states", "_simulations", b"_simulations", "_simulations_per_determinization", b"_simulations_per_determinization", "_value_weight", b"_value_weight", "_virtual_loss", b"_virtual_loss", "auxiliary_weight", b"auxiliary_weight", "c_puct", b"c_puct", "determinizations", b"determinizations", "dirichlet_alpha", b"dirichlet_alpha", "dirichlet_fraction", b"dirichlet_fraction", "fixed_hidden", b"fixed_hidden", "gumbel_fallback_policy", b"gumbel_fallback_policy", "gumbel_maxvisit_init", b"gumbel_maxvisit_init", "gumbel_scale", b"gumbel_scale", "gumbel_scope", b"gumbel_scope", "gumbel_value_scale", b"gumbel_value_scale", "leaf_batch", b"leaf_batch", "max_candidates", b"max_candidates", "max_depth", b"max_depth", "max_root_candidates", b"max_root_candidates", "policy_target", b"policy_target", "progress_weight", b"progress_weight", "q_temperature", b"q_temperature", "reuse_root_states", b"reuse_root_states", "root_selection", b"root_selection", "simulations", b"simulations", "simulations_per_determinization", b"simulations_per_determinization", "value_weight", b"value_weight", "virtual_loss", b"virtual_loss"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_auxiliary_weight", b"_auxiliary_weight", "_c_puct", b"_c_puct", "_determinizations", b"_determinizations", "_dirichlet_alpha", b"_dirichlet_alpha", "_dirichlet_fraction", b"_dirichlet_fraction", "_fixed_hidden", b"_fixed_hidden", "_gumbel_maxvisit_init", b"_gumbel_maxvisit_init", "_gumbel_scale", b"_gumbel_scale", "_gumbel_value_scale", b"_gumbel_value_scale", "_leaf_batch", b"_leaf_batch", "_max_candidates", b"_max_candidates", "_max_depth", b"_max_depth", "_max_root_candidates", b"_max_root_candidates", "_progress_weight", b"_progress_weight", "_q_temperature", b"_q_temperature", "_random_symmetry", b"_random_symmetry", "_reuse_root_states", b"_reuse_root_states", "_simulations", b"_simulations", "_simulations_per_determinization", b"_simulations_per_determinization", "_value_weight", b"_value_weight", "_virtual_loss", b"_virtual_loss", "auxiliary_weight", b"auxiliary_weight", "c_puct", b"c_puct", "determinizations", b"determinizations", "dirichlet_alpha", b"dirichlet_alpha", "dirichlet_fraction", b"dirichlet_fraction", "fixed_hidden", b"fixed_hidden", "gumbel_maxvisit_init", b"gumbel_maxvisit_init", "gumbel_scale", b"gumbel_scale", "gumbel_value_scale", b"gumbel_value_scale", "leaf_batch", b"leaf_batch", "max_candidates", b"max_candidates", "max_depth", b"max_depth", "max_root_candidates", b"max_root_candidates", "progress_weight", b"progress_weight", "q_temperature", b"q_temperature", "random_symmetry", b"random_symmetry", "reuse_root_states", b"reuse_root_states", "simulations", b"simulations", "simulations_per_determinization", b"simulations_per_determinization", "value_weight", b"value_weight", "virtual_loss", b"virtual_loss"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_auxiliary_weight", b"_auxiliary_weight", "_c_puct", b"_c_puct", "_determinizations", b"_determinizations", "_dirichlet_alpha", b"_dirichlet_alpha", "_dirichlet_fraction", b"_dirichlet_fraction", "_fixed_hidden", b"_fixed_hidden", "_gumbel_maxvisit_init", b"_gumbel_maxvisit_init", "_gumbel_scale", b"_gumbel_scale", "_gumbel_value_scale", b"_gumbel_value_scale", "_leaf_batch", b"_leaf_batch", "_max_candidates", b"_max_candidates", "_max_depth", b"_max_depth", "_max_root_candidates", b"_max_root_candidates", "_progress_weight", b"_progress_weight", "_q_temperature", b"_q_temperature", "_random_symmetry", b"_random_symmetry", "_reuse_root_states", b"_reuse_root_states", "_simulations", b"_simulations", "_simulations_per_determinization", b"_simulations_per_determinization", "_value_weight", b"_value_weight", "_virtual_loss", b"_virtual_loss", "auxiliary_weight", b"auxiliary_weight", "c_puct", b"c_puct", "determinizations", b"determinizations", "dirichlet_alpha", b"dirichlet_alpha", "dirichlet_fraction", b"dirichlet_fraction", "fixed_hidden", b"fixed_hidden", "gumbel_fallback_policy", b"gumbel_fallback_policy", "gumbel_maxvisit_init", b"gumbel_maxvisit_init", "gumbel_scale", b"gumbel_scale", "gumbel_scope", b"gumbel_scope", "gumbel_value_scale", b"gumbel_value_scale", "leaf_batch", b"leaf_batch", "max_candidates", b"max_candidates", "max_depth", b"max_depth", "max_root_candidates", b"max_root_candidates", "policy_target", b"policy_target", "progress_weight", b"progress_weight", "q_temperature", b"q_temperature", "random_symmetry", b"random_symmetry", "reuse_root_states", b"reuse_root_states", "root_selection", b"root_selection", "simulations", b"simulations", "simulations_per_determinization", b"simulations_per_determinization", "value_weight", b"value_weight", "virtual_loss", b"virtual_loss"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_auxiliary_weight", b"_auxiliary_weight"]) -> typing.Literal["auxiliary_weight"] | None: ...
     @typing.overload
@@ -555,6 +651,8 @@ class IsmctsConfig(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_progress_weight", b"_progress_weight"]) -> typing.Literal["progress_weight"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_q_temperature", b"_q_temperature"]) -> typing.Literal["q_temperature"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_random_symmetry", b"_random_symmetry"]) -> typing.Literal["random_symmetry"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_reuse_root_states", b"_reuse_root_states"]) -> typing.Literal["reuse_root_states"] | None: ...
     @typing.overload
@@ -592,6 +690,7 @@ class SearchResponse(google.protobuf.message.Message):
     CUT_SHORT_FIELD_NUMBER: builtins.int
     ANALYSIS_FIELD_NUMBER: builtins.int
     DIAGNOSTICS_FIELD_NUMBER: builtins.int
+    TREE_FIELD_NUMBER: builtins.int
     action: builtins.str
     """The move to play."""
     root_value: builtins.float
@@ -636,6 +735,10 @@ class SearchResponse(google.protobuf.message.Message):
     def diagnostics(self) -> global___IsmctsDiagnostics:
         """Set by ISMCTS."""
 
+    @property
+    def tree(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___TreeNode]:
+        """Set if `tree_nodes` asked for it. The root is first, and a parent comes before its children."""
+
     def __init__(
         self,
         *,
@@ -655,12 +758,44 @@ class SearchResponse(google.protobuf.message.Message):
         cut_short: builtins.bool = ...,
         analysis: global___Analysis | None = ...,
         diagnostics: global___IsmctsDiagnostics | None = ...,
+        tree: collections.abc.Iterable[global___TreeNode] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_root_v_hat", b"_root_v_hat", "analysis", b"analysis", "diagnostics", b"diagnostics", "root_v_hat", b"root_v_hat", "stats", b"stats"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_root_v_hat", b"_root_v_hat", "action", b"action", "actions", b"actions", "analysis", b"analysis", "cut_short", b"cut_short", "diagnostics", b"diagnostics", "model_version", b"model_version", "policy", b"policy", "priors", b"priors", "pv", b"pv", "q_values", b"q_values", "root_v_hat", b"root_v_hat", "root_value", b"root_value", "seed", b"seed", "stats", b"stats", "stop_reason", b"stop_reason", "visits", b"visits"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_root_v_hat", b"_root_v_hat", "action", b"action", "actions", b"actions", "analysis", b"analysis", "cut_short", b"cut_short", "diagnostics", b"diagnostics", "model_version", b"model_version", "policy", b"policy", "priors", b"priors", "pv", b"pv", "q_values", b"q_values", "root_v_hat", b"root_v_hat", "root_value", b"root_value", "seed", b"seed", "stats", b"stats", "stop_reason", b"stop_reason", "tree", b"tree", "visits", b"visits"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_root_v_hat", b"_root_v_hat"]) -> typing.Literal["root_v_hat"] | None: ...
 
 global___SearchResponse = SearchResponse
+
+@typing.final
+class TreeNode(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PARENT_FIELD_NUMBER: builtins.int
+    ACTION_FIELD_NUMBER: builtins.int
+    VISITS_FIELD_NUMBER: builtins.int
+    PRIOR_FIELD_NUMBER: builtins.int
+    VALUE_FIELD_NUMBER: builtins.int
+    parent: builtins.int
+    """An index into `tree`, or -1 for the root."""
+    action: builtins.str
+    """The move from the parent."""
+    visits: builtins.int
+    prior: builtins.float
+    """The network's probability of `action`."""
+    value: builtins.float
+    """The mean result of the visits, for the player who chose `action`. The root's is its mover's."""
+    def __init__(
+        self,
+        *,
+        parent: builtins.int = ...,
+        action: builtins.str = ...,
+        visits: builtins.int = ...,
+        prior: builtins.float = ...,
+        value: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "parent", b"parent", "prior", b"prior", "value", b"value", "visits", b"visits"]) -> None: ...
+
+global___TreeNode = TreeNode
 
 @typing.final
 class SearchStats(google.protobuf.message.Message):
@@ -1291,6 +1426,8 @@ class SelfPlayRequest(google.protobuf.message.Message):
     PARALLEL_GAMES_FIELD_NUMBER: builtins.int
     COLUMNS_FIELD_NUMBER: builtins.int
     PROGRESS_SECONDS_FIELD_NUMBER: builtins.int
+    PLAY_FIELD_NUMBER: builtins.int
+    STARTS_FIELD_NUMBER: builtins.int
     model: builtins.str
     """Empty is the game's default model. Each move uses its newest version."""
     max_moves: builtins.int
@@ -1319,6 +1456,14 @@ class SelfPlayRequest(google.protobuf.message.Message):
     def seeds(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """One game for each. A game's seed decides all of its chance and noise."""
 
+    @property
+    def play(self) -> global___PlayConfig: ...
+    @property
+    def starts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Position]:
+        """If there are any, each game begins at one of these, which its seed picks. Then `position`
+        gives only the game, and theirs may be empty.
+        """
+
     def __init__(
         self,
         *,
@@ -1330,9 +1475,11 @@ class SelfPlayRequest(google.protobuf.message.Message):
         parallel_games: builtins.int | None = ...,
         columns: builtins.bool = ...,
         progress_seconds: builtins.float | None = ...,
+        play: global___PlayConfig | None = ...,
+        starts: collections.abc.Iterable[global___Position] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_max_moves", b"_max_moves", "_parallel_games", b"_parallel_games", "_progress_seconds", b"_progress_seconds", "config", b"config", "max_moves", b"max_moves", "parallel_games", b"parallel_games", "position", b"position", "progress_seconds", b"progress_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_max_moves", b"_max_moves", "_parallel_games", b"_parallel_games", "_progress_seconds", b"_progress_seconds", "columns", b"columns", "config", b"config", "max_moves", b"max_moves", "model", b"model", "parallel_games", b"parallel_games", "position", b"position", "progress_seconds", b"progress_seconds", "seeds", b"seeds"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_max_moves", b"_max_moves", "_parallel_games", b"_parallel_games", "_progress_seconds", b"_progress_seconds", "config", b"config", "max_moves", b"max_moves", "parallel_games", b"parallel_games", "play", b"play", "position", b"position", "progress_seconds", b"progress_seconds"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_max_moves", b"_max_moves", "_parallel_games", b"_parallel_games", "_progress_seconds", b"_progress_seconds", "columns", b"columns", "config", b"config", "max_moves", b"max_moves", "model", b"model", "parallel_games", b"parallel_games", "play", b"play", "position", b"position", "progress_seconds", b"progress_seconds", "seeds", b"seeds", "starts", b"starts"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_moves", b"_max_moves"]) -> typing.Literal["max_moves"] | None: ...
     @typing.overload
@@ -1341,6 +1488,71 @@ class SelfPlayRequest(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_progress_seconds", b"_progress_seconds"]) -> typing.Literal["progress_seconds"] | None: ...
 
 global___SelfPlayRequest = SelfPlayRequest
+
+@typing.final
+class PlayConfig(google.protobuf.message.Message):
+    """How self-play gets from searches to games."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    OPENING_PLIES_FIELD_NUMBER: builtins.int
+    TEMPERATURE_FIELD_NUMBER: builtins.int
+    TEMPERATURE_MOVES_FIELD_NUMBER: builtins.int
+    FINAL_TEMPERATURE_FIELD_NUMBER: builtins.int
+    RESIGN_BELOW_FIELD_NUMBER: builtins.int
+    PLAYED_OUT_SHARE_FIELD_NUMBER: builtins.int
+    FULL_SEARCH_SHARE_FIELD_NUMBER: builtins.int
+    FAST_SIMULATIONS_FIELD_NUMBER: builtins.int
+    opening_plies: builtins.int
+    """A game begins with a random number of random moves, from none to this many."""
+    temperature: builtins.float
+    """Above 0, a move is drawn in proportion to the search's policy to the power of 1 / temperature.
+    At 0 it is the search's own choice.
+    """
+    temperature_moves: builtins.int
+    """After so many searched moves, `final_temperature` applies instead."""
+    final_temperature: builtins.float
+    resign_below: builtins.float
+    """A player whose search gives a value below this resigns. Default -1: nobody does."""
+    played_out_share: builtins.float
+    """This share of the games is played out regardless, to count false resignations. Default 0.1."""
+    full_search_share: builtins.float
+    """Playout-cap randomisation: this share of the moves gets the full search. The others get
+    `fast_simulations` and no noise, and are not among the decisions. Default 1.
+    """
+    fast_simulations: builtins.int
+    def __init__(
+        self,
+        *,
+        opening_plies: builtins.int | None = ...,
+        temperature: builtins.float | None = ...,
+        temperature_moves: builtins.int | None = ...,
+        final_temperature: builtins.float | None = ...,
+        resign_below: builtins.float | None = ...,
+        played_out_share: builtins.float | None = ...,
+        full_search_share: builtins.float | None = ...,
+        fast_simulations: builtins.int | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_fast_simulations", b"_fast_simulations", "_final_temperature", b"_final_temperature", "_full_search_share", b"_full_search_share", "_opening_plies", b"_opening_plies", "_played_out_share", b"_played_out_share", "_resign_below", b"_resign_below", "_temperature", b"_temperature", "_temperature_moves", b"_temperature_moves", "fast_simulations", b"fast_simulations", "final_temperature", b"final_temperature", "full_search_share", b"full_search_share", "opening_plies", b"opening_plies", "played_out_share", b"played_out_share", "resign_below", b"resign_below", "temperature", b"temperature", "temperature_moves", b"temperature_moves"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_fast_simulations", b"_fast_simulations", "_final_temperature", b"_final_temperature", "_full_search_share", b"_full_search_share", "_opening_plies", b"_opening_plies", "_played_out_share", b"_played_out_share", "_resign_below", b"_resign_below", "_temperature", b"_temperature", "_temperature_moves", b"_temperature_moves", "fast_simulations", b"fast_simulations", "final_temperature", b"final_temperature", "full_search_share", b"full_search_share", "opening_plies", b"opening_plies", "played_out_share", b"played_out_share", "resign_below", b"resign_below", "temperature", b"temperature", "temperature_moves", b"temperature_moves"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_fast_simulations", b"_fast_simulations"]) -> typing.Literal["fast_simulations"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_final_temperature", b"_final_temperature"]) -> typing.Literal["final_temperature"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_full_search_share", b"_full_search_share"]) -> typing.Literal["full_search_share"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_opening_plies", b"_opening_plies"]) -> typing.Literal["opening_plies"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_played_out_share", b"_played_out_share"]) -> typing.Literal["played_out_share"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_resign_below", b"_resign_below"]) -> typing.Literal["resign_below"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_temperature", b"_temperature"]) -> typing.Literal["temperature"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_temperature_moves", b"_temperature_moves"]) -> typing.Literal["temperature_moves"] | None: ...
+
+global___PlayConfig = PlayConfig
 
 @typing.final
 class SelfPlayResponse(google.protobuf.message.Message):
@@ -1356,6 +1568,8 @@ class SelfPlayResponse(google.protobuf.message.Message):
     MAX_MOVES_FIELD_NUMBER: builtins.int
     GAMES_FIELD_NUMBER: builtins.int
     PROGRESS_FIELD_NUMBER: builtins.int
+    PLAY_FIELD_NUMBER: builtins.int
+    WOULD_RESIGN_FIELD_NUMBER: builtins.int
     seed: builtins.int
     max_moves: builtins.int
     games: builtins.bytes
@@ -1364,6 +1578,8 @@ class SelfPlayResponse(google.protobuf.message.Message):
     """
     progress: builtins.bool
     """Set in a reply that `progress_seconds` asked for, which has no other field."""
+    would_resign: builtins.int
+    """In a game that was played out, the player who would have resigned first, if any."""
     @property
     def position(self) -> global___Position:
         """The request's position, and all the moves that followed, those of chance included."""
@@ -1378,6 +1594,10 @@ class SelfPlayResponse(google.protobuf.message.Message):
     def config(self) -> global___SearchConfig:
         """With every default filled in. A field that is still unset has the meaning given there."""
 
+    @property
+    def play(self) -> global___PlayConfig:
+        """With every default filled in."""
+
     def __init__(
         self,
         *,
@@ -1389,9 +1609,12 @@ class SelfPlayResponse(google.protobuf.message.Message):
         max_moves: builtins.int = ...,
         games: builtins.bytes = ...,
         progress: builtins.bool = ...,
+        play: global___PlayConfig | None = ...,
+        would_resign: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["config", b"config", "outcome", b"outcome", "position", b"position"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["config", b"config", "decisions", b"decisions", "games", b"games", "max_moves", b"max_moves", "outcome", b"outcome", "position", b"position", "progress", b"progress", "seed", b"seed"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_would_resign", b"_would_resign", "config", b"config", "outcome", b"outcome", "play", b"play", "position", b"position", "would_resign", b"would_resign"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_would_resign", b"_would_resign", "config", b"config", "decisions", b"decisions", "games", b"games", "max_moves", b"max_moves", "outcome", b"outcome", "play", b"play", "position", b"position", "progress", b"progress", "seed", b"seed", "would_resign", b"would_resign"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_would_resign", b"_would_resign"]) -> typing.Literal["would_resign"] | None: ...
 
 global___SelfPlayResponse = SelfPlayResponse
 
