@@ -37,6 +37,8 @@ class Settings:
     models: Mapping[str, str] = field(default_factory=dict)  # paths by game
     model_folder: Path | None = None
     poll_seconds: float = 1.0  # between looks into that folder
+    max_versions: int = 4  # that are loaded because requests name them
+    version_files: tuple[Path, ...] = ()  # Requests may name these too. It is not a flag.
     devices: tuple[str, ...] = (AUTO_DEVICE,)
     precision: str = "auto"
     calibration: Path | None = None  # shards on which int8 calibrates

@@ -1,5 +1,6 @@
 """Versions that come and go while a real server answers."""
 
+import contextlib
 import itertools
 import math
 import os
@@ -14,7 +15,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from leafpool_client import Client, UnavailableError, position, search_request
+from leafpool_client import (
+    Client,
+    NotFoundError,
+    ResourceExhaustedError,
+    UnavailableError,
+    position,
+    search_request,
+)
 from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_search import load_game
 from leafpool_server.catalog import stillness
@@ -45,6 +53,8 @@ def folder(tmp_path_factory):
     for number in range(SWAPS + 1):
         publish(folder, "live", number, network(number))
     publish(folder, "growing", "1", network(1))
+    for number in range(61, 66):
+        publish(folder, "history", number, network(number))
     (folder / "leduc_poker/default").mkdir(parents=True)
     (folder / "leduc_poker/default/1.safetensors").write_bytes(b"broken")
     (folder / "leduc_poker/other").mkdir()
@@ -56,6 +66,7 @@ def folder(tmp_path_factory):
 def server(folder):
     flags = ("--game", "connect_four", "--game", "leduc_poker", "--search-threads", 2)
     flags += ("--models", folder, "--poll-seconds", 0.01, "--device", "cpu", "--device", "cpu")
+    flags += ("--max-versions", 2)
     with ServerProcess(*flags, command=(*HINDERED, "serve")) as process:
         process.log_at_start = process.log
         yield process
@@ -210,11 +221,96 @@ def test_a_game_that_is_loaded_on_demand_gets_its_files(tmp_path):
         save_checkpoint(seeded(game, 2), path := versions / "2.safetensors")
         await_file(client, path)
 
+        first = file_version(path.with_stem("1"))
+        assert client.search(name, model=first).model_version == first
+
         assert client.search("openspiel:nim").model_version == "uniform"  # It takes the one place.
+        assert client.search("openspiel:nim", model="uniform").model_version == "uniform"
         assert not re.search("model_info.*openspiel", server.metrics_text())
         shutil.copytree(versions, tmp_path / "openspiel%3Atic_tac_toe/other")
         assert client.search(name, model="other").model_version == file_version(path)
         assert client.search(name).model_version == file_version(path)
+        assert client.search(name, model=first).model_version == first
+
+
+def history(folder, number):
+    return file_version(folder / f"connect_four/history/{number}.onnx")
+
+
+def test_every_kind_of_request_can_name_an_earlier_version(server, client, folder):
+    version, start = history(folder, 61), position("connect_four")
+    replies = [
+        client.search("connect_four", model=version),
+        client.search_batch([search_request("connect_four", model=m) for m in ("", version)])[1],
+        client.analyze("connect_four", model=version, nodes=8).result(),
+    ]
+    assert {(r.model_version, r.root_v_hat) for r in replies} == {(version, 61 / 128)}
+    reply = client.evaluate([start], model=version)
+    assert (reply.model_version, reply.evaluations[0].value) == (version, 61 / 128)
+    assert version not in [each.version for each in client.list_models()]
+    assert version not in server.metrics_text()
+    assert server.metric("searches_total", model="by_version") >= 3
+
+
+def test_self_play_keeps_its_version_while_the_name_moves_on(client, folder):
+    publish(folder, "moving", "2", network(2))
+    await_file(client, first := publish(folder, "moving", "3", network(3)))
+    version = client.search("connect_four", model="moving").model_version
+    request = pb.SelfPlayRequest(
+        position=position("connect_four"), model=version, seeds=range(10**5), parallel_games=1
+    )
+    request.config.gumbel.simulations = 2
+    with contextlib.closing(client.self_play(request)) as games:
+        next(games)
+        first.unlink()
+        await_file(client, first.with_stem("2"))
+        played = itertools.islice(games, 20)
+        assert {d.search.model_version for game in played for d in game.decisions} == {version}
+
+
+def test_idle_versions_give_way_and_those_in_use_do_not(server, client, folder):
+    versions = [history(folder, number) for number in (62, 63, 64)]
+    requests = [search_request("connect_four", model=version) for version in versions]
+    *answered, refused = client.search_batch(requests)
+    assert [reply.model_version for reply in answered] == versions[:2]
+    assert isinstance(refused, ResourceExhaustedError)
+    with pytest.raises(NotFoundError):
+        client.search("connect_four", model="62@00000000")  # This must displace none.
+    for number in (1, 0, 2, 0, 1):
+        assert client.search(requests[number]).root_v_hat == (62 + number) / 128
+    assert re.findall(r"by version: (6[2-4])@", server.log) == ["62", "63", "64", "63"]
+
+
+def test_a_version_that_cannot_be_had_is_not_found(client, folder):
+    outside = folder / "outside.onnx"
+    outside.write_bytes(network(1))
+    (damaged := folder / "connect_four/history/1.safetensors").write_bytes(b"damaged")
+    for model, cause in {
+        "61@00000000": "its file has other contents now",
+        "60@00000000": "it is not in the model folder",
+        "v12@00000000": "no version",
+        f"../../{file_version(outside)}": "it is not in the model folder",
+        file_version(damaged): "does not load",
+        "61": "no model '61'",
+    }.items():
+        with pytest.raises(NotFoundError, match=cause):
+            client.search("connect_four", model=model)
+    with pytest.raises(NotFoundError, match="not in the model folder"):
+        client.search("leduc_poker", moves="Jh Qh", model=history(folder, 61))
+
+
+def test_other_requests_are_answered_while_a_version_loads(client, folder):
+    path = publish(folder, "history", "59", network(59))
+    path.with_suffix(".hold").touch()
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(client.search, "connect_four", model=file_version(path))
+        try:
+            eventually(path.with_suffix(".held").exists)
+            assert client.search("connect_four", timeout=60).root_v_hat == 10 / 128
+            assert not waiting.done()
+        finally:
+            path.with_suffix(".hold").unlink()
+        assert waiting.result().root_v_hat == 59 / 128
 
 
 def test_both_devices_work(server, client):

@@ -216,7 +216,7 @@ class SearchRequest(google.protobuf.message.Message):
     CONFIG_FIELD_NUMBER: builtins.int
     MODEL_FIELD_NUMBER: builtins.int
     model: builtins.str
-    """Empty is the game's default model."""
+    """Empty is the game's default model. A reply's `model_version` names exactly that version."""
     @property
     def position(self) -> global___Position: ...
     @property
@@ -1217,7 +1217,7 @@ class EvaluateRequest(google.protobuf.message.Message):
     game: builtins.str
     """The game whose network takes `tensors`."""
     model: builtins.str
-    """Empty is the game's default model."""
+    """As in `SearchRequest`."""
     @property
     def positions(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Position]:
         """All of one game."""
@@ -1429,7 +1429,7 @@ class SelfPlayRequest(google.protobuf.message.Message):
     PLAY_FIELD_NUMBER: builtins.int
     STARTS_FIELD_NUMBER: builtins.int
     model: builtins.str
-    """Empty is the game's default model. Each move uses its newest version."""
+    """As in `SearchRequest`. Unless this names a version, each move uses the newest."""
     max_moves: builtins.int
     """A game that is not over after so many more moves is a draw by "move_limit". The default is
     the game's, which Inspect gives: 512 for most.

@@ -17,11 +17,12 @@ from leafpool_server.catalog.folder import DEFAULT_MODEL
 from leafpool_server.catalog.games import Games
 from leafpool_server.catalog.on_demand import OnDemand
 from leafpool_server.catalog.reclaimer import Reclaimer
+from leafpool_server.catalog.versions import Versions
 from leafpool_server.catalog.warm_up import warm_up
 from leafpool_server.catalog.watcher import Watcher
 from leafpool_server.engine import Engine, Memory
 from leafpool_server.errors import StoppedError
-from leafpool_server.metrics import EngineMetrics, Metrics
+from leafpool_server.metrics import Metrics
 from leafpool_server.models import Model, ModelError, load_model
 from leafpool_server.models.loading import PLAYOUTS, UNIFORM
 from leafpool_server.settings import MEGABYTE, Settings, StartupError
@@ -29,6 +30,9 @@ from leafpool_server.settings import MEGABYTE, Settings, StartupError
 logger = logging.getLogger(__name__)
 
 ON_DEMAND_LABEL = "openspiel"  # in the metrics, for all the games that clients name
+VERSIONS_LABEL = "by_version"  # in the metrics, for all the versions that clients name
+# Those versions have this share of `cache_mb` on top of it, since a new split empties every cache.
+VERSIONS_CACHE_SHARE = 0.25
 
 
 class Catalog:
@@ -38,7 +42,16 @@ class Catalog:
         self._settings, self.memory, self._metrics = settings, memory, metrics
         self.failed = asyncio.Event()  # an engine has crashed
         self._games = Games(settings)
-        self._on_demand = OnDemand(settings.max_openspiel_games, self._add, self._remove)
+        self._on_demand = OnDemand[str](
+            settings.max_openspiel_games,
+            "OpenSpiel games",
+            lambda name: asyncio.to_thread(openspiel.check_name, name),
+            self._add,
+            self._remove,
+        )
+        self._versions = Versions(
+            settings, self._version_engine, lambda engine: self._start(engine.stop())
+        )
         self._served: dict[tuple[str, str], Engine] = {}  # by game and name
         self._default_names: dict[str, str] = {}  # by game
         self._engines: set[Engine] = set()  # those that are stopping too
@@ -62,7 +75,9 @@ class Catalog:
             in_folder = await asyncio.gather(*map(self._watch, games))
             for game, names in zip(games, in_folder, strict=True):
                 if (name := self._default_name(game)) not in names:
-                    self._serve(game, name, await self._load(game, paths.get(game.name)))
+                    models = await self._load(game, path := paths.get(game.name))
+                    self._serve(game, name, models)
+                    self._versions.add_default(game.name, models[0].version, path)
                 if game in self._games.unnamed and not names:
                     self._cold[game.name] = None
                 else:
@@ -80,11 +95,12 @@ class Catalog:
         for task in self._tasks:
             task.cancel()
         self._on_demand.close()
+        self._versions.close()
         self._games.close()
         await asyncio.gather(*(engine.stop() for engine in self._engines))
 
-    async def prepare(self, name: str) -> Executor | None:
-        """Call this before reading a request for a game. It stays loaded until this task ends.
+    async def prepare(self, name: str, model: str = "") -> Executor | None:
+        """Call this before reading a request. Its game and model stay loaded until this task ends.
 
         Unless the game is compiled, its positions must be read on the thread that this returns.
         """
@@ -96,6 +112,8 @@ class Catalog:
             self._cold[name] = task
             await asyncio.shield(task)  # Others may wait for it too.
             self._cold.pop(name, None)
+        if model and self._find_engine(game := self.game(name), model) is None:
+            await self._versions.use(game.name, model)
         return self._games.thread(name)
 
     def game(self, name: str) -> Game:
@@ -105,8 +123,8 @@ class Catalog:
         return name in self._games and self._games[name] is game
 
     def engine(self, game: Game, name: str) -> Engine:
-        """Return the engine of the model with that name, or with no name of the game's default."""
-        served = self._served.get((game.name, name or self._default_name(game)))
+        """Return the engine of the model with that name or version, or else of the default."""
+        served = self._find_engine(game, name) or self._versions.engines.get((game.name, name))
         if served is None:
             if name in ("", self._default_name(game)):  # Another server may have it.
                 raise StoppedError(f"no file of the default model of {game.name} has loaded")
@@ -123,6 +141,15 @@ class Catalog:
 
     def _default_name(self, game: Game) -> str:
         return self._default_names.get(game.name, DEFAULT_MODEL)
+
+    def _find_engine(self, game: Game, name: str) -> Engine | None:
+        """Return the engine with that name, or the default if it has that version for good."""
+        default_name = self._default_name(game)
+        if engine := self._served.get((game.name, name or default_name)):
+            return engine
+        is_fixed = self._settings.model_folder is None or game.name in self._default_names
+        default = self._served.get((game.name, default_name))
+        return default if is_fixed and default and default.version == name else None
 
     async def _warm_up(self, game: Game) -> None:
         plays_out = any(each.version == PLAYOUTS for each in self.engines if each.game is game)
@@ -150,10 +177,12 @@ class Catalog:
         if DEFAULT_MODEL not in await self._watch(game):
             model = load_model(game, UNIFORM, max_batch=self._settings.max_batch)
             self._use(game, DEFAULT_MODEL, [model])
+            self._versions.add_default(name, model.version, UNIFORM)
 
     def _remove(self, game: str) -> None:
         if watching := self._watching.pop(game, None):
             watching.cancel()
+        self._versions.remove_game(game)
         self._games.remove(game)
         for model in [model for model in self._served if model[0] == game]:
             self._start(self._served.pop(model).stop())
@@ -172,21 +201,35 @@ class Catalog:
         if engine := self._served.get((game.name, name)):
             engine.use(models)
         else:
-            label = ON_DEMAND_LABEL if game.name in self._on_demand else game.name
-            engine = self._new_engine(game, name, models, self._metrics.for_engine(label, name))
-            self._served[game.name, name] = engine
+            engine = self._served[game.name, name] = self._new_engine(game, name, models, name)
+        return engine
+
+    async def _version_engine(self, name: str, version: str, path: str | None) -> Engine:
+        """Start an engine that keeps one version of the game `name`."""
+        await self.prepare(name)  # The game stays loaded, even if the call that asked has ended.
+        game, settings = self.game(name), self._settings
+        try:
+            models = await self._load(game, path, version)
+        except ModelError:
+            self._load_failed(game)
+            raise
+        engine = self._new_engine(game, version, models, VERSIONS_LABEL)
+        cache_bytes = int(VERSIONS_CACHE_SHARE * settings.cache_mb * MEGABYTE)
+        if version not in (PLAYOUTS, UNIFORM):
+            engine.resize_cache(cache_bytes // settings.max_versions)
+        logger.info("%s, by version: %s", name, models[0].description)
         return engine
 
     def _load_failed(self, game: Game) -> None:
         self._metrics.load_failed(game.name)
         self._reclaimer.model_ended()  # What the attempt left on the device could fail the next.
 
-    async def _load(self, game: Game, path: str | None) -> list[Model]:
+    async def _load(self, game: Game, path: str | None, version: str = "") -> list[Model]:
         async with self._loading:
-            return await asyncio.to_thread(self._load_copies, game, path)
+            return await asyncio.to_thread(self._load_copies, game, path, version)
 
-    def _load_copies(self, game: Game, path: str | None) -> list[Model]:
-        """A copy for each device."""
+    def _load_copies(self, game: Game, path: str | None, version: str) -> list[Model]:
+        """Return a copy for each device. All have one version, which is `version` if given."""
         settings, models = self._settings, []
         with contextlib.ExitStack() as on_failure:
             for device in settings.devices:
@@ -201,14 +244,13 @@ class Catalog:
                 )
                 on_failure.callback(model.close)
                 models.append(model)
-            if len({model.version for model in models}) > 1:
+            if {model.version for model in models} != {version or models[0].version}:
                 raise ModelError(f"{path}: changed while it was being loaded")
             on_failure.pop_all()
         return models
 
-    def _new_engine(
-        self, game: Game, name: str, models: list[Model], metrics: EngineMetrics
-    ) -> Engine:
+    def _new_engine(self, game: Game, name: str, models: list[Model], label: str) -> Engine:
+        game_label = ON_DEMAND_LABEL if game.name in self._on_demand else game.name
         threads = self._settings.search_threads or defaults.search_threads(game, models)
         engine = Engine(
             game,
@@ -216,7 +258,7 @@ class Catalog:
             models,
             threads,
             self.memory,
-            metrics,
+            self._metrics.for_engine(game_label, label),
             self._settings.batch_seconds,
             self._reclaimer.model_ended,
         )

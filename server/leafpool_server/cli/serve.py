@@ -95,6 +95,9 @@ def serve(
     poll_seconds: Annotated[
         float, Option(min=0.01, help="The time between looks into that folder.")
     ] = Settings.poll_seconds,
+    max_versions: Annotated[
+        int, Option(min=1, help="How many versions stay loaded because requests name them.")
+    ] = Settings.max_versions,
     device: Annotated[
         list[str] | None,
         Option(help="cpu, cuda or cuda:N. Repeatable. Default: CUDA where there is one."),
@@ -163,6 +166,7 @@ def serve(
         models=_paths_by_game(model or ()),
         model_folder=models,
         poll_seconds=poll_seconds,
+        max_versions=max_versions,
         devices=tuple(device or Settings.devices),
         precision=precision,
         calibration=calibration,

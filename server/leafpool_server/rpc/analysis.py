@@ -32,7 +32,7 @@ async def analyze(
     first_command.set(first)
     if first is None or not first.HasField("start"):
         raise InvalidInputError("start: the first message must be a start")
-    thread = await catalog.prepare(first.start.search.position.game)
+    thread = await catalog.prepare(first.start.search.position.game, first.start.search.model)
     read = functools.partial(read_search, streamed=True)
     search = await offloaded(thread, read, catalog, first.start.search)
     job, version = search.job, search.engine.version

@@ -43,16 +43,16 @@ def read_search(catalog: Catalog, request: pb.SearchRequest, *, streamed: bool =
 async def read_batch(
     catalog: Catalog, batch: pb.SearchBatchRequest, large: bool
 ) -> list[Search | LeafpoolError]:
-    """Game by game, since each may have its own thread, or fail to load."""
+    """Model by model, since each may fail to load, and its game may have its own thread."""
     if (count := len(batch.requests)) > MAX_BATCH_SEARCHES:
         raise InvalidInputError(f"requests: {count} is over the limit of {MAX_BATCH_SEARCHES}")
-    by_game: dict[str, dict[int, pb.SearchRequest]] = collections.defaultdict(dict)
+    by_model: dict[tuple[str, str], dict[int, pb.SearchRequest]] = collections.defaultdict(dict)
     for place, request in enumerate(batch.requests):
-        by_game[request.position.game][place] = request
+        by_model[request.position.game, request.model][place] = request
     searches: dict[int, Search | LeafpoolError] = {}
-    for game, requests in by_game.items():
+    for (game, model), requests in by_model.items():
         try:
-            thread = await catalog.prepare(game)
+            thread = await catalog.prepare(game, model)
         except LeafpoolError as error:
             searches.update(dict.fromkeys(requests, without_frames(error)))
         else:

@@ -130,7 +130,7 @@ class Service:
 
     @_handler
     async def Search(self, request: pb.SearchRequest, context: Context) -> pb.SearchResponse:
-        thread = await self._catalog.prepare(request.position.game)
+        thread = await self._catalog.prepare(request.position.game, request.model)
         search = await offloaded(thread, read_search, self._catalog, request)
         request.config.seed, version = search.job.seed, search.engine.version
         await search.engine.run([search.job], search.background)
@@ -169,7 +169,7 @@ class Service:
     async def Evaluate(self, request: pb.EvaluateRequest, context: Context) -> pb.EvaluateResponse:
         # `ByteSize` would copy all of a large tensor.
         large = declared_bytes(request) > MAX_INLINE_BYTES or request.ByteSize() > MAX_INLINE_BYTES
-        thread = await self._catalog.prepare(evaluated_game(request))
+        thread = await self._catalog.prepare(evaluated_game(request), request.model)
         evaluation = await offloaded(thread or large, read_evaluation, self._catalog, request)
         version = evaluation.engine.version
         await evaluation.engine.run([evaluation.job])
@@ -182,7 +182,7 @@ class Service:
 
     @_handler
     async def SelfPlay(self, request: pb.SelfPlayRequest, context: Context) -> None:
-        thread = await self._catalog.prepare(request.position.game)
+        thread = await self._catalog.prepare(request.position.game, request.model)
         games = await offloaded(thread, SelfPlay, self._catalog, request)
         await games.run(context.peer(), _writer(context), self.gate.draining)
 
