@@ -39,11 +39,11 @@ class Summary(NamedTuple):
 
 def summarize(records: Iterable[GameRecord]) -> Summary | None:
     """None until a pair is whole."""
-    if not (pairs := list(_whole_pairs(records))):
+    if not (pairs := list(whole_pairs(records))):
         return None
     games = [game for pair in pairs for game in pair]
     points = Counter(map(_points, games))
-    score = score_estimate([statistics.fmean(map(_points, pair)) for pair in pairs])
+    score = score_estimate(list(map(pair_score, pairs)))
     return Summary(
         games=len(games),
         wins=points[1],
@@ -67,17 +67,25 @@ def elo(score: float) -> float:
 def score_estimate(scores: Sequence[float]) -> Estimate:
     """Wilson's interval, for as many coin tosses as would have the variance of these scores."""
     score = statistics.fmean(scores)
-    # With one pair won and one lost added, a short or one-sided match cannot claim certainty.
-    padded = [0, 1, *scores]
-    mean = statistics.fmean(padded)
-    tosses = len(scores) * mean * (1 - mean) / statistics.pvariance(padded)
-    pull = Z_95**2 / tosses
+    pull = Z_95**2 / effective_tosses(scores)
     centre = (score + pull / 2) / (1 + pull)
     reach = math.sqrt(pull * (score * (1 - score) + pull / 4)) / (1 + pull)
     return Estimate(score, centre - reach if score > 0 else 0, centre + reach if score < 1 else 1)
 
 
-def _whole_pairs(records: Iterable[GameRecord]) -> Iterator[tuple[GameRecord, GameRecord]]:
+def effective_tosses(scores: Sequence[float]) -> float:
+    """Return how many coin tosses have a mean that varies as much as the mean of `scores`."""
+    # With one pair won and one lost added, a short or one-sided match cannot claim certainty.
+    padded = [0, 1, *scores]
+    mean = statistics.fmean(padded)
+    return len(scores) * mean * (1 - mean) / statistics.pvariance(padded)
+
+
+def pair_score(pair: tuple[GameRecord, GameRecord]) -> float:
+    return statistics.fmean(map(_points, pair))
+
+
+def whole_pairs(records: Iterable[GameRecord]) -> Iterator[tuple[GameRecord, GameRecord]]:
     """A number may come again, since the records of several matches can be joined."""
     waiting: dict[tuple[int, int], GameRecord] = {}
     for record in records:

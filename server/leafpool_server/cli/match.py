@@ -1,9 +1,8 @@
 """`leafpool match`."""
 
 import contextlib
-import json
-import math
-from collections.abc import Iterable
+import itertools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -12,20 +11,28 @@ from rich.progress import MofNCompleteColumn, Progress
 from typer import Argument, Option
 
 from leafpool_client import match as matches
-from leafpool_client.match import Estimate, GameRecord, Summary
+from leafpool_client.match import GameRecord
 from leafpool_server.cli import options, shogi_records
-from leafpool_server.cli.contestants import Contestants, read_contestant
-from leafpool_server.cli.display import console
+from leafpool_server.cli.contestants import Contestants, Search, number_namesakes, read_contestants
 from leafpool_server.cli.errors import CommandError
 from leafpool_server.cli.hardware_flags import HardwareFlags
+from leafpool_server.cli.match_results import show_ratings, show_summary
+from leafpool_server.cli.run_versions import DEFAULT_VERSIONS
 from leafpool_server.settings import AUTO_DEVICE, Settings
 
 
 def match(
     game: options.Game,
-    a: Annotated[str, Argument(help="A player: default, random, or NAME=VALUE,... as below.")],
-    b: Annotated[str, Argument(help="Its opponent.")],
-    games: Annotated[int, Option(min=2, help="An even number: two from each opening.")] = 100,
+    players: Annotated[
+        list[str],
+        Argument(help="Each is default, random, a run's folder, or NAME=VALUE,... as below."),
+    ],
+    games: Annotated[
+        int, Option(min=2, help="For each pairing. An even number: two from each opening.")
+    ] = 100,
+    versions: Annotated[
+        int, Option(min=0, help="So many evenly spaced versions of a run play; 0 for all.")
+    ] = DEFAULT_VERSIONS,
     start: options.Start = "",
     opening_plies: Annotated[
         int | None, Option(min=0, help="Random moves in an opening. Default: 4, or 0 after a deal.")
@@ -50,18 +57,23 @@ def match(
     device: options.Device = AUTO_DEVICE,
     precision: options.Precision = Settings.precision,
     calibration: options.Calibration = None,
-    as_json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
-    """Play two searches, models or USI engines against each other.
+    """Play searches, models or USI engines against each other.
+
+    More than two play a round robin, and get an Elo table.
 
     \b
     A player is a list with commas, such as:
       simulations=200,model=new.safetensors    any option of `leafpool search`
       precision=int8,seconds=0.1               in place of --precision
       usi=./engine,byoyomi=0.2,option.Threads=1
+      runs/c4,simulations=200                  the versions of a training run
     """
     if games % 2:
         raise CommandError(f"--games: {games} is odd, and each opening is played from both sides")
+    if versions == 1:
+        raise CommandError("--versions: give 2 or more, or 0 for all")
     if openings and (start or opening_plies is not None):
         raise CommandError("--openings goes with neither --start nor --opening-plies")
     if kif and game != "shogi":
@@ -72,75 +84,78 @@ def match(
     try:
         if records:
             records.parent.mkdir(parents=True, exist_ok=True)
-        entries = [read_contestant(game, text) for text in (a, b)]
+        entries = [each for text in players for each in read_contestants(game, text, versions)]
+        if len(entries) < 2:
+            raise CommandError("a match needs two players or more")
+        is_duel = len(entries) == 2 and not any(
+            isinstance(each, Search) and each.run_file for each in entries
+        )
         with contextlib.ExitStack() as stack:
             hardware = HardwareFlags(device, precision, calibration)
             contestants = Contestants(stack, game, server, hardware)
-            first, second = contestants.players(entries)
+            field = contestants.players(entries)
+            if not is_duel:
+                number_namesakes(field)
             rules, pairs = contestants.rules(), games // 2
+            pairings = list(itertools.combinations(field, 2))
+            # Each pairing has openings and luck of its own, so that their results are independent.
+            seeds = range(seed * len(pairings), (seed + 1) * len(pairings))
             if openings:
-                listed = matches.read_openings(rules, game, openings)
-                chosen = [listed[pair % len(listed)] for pair in range(pairs)]
+                listed = itertools.cycle(matches.read_openings(rules, game, openings))
+                chosen = [list(itertools.islice(listed, pairs)) for _ in pairings]
             else:
-                chosen = matches.random_openings(
-                    rules, game, pairs, start=start, plies=opening_plies, seed=seed
-                )
-            played = matches.Match(rules, game, first, second, chosen, seed, max_moves)
-            ended = stack.enter_context(contextlib.closing(played.play(parallel)))
-            summary = _follow(ended, games, records, kif)
+                chosen = [
+                    matches.random_openings(
+                        rules, game, pairs, start=start, plies=opening_plies, seed=each
+                    )
+                    for each in seeds
+                ]
+            schedule = [
+                matches.Match(rules, game, a, b, own_openings, own_seed, max_moves)
+                for (a, b), own_openings, own_seed in zip(pairings, chosen, seeds, strict=True)
+            ]
+            ended = _play(schedule, parallel, records, kif)
+        if (summary := matches.summarize(ended)) is None:
+            raise CommandError("the match was interrupted before a pair of games had ended")
+        if is_duel:
+            show_summary(field[0].name, field[1].name, summary, as_json)
+        else:
+            show_ratings(ended, as_json)
     except (matches.MatchError, OSError) as error:
         raise CommandError(str(error)) from None
-    if summary is None:
-        raise CommandError("the match was interrupted before a pair of games had ended")
-    (_show_json if as_json else _show)(first.name, second.name, summary)
-    if summary.games < games:
+    if summary.games < games * len(pairings):
         raise CommandError("the match was interrupted")
 
 
-def _follow(
-    games: Iterable[GameRecord], total: int, records: Path | None, kif: Path | None
-) -> Summary | None:
-    """Save and count the games as they end, until the last or Ctrl-C."""
+def _play(
+    schedule: Sequence[matches.Match], parallel: int | None, records: Path | None, kif: Path | None
+) -> list[GameRecord]:
+    """Play the pairings in turn, and save the games as they end, until the last or Ctrl-C."""
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     bar = Progress(*columns, console=Console(stderr=True), refresh_per_second=2)
     ended: list[GameRecord] = []
-    wins = draws = 0
     with bar, contextlib.suppress(KeyboardInterrupt):
-        task = bar.add_task("games", total=total)
-        for record in games:
-            ended.append(record)
-            if records:
-                with records.open("a", encoding="utf-8") as file:
-                    matches.write_record(file, record)
-            if kif:
-                kif.mkdir(parents=True, exist_ok=True)
-                number = 2 * record["pair"] + record["side_of_a"] + 1
-                shogi_records.write_kif(kif / f"{number:04}.kifu", record)
-            wins += record["winner"] == record["side_of_a"]
-            draws += record["winner"] is None
-            losses = len(ended) - wins - draws
-            bar.update(task, advance=1, description=f"+{wins} ={draws} -{losses}")
-    return matches.summarize(ended)
+        task = bar.add_task("games", total=sum(2 * len(each.openings) for each in schedule))
+        for number, pairing in enumerate(schedule, 1):
+            title = f"pairing {number} of {len(schedule)}: " if len(schedule) > 1 else ""
+            before, wins, draws = len(ended), 0, 0
+            with contextlib.closing(pairing.play(parallel)) as games:
+                for record in games:
+                    record["pair"] += before // 2  # The numbers run on through the pairings.
+                    ended.append(record)
+                    _save(record, records, kif)
+                    wins += record["winner"] == record["side_of_a"]
+                    draws += record["winner"] is None
+                    losses = len(ended) - before - wins - draws
+                    bar.update(task, advance=1, description=f"{title}+{wins} ={draws} -{losses}")
+    return ended
 
 
-def _show(a: str, b: str, summary: Summary) -> None:
-    def figure(estimate: Estimate, form: str) -> str:
-        return "{} (95%: {} to {})".format(*(format(number, form) for number in estimate))
-
-    rules = ", ".join(f"{rule.replace('_', ' ')} {n}" for rule, n in summary.rules.items())
-    console.out(f"A:      {a}\nB:      {b}")
-    console.out(f"Games:  A won {summary.wins}, drew {summary.draws} and lost {summary.losses}")
-    console.out(f"Ends:   {rules}")
-    console.out(f"Score:  {figure(summary.score, '.1%')}")
-    console.out(f"Payoff: {figure(summary.payoff, '+.3f')}")
-    console.out(f"Elo:    {figure(summary.elo, '+z.0f')}", style="bold")
-    if summary.distinct_games < summary.games:
-        console.out(f"Only {summary.distinct_games} of the {summary.games} games differ.")
-
-
-def _show_json(a: str, b: str, summary: Summary) -> None:
-    fields = summary._asdict()
-    for name, value in fields.items():
-        if isinstance(value, Estimate):  # JSON has no infinity
-            fields[name] = {k: x if math.isfinite(x) else None for k, x in value._asdict().items()}
-    print(json.dumps({"a": a, "b": b, **fields}))
+def _save(record: GameRecord, records: Path | None, kif: Path | None) -> None:
+    if records:
+        with records.open("a", encoding="utf-8") as file:
+            matches.write_record(file, record)
+    if kif:
+        kif.mkdir(parents=True, exist_ok=True)
+        number = 2 * record["pair"] + record["side_of_a"] + 1
+        shogi_records.write_kif(kif / f"{number:04}.kifu", record)

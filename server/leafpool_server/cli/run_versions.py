@@ -1,0 +1,32 @@
+"""The versions of a network that a training run has left in its folder."""
+
+from pathlib import Path
+
+import typer
+
+DEFAULT_VERSIONS = 8
+CANDIDATE = "candidate"  # Versions wait under this name for their promotion match.
+
+
+def run_versions(run: Path, game: str, count: int) -> dict[str, Path]:
+    """Return up to `count` evenly spaced versions of each model, oldest first, by a short name.
+
+    `run` is a run's folder, or a model folder. A `count` of 0 takes all the versions.
+    """
+    from leafpool_server.catalog.folder import scan
+
+    models = scan(run / "models", game) or scan(run, game)
+    models.pop(CANDIDATE, None)
+    if not models:
+        raise ValueError(f"there is no version of a network for {game} in {run / 'models'}")
+    chosen: dict[str, Path] = {}
+    for name, versions in models.items():
+        if errors := [version.error for version in versions if version.error]:
+            raise ValueError(errors[0])
+        paths = [version.path for version in reversed(versions)]
+        if 0 < count < len(paths):
+            typer.echo(f"{run}: playing {count} of {len(paths)} versions; see --versions", err=True)
+            paths = [paths[round(i * (len(paths) - 1) / (count - 1))] for i in range(count)]
+        prefix = f"{name}/" if len(models) > 1 else ""
+        chosen |= {prefix + path.stem: path for path in paths}
+    return chosen
