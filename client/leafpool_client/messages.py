@@ -11,6 +11,8 @@ from leafpool_client.v1 import leafpool_pb2 as pb
 
 Moves: TypeAlias = Sequence[str | int | np.integer[Any]]
 _INTEGERS = (int, np.integer)
+# A shard's `settings` hold these beside those of its searches. They concern only whole games.
+_GAME_SETTINGS = {"max_moves", *pb.PlayConfig.DESCRIPTOR.fields_by_name}
 
 
 def move_names(moves: Moves) -> list[str]:
@@ -28,9 +30,13 @@ def position(game: str, start: str = "", moves: Moves = ()) -> pb.Position:
 def search_request(
     game: str, start: str = "", moves: Moves = (), **options: Unpack[SearchOptions]
 ) -> pb.SearchRequest:
-    """A request to search the position after `moves` from `start`."""
+    """A request to search the position after `moves` from `start`.
+
+    `options` may be the `settings` of a shard, of which those of whole games are ignored.
+    """
     model = options.pop("model", "")
-    config = search_config(**cast(ConfigOptions, options))
+    of_search = {name: value for name, value in options.items() if name not in _GAME_SETTINGS}
+    config = search_config(**cast(ConfigOptions, of_search))
     return pb.SearchRequest(position=position(game, start, moves), config=config, model=model)
 
 

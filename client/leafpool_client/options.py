@@ -17,29 +17,37 @@ class ConfigOptions(TypedDict, total=False):
 
     # Left out, the server runs the search that suits the game. But `determinizations`,
     # `simulations_per_determinization` and `root_selection` each ask for "ismcts".
-    algorithm: Literal["gumbel", "ismcts"] | None
+    algorithm: Literal["gumbel", "puct", "ismcts"] | None
     seed: int | None
     priority: Literal["interactive", "background"] | None
     prove: bool | None
     tree_key: str | None
     lines: int | None
+    tree_nodes: int | None
     # Limits
     seconds: float | None
     nodes: int | None
     depth: int | None
     memory_bytes: int | None
-    # Both searches
+    # All searches
     simulations: int | None
-    gumbel_scale: float | None
     leaf_batch: int | None
     virtual_loss: float | None
     max_depth: int | None
-    # GumbelConfig
+    random_symmetry: bool | None
+    # GumbelConfig, of which ISMCTS has the first too
+    gumbel_scale: float | None
     max_considered: int | None
     c_visit: float | None
     c_scale: float | None
     rescale_values: bool | None
     policy_only: bool | None
+    # PuctConfig, of which ISMCTS has the first three too
+    c_puct: float | None
+    dirichlet_fraction: float | None
+    dirichlet_alpha: float | None
+    c_puct_base: float | None
+    fpu_reduction: float | None
     # IsmctsConfig
     determinizations: int | None
     simulations_per_determinization: int | None
@@ -48,11 +56,8 @@ class ConfigOptions(TypedDict, total=False):
         Literal["visit", "q_softmax", "completed_q", "gumbel_q", "gumbel_completed_q"] | None
     )
     q_temperature: float | None
-    c_puct: float | None
     max_root_candidates: int | None
     max_candidates: int | None
-    dirichlet_fraction: float | None
-    dirichlet_alpha: float | None
     gumbel_value_scale: float | None
     gumbel_maxvisit_init: float | None
     gumbel_scope: Literal["root", "tree"] | None
@@ -74,8 +79,9 @@ _LIMITS = dict(pb.Limits.DESCRIPTOR.fields_by_name)
 _ALGORITHMS = {
     "gumbel": dict(pb.GumbelConfig.DESCRIPTOR.fields_by_name),
     "ismcts": dict(pb.IsmctsConfig.DESCRIPTOR.fields_by_name),
+    "puct": dict(pb.PuctConfig.DESCRIPTOR.fields_by_name),
 }
-_SETTINGS = _ALGORITHMS["gumbel"] | _ALGORITHMS["ismcts"]
+_SETTINGS = _ALGORITHMS["gumbel"] | _ALGORITHMS["ismcts"] | _ALGORITHMS["puct"]
 # These say what kind of search to run, where the other settings only tune one.
 _ASK_FOR_ISMCTS = {"determinizations", "simulations_per_determinization", "root_selection"}
 _COMMON = {

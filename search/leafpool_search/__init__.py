@@ -3,7 +3,7 @@
 from leafpool_search.algorithms import default_config
 from leafpool_search.core.game import CHANCE, Game, Outcome, Position, StopReason
 from leafpool_search.core.job import Limits
-from leafpool_search.core.result import SearchResult, SearchStats
+from leafpool_search.core.result import SearchResult, SearchStats, Tree
 from leafpool_search.errors import (
     EvaluationError,
     GameError,
@@ -17,12 +17,12 @@ from leafpool_search.evaluation.leaves import (
     Evaluations,
     Evaluator,
     Leaves,
-    from_network,
     playouts,
     uniform,
 )
+from leafpool_search.evaluation.networks import from_network
 from leafpool_search.games import load_game
-from leafpool_search.gumbel import GumbelConfig
+from leafpool_search.gumbel import GumbelConfig, PuctConfig
 from leafpool_search.ismcts import ISMCTSConfig, ISMCTSRuntimeStats
 from leafpool_search.searcher import Analyst, Searcher
 
@@ -45,10 +45,12 @@ __all__ = [
     "Limits",
     "Outcome",
     "Position",
+    "PuctConfig",
     "SearchResult",
     "SearchStats",
     "Searcher",
     "StopReason",
+    "Tree",
     "UnknownNameError",
     "default_config",
     "from_network",

@@ -3,10 +3,14 @@
 from leafpool_search.core.config import SearchConfig
 from leafpool_search.core.forest import Forest
 from leafpool_search.core.game import Game
-from leafpool_search.gumbel.forest import GumbelForest
+from leafpool_search.gumbel.forest import GumbelForest, PuctForest
 from leafpool_search.ismcts.forest import IsmctsForest
 
-ALGORITHMS: dict[str, type[Forest]] = {"gumbel": GumbelForest, "ismcts": IsmctsForest}
+ALGORITHMS: dict[str, type[Forest]] = {
+    "gumbel": GumbelForest,
+    "puct": PuctForest,
+    "ismcts": IsmctsForest,
+}
 _DEFAULT_CONFIGS = {name: forest.config_class() for name, forest in ALGORITHMS.items()}
 
 

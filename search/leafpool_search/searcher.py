@@ -37,7 +37,8 @@ class _Caller:
 class Searcher(_Caller):
     """Runs searches side by side, so that their leaves share calls of `evaluator`.
 
-    It reuses its memory from call to call, so keep it, and use it from one thread at a time.
+    `evaluator` may be a torch module. A searcher reuses its memory from call to call, so keep it,
+    and use it from one thread at a time.
     """
 
     def __init__(self, game: Game, evaluator: Evaluator, max_batch: int = 4096) -> None:
@@ -48,10 +49,15 @@ class Searcher(_Caller):
         positions: Sequence[Position],
         config: SearchConfig | None = None,
         seeds: Sequence[int] | None = None,
+        *,
+        tree_nodes: int = 0,
     ) -> list[SearchResult]:
-        """Return one result for each position. Without `seeds`, each search draws its own."""
+        """Return one result for each position. Without `seeds`, each search draws its own.
+
+        With `tree_nodes`, each result has a `tree` of up to so many nodes.
+        """
         config = config or default_config(self.game)
-        jobs, results = checked_jobs(self.game, positions, config, seeds), []
+        jobs, results = checked_jobs(self.game, positions, config, seeds, tree_nodes), []
         at_once = max(1, self.game.max_bytes // max(1, self.game.search_bytes))
         for first in range(0, len(jobs), at_once):
             results += self._run(jobs[first : first + at_once], config)
@@ -82,6 +88,7 @@ class Analyst(_Caller):
         config: SearchConfig | None = None,
         seed: int | None = None,
         line_count: int = 1,
+        tree_nodes: int = 0,
         should_stop: Callable[[], bool] | None = None,
     ) -> SearchResult:
         """Search until a limit is reached, the result is proven, or `should_stop` says so."""
@@ -99,7 +106,7 @@ class Analyst(_Caller):
             max_width=self._max_width,
             cost=self._cost,
         )
-        job = Job(self.game.position(start, names), config, seed, options)
+        job = Job(self.game.position(start, names), config, seed, options, tree_nodes)
         job.tree_key, job.history = "the only tree", (start, *names)
         job.ends_when_full = options.is_endless and not should_stop
         return self._run([job], config, should_stop)[0]

@@ -4,11 +4,16 @@ import typing
 
 import pytest
 
-from leafpool_client import ConfigOptions, search_config
+from leafpool_client import ConfigOptions, search_config, search_request
 from leafpool_client.options import parse_options
 from leafpool_client.v1 import leafpool_pb2 as pb
 
-PARTS = {"limits": pb.Limits, "gumbel": pb.GumbelConfig, "ismcts": pb.IsmctsConfig}
+PARTS = {
+    "limits": pb.Limits,
+    "gumbel": pb.GumbelConfig,
+    "ismcts": pb.IsmctsConfig,
+    "puct": pb.PuctConfig,
+}
 
 
 def test_the_options_are_the_fields_of_the_proto():
@@ -37,6 +42,7 @@ def test_an_enum_s_type_lists_all_of_its_values(field):
         ({"determinizations": 2, "c_puct": 1}, {"ismcts": {"determinizations": 2, "c_puct": 1}}),
         ({"algorithm": "gumbel", "leaf_batch": 2}, {"gumbel": {"leaf_batch": 2}}),
         ({"algorithm": "ismcts"}, {"ismcts": {}}),
+        ({"algorithm": "puct", "c_puct": 1}, {"puct": {"c_puct": 1}}),
     ],
 )
 def test_each_option_finds_its_message(options, expected):
@@ -57,7 +63,7 @@ def test_options_from_text():
         ({"seed": "-1"}, "seed: .*out of range"),
         ({"prove": "yes"}, "prove: 'yes' is not true or false"),
         ({"gumbel_scope": "leaf"}, "gumbel_scope: 'leaf' is not one of root, tree"),
-        ({"algorithm": "puct"}, "algorithm: 'puct' is not one of gumbel, ismcts"),
+        ({"algorithm": "uct"}, "algorithm: 'uct' is not one of gumbel, ismcts, puct"),
         ({"c_scale": "8", "c_puct": "1"}, "c_puct: not a .* gumbel .*; c_scale: not a .* ismcts"),
         ({"algorithm": "gumbel", "c_puct": "1"}, "^c_puct: not a setting of gumbel search$"),
         ({"auto_algorithm": "true"}, "no search option 'auto_algorithm'"),
@@ -71,3 +77,8 @@ def test_a_bad_option_is_named(texts, message):
 def test_an_option_of_the_wrong_type_is_named():
     with pytest.raises(TypeError, match=r"^simulations: "):
         search_config(simulations=1.5)
+
+
+def test_a_search_ignores_the_settings_of_whole_games():
+    of_games = dict.fromkeys(["max_moves", *pb.PlayConfig.DESCRIPTOR.fields_by_name], 1)
+    assert search_request("hex", seed=2, **of_games) == search_request("hex", seed=2)

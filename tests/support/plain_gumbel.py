@@ -60,19 +60,22 @@ class PlainNode:
             q = (q - min(every_q)) / max(np.ptp(every_q), 1e-8)
         return self.logits + (config.c_visit + self.visits.max()) * config.c_scale * q
 
+    def select(self):
+        shortfall = softmax(self.improved_logits()) - self.visits / (1 + self.visits.sum())
+        return int(shortfall.argmax())
+
     def visit(self, index, depth=1):
         """Run a simulation through an action. Returns its result for this node's mover."""
         game, moves, evaluator = self._context
         is_new = index not in self.children
         if is_new:
             line = [*moves, self.names[index]]
-            self.children[index] = PlainNode(game, line, evaluator, self._config)
+            self.children[index] = type(self)(game, line, evaluator, self._config)
         child = self.children[index]
         if is_new or child.over or depth == self._config.max_depth:
             result = -child.value
         else:
-            shortfall = softmax(child.improved_logits()) - child.visits / (1 + child.visits.sum())
-            result = -child.visit(int(shortfall.argmax()), depth + 1)
+            result = -child.visit(child.select(), depth + 1)
         self.visits[index] += 1
         self.totals[index] += result
         return result

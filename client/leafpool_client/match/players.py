@@ -63,7 +63,8 @@ class SearchPlayer(Player):
 
     def __init__(self, name: str, client: Client, **options: Unpack[SearchOptions]) -> None:
         self.name, self._client = name, client
-        self._options: SearchOptions = {"gumbel_scale": 0, **options}
+        quiet: SearchOptions = {} if options.get("algorithm") == "puct" else {"gumbel_scale": 0}
+        self._options: SearchOptions = {**quiet, **options}
         if options.get("seconds") is not None:
             self.parallel_games = 1  # others would take its time
 

@@ -91,7 +91,9 @@ class RunFolder:
     def _check_settings(self, settings: str) -> None:
         self._settings = self._settings or settings
         if settings != self._settings:
-            before, now = json.loads(self._settings), json.loads(settings)
+            # Older servers drew no symmetries, and had no setting to say so.
+            before = {"random_symmetry": False} | json.loads(self._settings)
+            now = {"random_symmetry": False} | json.loads(settings)
             self._require_same(before, now, "has games of a server with other defaults")
 
     def _require_same(self, before: Mapping[str, Any], now: Mapping[str, Any], what: str) -> None:

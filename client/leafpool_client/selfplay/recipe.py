@@ -25,7 +25,14 @@ _COUNTS = {
     "parallel_games": range(1, 2**31),
 }
 # These would cut a search short, or tie it to another.
-_NOT_FOR_SELF_PLAY = {"seed", "prove", "tree_key", "lines", *pb.Limits.DESCRIPTOR.fields_by_name}
+_NOT_FOR_SELF_PLAY = {
+    "seed",
+    "prove",
+    "tree_key",
+    "lines",
+    "tree_nodes",
+    *pb.Limits.DESCRIPTOR.fields_by_name,
+}
 _SEARCH_OPTIONS = ConfigOptions.__annotations__.keys() - _NOT_FOR_SELF_PLAY
 _NAMES = (*_TEXTS, *_COUNTS, *sorted(_SEARCH_OPTIONS))
 _NO_EFFECT_ON_A_GAME = ("games", "first_seed", "parallel_games", "priority")

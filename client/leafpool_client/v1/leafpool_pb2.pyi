@@ -262,11 +262,13 @@ class SearchConfig(google.protobuf.message.Message):
     lines: builtins.int
     """How many root actions `analysis` describes. Default 1."""
     auto_algorithm: builtins.bool
-    """Runs the search that suits the game, whichever of `gumbel` and `ismcts` holds the settings.
+    """Runs the search that suits the game, whichever field of `algorithm` holds the settings.
     Each goes to that search's field of the same name. One that it lacks is INVALID_ARGUMENT.
     """
     tree_nodes: builtins.int
-    """Asks for the reply's `tree`, with up to so many nodes. The most visited are kept."""
+    """Asks for the reply's `tree`, with up to so many nodes. The most visited are kept. At most
+    20,000, also for all the searches of a batch together. ISMCTS refuses it.
+    """
     @property
     def gumbel(self) -> global___GumbelConfig: ...
     @property
@@ -455,16 +457,19 @@ class PuctConfig(google.protobuf.message.Message):
     simulations: builtins.int
     """Default 32. With 0 the reply is the network's policy."""
     c_puct: builtins.float
-    """The weight of exploration is c_puct + log((visits + c_puct_base + 1) / c_puct_base)."""
+    """The weight of exploration is c_puct + log((visits + c_puct_base + 1) / c_puct_base).
+    Default 1.25.
+    """
     c_puct_base: builtins.float
     """Default 19652."""
     fpu_reduction: builtins.float
-    """An action with no visit counts as this much worse than its node's value."""
+    """An action with no visit counts as this much worse than its node's value. Default 0."""
     dirichlet_fraction: builtins.float
-    """The share of Dirichlet noise in the root's priors. Default 0, for play."""
+    """The share of Dirichlet noise in the root's priors. Default 0, for play, and 0.25 in self-play."""
     dirichlet_alpha: builtins.float
+    """Default: 10 divided by the number of legal actions."""
     leaf_batch: builtins.int
-    """Simulations that share a model call, kept apart by virtual loss."""
+    """Simulations that share a model call, kept apart by virtual loss. Default 1."""
     virtual_loss: builtins.float
     """These three are as in `GumbelConfig`."""
     max_depth: builtins.int
@@ -737,7 +742,9 @@ class SearchResponse(google.protobuf.message.Message):
 
     @property
     def tree(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___TreeNode]:
-        """Set if `tree_nodes` asked for it. The root is first, and a parent comes before its children."""
+        """Set if `tree_nodes` asked for it. The root is first, and a parent comes before its children.
+        Progress reports have none.
+        """
 
     def __init__(
         self,

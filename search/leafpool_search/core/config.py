@@ -2,6 +2,7 @@
 
 import abc
 import numbers
+from typing import ClassVar
 
 from leafpool_search.core.game import Game, Position
 from leafpool_search.errors import InvalidInputError
@@ -9,12 +10,15 @@ from leafpool_search.errors import InvalidInputError
 MAX_SIMULATIONS = 1_000_000
 MAX_LEAF_BATCH = 4096
 MAX_CONSTANT = 1e6
+MIN_SCALE = 1e-6  # of a constant that divides
 
 
 class SearchConfig(abc.ABC):
     """Immutable settings, checked when they are made. Their class chooses the algorithm."""
 
+    has_tree: ClassVar[bool] = False  # If so, its forest implements `tree`.
     leaf_batch: int | None
+    random_symmetry: bool  # The packed record has this field too.
 
     @property
     @abc.abstractmethod

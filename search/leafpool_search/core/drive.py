@@ -11,6 +11,7 @@ from leafpool_search.core.result import SearchResult
 from leafpool_search.core.runner import Runner
 from leafpool_search.errors import LeafpoolError
 from leafpool_search.evaluation.leaves import Evaluator
+from leafpool_search.evaluation.networks import as_evaluator
 
 _Batch = TypeVar("_Batch")
 
@@ -43,6 +44,7 @@ def run_jobs(
     The first failure is raised at once. It leaves searches half done, so it closes the forest.
     """
     forest, has_limits = runner.forest, any(job.options for job in jobs)
+    evaluator = as_evaluator(evaluator)
 
     def settle() -> bool:
         if should_stop and should_stop():

@@ -5,6 +5,7 @@ forest is used by one thread at a time, which may gather again before it deliver
 """
 
 import abc
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -16,11 +17,13 @@ from leafpool_search.compiled import FLOAT, INT, Bools, Floats, Ints, Records, W
 from leafpool_search.core import shares
 from leafpool_search.core.config import SearchConfig
 from leafpool_search.core.game import Game, Position
+from leafpool_search.core.images import LeafImages
 from leafpool_search.core.job import AnalysisOptions, Job
 from leafpool_search.core.life_cycle import DONE, NOBODY, POOLS, QUEUED, Answers, UnitBytes
-from leafpool_search.core.playouts import playout_seeds
 from leafpool_search.core.pool import Pool
 from leafpool_search.core.report import Report
+from leafpool_search.core.result import Tree
+from leafpool_search.core.seeds import leaf_seeds
 from leafpool_search.core.shares import Quotas
 from leafpool_search.core.stages import Stage, next_stage
 from leafpool_search.errors import EvaluationError, LeafpoolError
@@ -40,6 +43,7 @@ class Wave:
     rows: Ints  # Each leaf has the row of the search that waits for it.
     slots: Ints  # Each leaf's state is in this slot until the wave is delivered.
     places: Ints  # The evaluations go here, in the algorithm's own terms.
+    unturned: Leaves | None = None  # These are `leaves` before any symmetry, if one was drawn.
 
 
 class Forest(abc.ABC):
@@ -64,6 +68,7 @@ class Forest(abc.ABC):
         self._waves: set[Wave] = set()  # These are at the model.
         self._unlimited, self._cursors = np.array([2**62]), np.zeros(1, INT)
         self._slot_bytes, self._measured_simulation_bytes = -1, 0
+        self._draws_symmetries = False  # Some search has asked for that since the forest was empty.
 
     def gather(
         self, limit: int, lone_limit: int = NO_LIMIT, quotas: Quotas | None = None
@@ -75,6 +80,8 @@ class Forest(abc.ABC):
             self._cursors = grown(self._cursors, len(quotas))
         if (wave := self._gather(quotas, limit, lone_limit)) is not None:
             self._waves.add(wave)
+            if self._draws_symmetries:
+                self._turn(wave)
         if self.states.failures:
             self.abort_spoiled()
         return wave
@@ -108,6 +115,9 @@ class Forest(abc.ABC):
             self._free_rows[:0] = reversed(range(before, len(self.searches)))
         numbers = self._free_rows[-len(owners) :]
         del self._free_rows[-len(owners) :]
+        if self.game.symmetries:
+            asked = any([owner.config.random_symmetry for owner in owners])  # noqa: C419 (faster)
+            self._draws_symmetries = asked or (self._draws_symmetries and bool(self.owners))
         self.owners.update(zip(numbers, owners, strict=True))
         rows = np.array(numbers, INT)
         self.states.load(self.start(rows, seeds, self.packed_configs(owners)), positions)
@@ -221,6 +231,10 @@ class Forest(abc.ABC):
         """Begin `job` on the tree that was kept with the history `earlier`, if that is possible."""
         return False
 
+    def tree(self, row: int, max_nodes: int) -> Tree:
+        """Return the most visited nodes of a search that waits for no leaves."""
+        raise NotImplementedError
+
     def prune(self, row: int, size: int) -> None:  # noqa: B027 (not every tree can be pruned)
         """Cut a tree that waits for no leaves down to `size` bytes, as far as it can be cut."""
 
@@ -239,11 +253,22 @@ class Forest(abc.ABC):
     def _simulation_bytes(self) -> int:
         """Return about how much memory one simulation adds to a tree."""
 
+    @functools.cached_property
+    def _images(self) -> LeafImages:
+        return LeafImages(self.game.layout, self.game.symmetries)
+
+    def _turn(self, wave: Wave) -> None:
+        """Replace each leaf whose search asks for that with a random one of its images."""
+        asked = self.searches["config"]["random_symmetry"][wave.rows]
+        seeds = leaf_seeds(self.searches["seed"][wave.rows], wave.leaves.inputs)
+        images = (seeds % self._images.count * asked).astype(INT)
+        wave.unturned, wave.leaves = wave.leaves, self._images.of(wave.leaves, images)
+
     def _play_out(self, wave: Wave) -> tuple[Floats, Floats]:
         """Return the logits and the values that random playouts give."""
         awaited = wave.rows != NOBODY  # The slots of the others may have been written again.
-        leaves, out = wave.leaves.where(awaited), uniform(wave.leaves)
-        seeds = playout_seeds(self.searches["seed"][wave.rows[awaited]], leaves.inputs)
+        leaves, out = (wave.unturned or wave.leaves).where(awaited), uniform(wave.leaves)
+        seeds = leaf_seeds(self.searches["seed"][wave.rows[awaited]], leaves.inputs)
         found = self.states.play_out(wave.slots[awaited], leaves, seeds)
         out.logits[awaited[wave.leaves.action_rows()]] = found.logits
         out.values[awaited] = found.values

@@ -256,7 +256,7 @@ class States(abc.ABC):
         offsets = np.zeros(len(roots) + 1, np.int32)
         np.add.accumulate(rows["action_count"], out=offsets[1:])
         legal = actions[: offsets[-1]].copy()
-        leaves = Leaves(self.game.layout, self.encode(roots), offsets, legal)
+        leaves = Leaves(self.game.layout, self.encode(roots), offsets, legal, self.game.logit_count)
         return leaves, self.action_names(roots.repeat(rows["action_count"]), legal)
 
     def step(self, steps: Records, keyed: bool = False) -> Views:

@@ -1,6 +1,7 @@
 """What a search is asked to do."""
 
 import math
+import numbers
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -105,11 +106,15 @@ class Job(Work[SearchResult]):
         config: SearchConfig,
         seed: int | None = None,
         options: AnalysisOptions | None = None,
+        tree_nodes: int = 0,
     ) -> None:
         position.require_playable()
         config.require_searchable(position)
         self.position, self.config, self.options = position, config, options
         self.seed = fresh_seed() if seed is None else seed
+        self.tree_nodes = tree_nodes  # The result has a `tree` of up to so many nodes.
+        if tree_nodes:
+            require_tree(config, tree_nodes)
         if options is not None:
             self.started_at = time.monotonic()
             if options.open_ended and (config.leaf_batch or 0) > MAX_LEAF_BATCH:
@@ -122,15 +127,35 @@ class Job(Work[SearchResult]):
         return self.nbytes if self.options else self.config.tree_bytes(self.position.game)
 
 
+def require_tree(config: SearchConfig, nodes: int, limit: float = math.inf) -> None:
+    """Raise `InvalidInputError` unless a search with `config` can give a tree of so many nodes."""
+    if not isinstance(nodes, numbers.Integral) or nodes < 0:
+        raise InvalidInputError(f"tree_nodes: {nodes!r} is not a whole number of at least 0")
+    if nodes > limit:
+        raise InvalidInputError(f"tree_nodes: {nodes} is over the limit of {limit}")
+    if not config.has_tree:
+        raise InvalidInputError(
+            "tree_nodes: ISMCTS has no tree to give, since where a move leads differs from world "
+            "to world"
+        )
+
+
 def checked_jobs(
-    game: Game, positions: Sequence[Position], config: SearchConfig, seeds: Sequence[int] | None
+    game: Game,
+    positions: Sequence[Position],
+    config: SearchConfig,
+    seeds: Sequence[int] | None,
+    tree_nodes: int = 0,
 ) -> list[Job]:
     """Return a plain job for each position that a program has passed to the library."""
     for position in positions:
         if position.game.name != game.name:
             raise InvalidInputError(f"positions: not all are positions of {game.name}")
     if seeds is None:
-        return [Job(position, config) for position in positions]
+        return [Job(position, config, None, None, tree_nodes) for position in positions]
     if len(seeds) != len(positions) or (len(seeds) and not 0 <= min(seeds) <= max(seeds) < 2**64):
         raise InvalidInputError("seeds: give one for each position, from 0 to 2**64 - 1")
-    return [Job(at, config, int(seed)) for at, seed in zip(positions, seeds, strict=True)]
+    return [
+        Job(at, config, int(seed), None, tree_nodes)
+        for at, seed in zip(positions, seeds, strict=True)
+    ]

@@ -111,6 +111,7 @@ class Report(NamedTuple):
                 new(SearchStats, summary[_FIRST_STAT:]),
                 analysis,
                 its_diagnostics,
+                None,
             )
             results.append(new(SearchResult, fields))
         return results

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leafpool_search.compiled import Floats, Ints
+from leafpool_search.compiled import FLOAT, INT, Floats, Ints
 from leafpool_search.core.diagnostics import ISMCTSRuntimeStats
 from leafpool_search.core.game import Position, Shortcut, StopReason
 
@@ -39,6 +39,19 @@ class Analysis(NamedTuple):
     tree_bytes: int
 
 
+class Tree(NamedTuple):
+    """The visited nodes of a search, as parallel arrays.
+
+    The root is first, and the others follow by falling visits, each after its parent.
+    """
+
+    parents: Ints  # indices into these arrays, and -1 for the root
+    actions: list[str]  # the move from the parent, and "" for the root
+    visits: Ints
+    priors: Floats  # the network's probability of the move
+    values: Floats  # the mean result for the player who chose the move, or for the root's mover
+
+
 class SearchResult(NamedTuple):
     """The result of one search.
 
@@ -59,6 +72,7 @@ class SearchResult(NamedTuple):
     stats: SearchStats
     analysis: Analysis | None = None  # only for a job with `AnalysisOptions`
     diagnostics: ISMCTSRuntimeStats | None = None  # only for ISMCTS, unless it took a shortcut
+    tree: Tree | None = None  # only if `tree_nodes` asked for it
 
 
 def shortcut_result(
@@ -84,3 +98,8 @@ def shortcut_result(
         stats=SearchStats(),
         analysis=analysis,
     )
+
+
+def shortcut_tree() -> Tree:
+    """Return the tree of a move that wins on the spot, which is the root alone."""
+    return Tree(np.array([-1], INT), [""], np.zeros(1, INT), np.ones(1, FLOAT), np.ones(1, FLOAT))

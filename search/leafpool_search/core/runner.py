@@ -16,7 +16,7 @@ from leafpool_search.core.game import StopReason
 from leafpool_search.core.job import MAX_NODES, AnalysisOptions, Job
 from leafpool_search.core.life_cycle import IDLE, QUEUED
 from leafpool_search.core.report import shortcut_report
-from leafpool_search.core.result import SearchResult, shortcut_result
+from leafpool_search.core.result import SearchResult, shortcut_result, shortcut_tree
 from leafpool_search.core.stages import Stage
 from leafpool_search.errors import LeafpoolError, OverloadedError
 
@@ -50,6 +50,8 @@ class Runner:
                 started_at = job.started_at if job.options else None
                 job.result = shortcut_result(job.position, shortcut, job.seed, started_at)
                 forest.on_report(shortcut_report(job.result, range(len(job.result.actions))))
+                if job.tree_nodes:
+                    job.result = job.result._replace(tree=shortcut_tree())
                 self._ended.append(job)
                 continue
             if job.options:
@@ -153,8 +155,16 @@ class Runner:
         owners = self.forest.owners
         for row, result in zip(rows.tolist(), self._results(rows, final=True), strict=True):
             job = owners[row]
+            if job.tree_nodes and job.result is None:
+                job.result = self._with_tree(row, result)
             job.result = job.result or result
         self._end(rows)
+
+    def _with_tree(self, row: int, result: SearchResult) -> SearchResult | LeafpoolError:
+        forest = self.forest
+        tree = forest.tree(row, forest.owners[row].tree_nodes)
+        failure = forest.states.failures.get(int(forest.searches["origin"][row]))
+        return failure or result._replace(tree=tree)  # The game may fail to name a move.
 
     def _report_progress(self, rows: Ints) -> None:
         forest = self.forest

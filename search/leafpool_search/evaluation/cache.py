@@ -121,7 +121,8 @@ class EvaluationCache:
 def _selected(leaves: Leaves, rows: Ints) -> Leaves:
     offsets, actions = np.zeros(len(rows) + 1, np.int32), np.empty_like(leaves.actions)
     _select_actions(leaves.offsets, leaves.actions, rows, offsets, actions)
-    return Leaves(leaves.layout, leaves.inputs.take(rows, 0), offsets, actions[: offsets[-1]])
+    inputs = leaves.inputs.take(rows, 0)
+    return Leaves(leaves.layout, inputs, offsets, actions[: offsets[-1]], leaves.logit_count)
 
 
 @entry_point

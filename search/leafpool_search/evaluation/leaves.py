@@ -21,6 +21,7 @@ class Leaves:
     inputs: Bytes  # [rows, layout.row_bytes]
     offsets: Ints  # [rows + 1], from 0
     actions: Ints  # [offsets[-1]]
+    logit_count: int | None = None  # the width of the game's policy, where that is known
 
     @staticmethod
     def empty(layout: InputLayout) -> "Leaves":
@@ -47,15 +48,15 @@ class Leaves:
             return self
         offsets = self.offsets[start : stop + 1]
         actions = self.actions[offsets[0] : offsets[-1]]
-        return Leaves(self.layout, self.inputs[start:stop], offsets - offsets[0], actions)
+        inputs = self.inputs[start:stop]
+        return Leaves(self.layout, inputs, offsets - offsets[0], actions, self.logit_count)
 
     def where(self, chosen: Bools) -> "Leaves":
         """Return a copy of the rows that a mask chooses."""
         counts = self.action_counts()
         offsets = np.concatenate([_ONE_ZERO, counts[chosen]]).cumsum(dtype=np.int32)
-        return Leaves(
-            self.layout, self.inputs[chosen], offsets, self.actions[chosen.repeat(counts)]
-        )
+        actions = self.actions[chosen.repeat(counts)]
+        return Leaves(self.layout, self.inputs[chosen], offsets, actions, self.logit_count)
 
     @staticmethod
     def join(parts: Sequence["Leaves"]) -> "Leaves":
@@ -68,6 +69,7 @@ class Leaves:
             np.concatenate([part.inputs for part in parts]),
             counts.cumsum(dtype=np.int32),
             np.concatenate([part.actions for part in parts]),
+            parts[0].logit_count,
         )
 
 
@@ -137,13 +139,3 @@ def playouts(leaves: Leaves) -> Evaluations:
     evaluations = uniform(leaves)
     evaluations.play_out = True
     return evaluations
-
-
-def from_network(network: Callable[..., tuple[ArrayLike, ArrayLike]]) -> Evaluator:
-    """Make an evaluator from a function that maps input tensors to `(logits, value)`."""
-
-    def evaluate(leaves: Leaves) -> Evaluations:
-        logits, values = network(*leaves.layout.unpack(leaves.inputs))
-        return Evaluations.of_outputs(leaves, logits, values)
-
-    return evaluate

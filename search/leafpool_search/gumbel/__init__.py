@@ -1,5 +1,5 @@
-"""Gumbel AlphaZero search, for games of perfect information."""
+"""The tree of games of perfect information, with its two selection rules: Gumbel and PUCT."""
 
-from leafpool_search.gumbel.config import GumbelConfig
+from leafpool_search.gumbel.config import GumbelConfig, PuctConfig
 
-__all__ = ["GumbelConfig"]
+__all__ = ["GumbelConfig", "PuctConfig"]

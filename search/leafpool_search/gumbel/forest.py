@@ -1,11 +1,12 @@
-"""All Gumbel searches of one game. This owns their memory, and calls the kernels in order."""
+"""All Gumbel or PUCT searches of one game. This owns their memory, and calls the kernels."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
 from leafpool_search.compiled import INT, Floats, Ints, Records, Words
-from leafpool_search.core.config import MAX_LEAF_BATCH
+from leafpool_search.core.config import MAX_LEAF_BATCH, SearchConfig
 from leafpool_search.core.forest import Forest, Wave
 from leafpool_search.core.game import Game
 from leafpool_search.core.improvement import ARM
@@ -13,13 +14,15 @@ from leafpool_search.core.job import MAX_NODES, AnalysisOptions, Job
 from leafpool_search.core.life_cycle import Answers
 from leafpool_search.core.pool import NONE, Pool
 from leafpool_search.core.report import LINE, MOVE, NO_LINES, SUMMARY, Report
+from leafpool_search.core.result import Tree
 from leafpool_search.core.shares import Quotas
 from leafpool_search.core.stages import Stage
 from leafpool_search.core.views import STEP
 from leafpool_search.evaluation.leaves import Leaves
 from leafpool_search.gumbel import report, starts, waves
 from leafpool_search.gumbel.compaction import compact
-from leafpool_search.gumbel.config import GumbelConfig
+from leafpool_search.gumbel.config import GumbelConfig, PuctConfig
+from leafpool_search.gumbel.export import export_tree
 from leafpool_search.gumbel.tree import BLOCK, EDGE, NODE, SEARCH, Arena
 
 MIN_PAGE_SIZE = 128
@@ -32,7 +35,8 @@ SIBLINGS_SHARE = 0.25
 class GumbelForest(Forest):
     """A wave's `places` are the nodes of its leaves, which are also their slots."""
 
-    config_class, search_dtype, grows_one_tree = GumbelConfig, SEARCH, True
+    config_class: ClassVar[type[SearchConfig]] = GumbelConfig
+    search_dtype, grows_one_tree = SEARCH, True
 
     def __init__(self, game: Game, max_bytes: int = 0) -> None:
         super().__init__(game, max_bytes)
@@ -97,6 +101,9 @@ class GumbelForest(Forest):
             self._compact(row, size, int(size * SIBLINGS_SHARE))
         return True
 
+    def tree(self, row: int, max_nodes: int) -> Tree:
+        return export_tree(self._arena, self.states, int(self.searches["root"][row]), max_nodes)
+
     def prune(self, row: int, size: int) -> None:
         self._compact(row, size, 0)
 
@@ -124,7 +131,9 @@ class GumbelForest(Forest):
             return None
         nodes, offsets = wave[size : size + count], wave[2 * size : 2 * size + count + 1]
         inputs = self.states.encode(nodes)
-        leaves = Leaves(self.game.layout, inputs, offsets, legal[:actions].copy())
+        leaves = Leaves(
+            self.game.layout, inputs, offsets, legal[:actions].copy(), self.game.logit_count
+        )
         return Wave(leaves, wave[:count], nodes, nodes)
 
     def _back_up(self, wave: Wave, answers: Answers, auxiliary: Floats | None) -> None:
@@ -171,3 +180,9 @@ class GumbelForest(Forest):
 
     def _pool_arrays(self) -> tuple[Records, Records, Ints, Ints]:
         return self._blocks.records, self._pages.records, self._blocks.links, self._pages.links
+
+
+class PuctForest(GumbelForest):
+    """The kernels read the selection rule from each search's config, so nothing else differs."""
+
+    config_class = PuctConfig

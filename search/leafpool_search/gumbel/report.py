@@ -6,9 +6,10 @@ from leafpool_search.compiled import Ints, Record, Records, entry_point, keeps_g
 from leafpool_search.core.improvement import expected_value, improve_policy
 from leafpool_search.core.life_cycle import is_spent
 from leafpool_search.core.pool import NONE
+from leafpool_search.core.puct import visit_policy
 from leafpool_search.core.report import append_move, write_root
-from leafpool_search.gumbel.proof import certainty, verdict_of_move
-from leafpool_search.gumbel.ranking import halving_winner, rank_children
+from leafpool_search.gumbel.proof import verdict_of_move
+from leafpool_search.gumbel.ranking import best_reply, rank_children, winner_of_stage
 from leafpool_search.gumbel.selection import choose_candidates, score_arms
 from leafpool_search.gumbel.tree import Arena
 
@@ -44,7 +45,7 @@ def write_report(
         if search.limits.lines:
             _write_lines(arena, search, summary, moves, lines[line_count:])
         else:
-            _append_variation(arena, summary, moves, halving_winner(arena, search))
+            _append_variation(arena, summary, moves, winner_of_stage(arena, search))
         end, line_count = summary.end, line_count + summary.line_count
     return end, line_count
 
@@ -53,7 +54,7 @@ def write_report(
 def _write_lines(
     arena: Arena, search: Record, summary: Record, moves: Records, lines: Records
 ) -> None:
-    """Write the best lines. If the search did not end a halving, also correct its policy."""
+    """Write the best lines. Also correct the policy after a proof, or in the midst of a halving."""
     nodes, root, wanted = arena.nodes, arena.nodes[search.root], search.limits.lines + 0
     count, contenders = rank_children(arena, search, wanted)
     if search.stop_reason and not search.proven and nodes[arena.arms[0].source].verdict:
@@ -67,10 +68,11 @@ def _write_lines(
         _append_variation(arena, summary, moves, arm.source + 0)
         line.end, line.value = summary.end, actions[child.edge - root.first_edge].q
         line.visits, line.mate_in = child.visits, verdict_of_move(root, child) * (child.plies + 1)
-    if search.proven or (not is_spent(search) and summary.simulations + summary.reused_visits):
+    is_partial = contenders < count if search.config.puct else not is_spent(search)
+    if search.proven or (is_partial and summary.simulations + summary.reused_visits):
         # Otherwise a lucky guess, or a move that a proof rules out, could have the whole policy.
         arms = arena.arms[:contenders]
-        improve_policy(arms)
+        _set_policy(arms, search.config)
         for action in actions:
             action.policy = 0
         for arm in arms:
@@ -84,7 +86,7 @@ def _append_variation(arena: Arena, summary: Record, moves: Records, number: int
     while number != NONE:
         node = arena.nodes[number]
         append_move(moves, summary, node.parent, arena.edges[node.edge].action)
-        number = _best_reply(arena.nodes, number)
+        number = best_reply(arena.nodes, number)
 
 
 @kernel
@@ -100,19 +102,11 @@ def _score_every_action(arena: Arena, search: Record, arms: Records) -> None:
         arm.visits, arm.q = child.visits, child.value_sum / max(child.visits, 1)
         number = child.older_sibling
     score_arms(arena, len(arms), root, search.config)
-    improve_policy(arms)
+    _set_policy(arms, search.config)
 
 
 @kernel
-def _best_reply(nodes: Records, parent: int) -> int:
-    """Return the most visited child, unless a proof prefers another."""
-    best, best_rank = NONE, (-2, 0, 0, 0.0)
-    number = nodes[parent].newest_child
-    while number != NONE:
-        child = nodes[number]
-        verdict, haste = certainty(nodes[parent], child)
-        rank = (verdict, haste, child.visits + 0, child.value_sum)
-        if rank >= best_rank:  # a tie goes to the older child, which has the higher prior
-            best, best_rank = number, rank
-        number = child.older_sibling
-    return best
+def _set_policy(arms: Records, config: Record) -> None:
+    improve_policy(arms)  # PUCT has no bonuses, so until it has a visit this gives the priors.
+    if config.puct:
+        visit_policy(arms)

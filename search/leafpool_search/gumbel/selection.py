@@ -7,13 +7,18 @@ from leafpool_search.core.halving import sweep_at
 from leafpool_search.core.improvement import complete_q, improve_policy, transform_q
 from leafpool_search.core.life_cycle import READY, resume
 from leafpool_search.core.pool import NONE
+from leafpool_search.gumbel.puct import best_by_puct, set_root_priors
 from leafpool_search.gumbel.tree import STALE, WHOLE_SWEEP, Arena, new_child
 from leafpool_search.noise import gumbel_noise
 
 
 @kernel
 def choose_candidates(arena: Arena, search: Record) -> None:
-    """Enter the root's top actions by gumbel + logit into a new Sequential Halving."""
+    """Enter the root's top actions by gumbel + logit into a new Sequential Halving.
+
+    PUCT tries actions in the order of their noisy priors, so its candidates are as many of the top
+    ones as the budget can reach.
+    """
     root, config = arena.nodes[search.root], search.config
     edges = arena.edges[root.first_edge : root.first_edge + root.edge_count]
     arms = arena.arms[: len(edges)]
@@ -21,18 +26,25 @@ def choose_candidates(arena: Arena, search: Record) -> None:
         arm.logit, arm.bonus, arm.source = edges[i].logit, 0.0, NONE
         if config.gumbel_scale > 0:
             arm.bonus = config.gumbel_scale * gumbel_noise(search.seed, edges[i].action)
-    undecided, number = len(edges), root.newest_child
+    if config.puct:
+        set_root_priors(arms, search)
+    undecided, children, number = len(edges), 0, root.newest_child
     while number != NONE:
         child = arena.nodes[number]
         arm = arms[child.edge - root.first_edge]
         arm.source, child.noise = number, arm.bonus
         child.visits_before = child.visits + 1  # This matches no sweep.
+        if config.puct:
+            child.prior = math.exp(arm.logit)
         if child.verdict:
             arm.logit, undecided = -math.inf, undecided - 1
-        number = child.older_sibling
+        children, number = children + 1, child.older_sibling
     search.considered, search.sweep_left = min(search.max_considered, undecided), 0
     # A search with no budget still needs one candidate, to name as its move.
-    for _ in range(min(search.considered, max(1, config.budget))):
+    reach = max(1, config.budget)
+    for _ in range(
+        min(undecided, children + reach) if config.puct else min(search.considered, reach)
+    ):
         best, best_score = 0, -math.inf
         for i, arm in enumerate(arms):
             if arm.logit + arm.bonus > best_score:
@@ -42,6 +54,8 @@ def choose_candidates(arena: Arena, search: Record) -> None:
             arm.source = new_child(arena, search, search.root, root.first_edge + best)
         child = arena.nodes[arm.source]
         child.noise, child.visits_before = arm.bonus, child.visits
+        if config.puct:
+            child.prior = math.exp(arm.logit)
         arm.logit = -math.inf
 
 
@@ -115,8 +129,10 @@ def plan_wave(search: Record) -> None:
 
 @inlined
 def select_at_root(arena: Arena, search: Record) -> int:
-    """Return the candidate that Sequential Halving visits next, and count it in the sweep."""
+    """Return the candidate to visit next. Sequential Halving counts it in the sweep."""
     nodes, config = arena.nodes, search.config
+    if config.puct:
+        return best_by_puct(nodes, arena.edges, nodes[search.root], config)
     left, sweep = left_in_sweep(search), search.sweep
     search.sweep_left -= 1
     if config.width == WHOLE_SWEEP:
@@ -135,17 +151,27 @@ def select_at_root(arena: Arena, search: Record) -> int:
 
 @inlined
 def select_below_root(arena: Arena, search: Record, number: int) -> int:
-    """Return the child whose share of the visits is furthest below the improved policy's.
-
-    The child is created if its edge has none yet.
-    """
+    """Return the child to visit next, which is created if its edge has none yet."""
     nodes = arena.nodes
     node = nodes[number]
     if node.newest_child == NONE:
         return new_child(arena, search, number, node.best_untried)
     if node.best_untried == STALE:
         _survey_untried(arena.edges, node, nodes[node.newest_child])
-    children = score_children(arena, node, search.config)
+    if search.config.puct:
+        best = best_by_puct(nodes, arena.edges, node, search.config)
+    else:
+        best = _best_by_policy(arena, node, search.config)
+    return best if best != NONE else new_child(arena, search, number, node.best_untried)
+
+
+@inlined
+def _best_by_policy(arena: Arena, node: Record, config: Record) -> int:
+    """Return the child whose share of the visits is furthest below the improved policy's.
+
+    `NONE` stands for the best untried edge.
+    """
+    nodes, children = arena.nodes, score_children(arena, node, config)
     arms = arena.arms[: min(children + 1, node.edge_count)]
     improve_policy(arms)
 
@@ -162,7 +188,7 @@ def select_below_root(arena: Arena, search: Record, number: int) -> int:
         ahead = score > best_score or (score == best_score and child.edge < best_edge)
         if ahead and not child.verdict:  # A verdict is a loss, or this node would have one too.
             best, best_edge, best_score = arm.source, child.edge, score
-    return best if best != NONE else new_child(arena, search, number, best_edge)
+    return best
 
 
 @kernel

@@ -50,7 +50,7 @@ def _free_units(arena: Arena, search: Record, kept_block: int) -> None:
 def begin_stage(
     arena: Arena, searches: Records, rows: Ints, budget: int, width: int, overlap: bool, prove: bool
 ) -> None:
-    """Begin a Sequential Halving over all that each tree has learned."""
+    """Begin a Sequential Halving, or more of PUCT, over all that each tree has learned."""
     for row in rows:
         search, config = searches[row], searches[row].config
         search.earlier_simulations += search.simulations

@@ -1,4 +1,4 @@
-"""The memory of all Gumbel trees of one game, with node expansion and backup.
+"""The memory of all Gumbel or PUCT trees of one game, with node expansion and backup.
 
 A node's number is also the slot of its game state. An edge is only an action and its logit: the
 statistics are in the child, which most edges never get.
@@ -31,7 +31,7 @@ NODE = record(
     best_untried=np.int64,  # the edge with no child that has the highest logit
     # What a parent reads of each child lies together.
     value_sum=np.float64,  # for the player who moved here
-    prior=np.float64,  # exp(logit)
+    prior=np.float64,  # exp(logit); at PUCT's root, the probability with noise
     logit=np.float32,
     visits=np.int32,
     in_flight=np.int32,  # simulations through here that have not been backed up
@@ -54,12 +54,19 @@ CONFIG = record(
     c_scale=np.float64,
     gumbel_scale=np.float64,
     virtual_loss=np.float64,
+    c_puct=np.float64,
+    c_puct_base=np.float64,
+    fpu_reduction=np.float64,
+    dirichlet_fraction=np.float64,
+    dirichlet_alpha=np.float64,  # 0 leaves it to the number of legal actions
     budget=np.int32,
     max_considered=np.int32,
     max_depth=np.int32,
     width=np.int32,
     rescale_values=np.bool_,
     prove=np.bool_,
+    puct=np.bool_,  # the selection rule
+    random_symmetry=np.bool_,
 )
 SEARCH = record(
     **SEARCH_FIELDS,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leafpool_search.core.config import MAX_LEAF_BATCH, MAX_SIMULATIONS, SearchConfig
+from leafpool_search.core.config import MAX_LEAF_BATCH, MAX_SIMULATIONS, MIN_SCALE, SearchConfig
 from leafpool_search.core.game import Game, Position
 from leafpool_search.errors import InvalidInputError, quoted
 from leafpool_search.ismcts.modes import (
@@ -22,7 +22,6 @@ from leafpool_search.ismcts.records import CONFIG, EDGE, MAX_CANDIDATES, NO_CAP,
 DEFAULT_WORLDS = 8
 DEFAULT_SIMULATIONS_PER_WORLD = 8
 MAX_DEPTH = 1000
-MIN_SCALE = 1e-6  # of a constant that divides
 TYPICAL_STATE_BYTES = 192
 _WEIGHTS = ("value_weight", "progress_weight", "auxiliary_weight")
 
@@ -55,6 +54,7 @@ class ISMCTSConfig(SearchConfig):
     auxiliary_weight: float = 0.0
     fixed_hidden: bool = False  # search the true world; for training targets only
     reuse_root_states: bool = False  # sample each world once, not once per simulation
+    random_symmetry: bool = False
 
     def __post_init__(self) -> None:
         self._settle_budget()

@@ -148,7 +148,8 @@ class IsmctsForest(Forest):
             return None
         offsets = waiting.offsets[: count + 1]
         inputs = self.states.encode(slots := waiting.slots[:count])
-        leaves = Leaves(self.game.layout, inputs, offsets, waiting.actions[: offsets[-1]].copy())
+        actions = waiting.actions[: offsets[-1]].copy()
+        leaves = Leaves(self.game.layout, inputs, offsets, actions, self.game.logit_count)
         return Wave(leaves, waiting.rows[:count], slots, waiting.edges[: offsets[-1]].copy())
 
     def _back_up(self, wave: Wave, answers: Answers, auxiliary: Floats | None) -> None:

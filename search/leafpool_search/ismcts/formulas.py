@@ -46,16 +46,6 @@ def keep_best(choices: Records, count: int, cap: int) -> int:
 
 
 @kernel
-def visit_policy(arms: Records) -> None:
-    """Set the policy to the shares of the visits. There must be some."""
-    total = 0
-    for arm in arms:
-        total += arm.visits
-    for arm in arms:
-        arm.policy = arm.visits / total
-
-
-@kernel
 def q_policy(arms: Records, temperature: float, completed: bool) -> None:
     """Set the policy to softmax(Q / temperature) over the arms whose logit is 0, not -inf.
 

@@ -15,6 +15,7 @@ from leafpool_search.core.drive import run_jobs
 from leafpool_search.core.game import Position
 from leafpool_search.core.improvement import ARM
 from leafpool_search.core.job import checked_jobs
+from leafpool_search.core.puct import visit_policy
 from leafpool_search.core.result import SearchResult
 from leafpool_search.core.runner import Runner
 from leafpool_search.errors import InvalidInputError
@@ -125,7 +126,7 @@ def candidate_action_indices(
 def visit_distribution(visits: ArrayLike) -> NDArray[np.float64]:
     """Return the `visit` policy target, which is each action's share of the visits."""
     arms = _visited_arms(visits)
-    formulas.visit_policy(arms)
+    visit_policy(arms)
     return np.array(arms["policy"])
 
 

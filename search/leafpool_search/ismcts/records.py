@@ -93,6 +93,7 @@ CONFIG = record(
     rescale_values=np.bool_,
     fixed_hidden=np.bool_,
     reuse_root_states=np.bool_,
+    random_symmetry=np.bool_,
 )
 ROUND_CANDIDATES, ROUND_SIMULATIONS, ROUND_SURVIVORS, ROUND_DEPTH = range(len(Round._fields))
 NO_FAILURE, ROOT_ACTION_MISSING, ROOT_STEP_REFUSED = range(3)  # 1 + the index in FALLBACK_REASONS

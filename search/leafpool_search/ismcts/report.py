@@ -6,9 +6,10 @@ from leafpool_search.compiled import Ints, Record, Records, entry_point, kernel
 from leafpool_search.core.diagnostics import MAX_ROUNDS
 from leafpool_search.core.improvement import improve_policy
 from leafpool_search.core.pool import NONE
+from leafpool_search.core.puct import visit_policy
 from leafpool_search.core.report import Report, append_move, write_ending, write_root
 from leafpool_search.ismcts import modes
-from leafpool_search.ismcts.formulas import q_policy, spread, visit_policy
+from leafpool_search.ismcts.formulas import q_policy, spread
 from leafpool_search.ismcts.records import Arena
 from leafpool_search.ismcts.root import score_root
 

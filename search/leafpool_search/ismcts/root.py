@@ -2,10 +2,11 @@
 
 import math
 
-from leafpool_search.compiled import Record, Records, kernel
+from leafpool_search.compiled import Record, kernel
 from leafpool_search.core.halving import next_round, survivors_after
 from leafpool_search.core.improvement import complete_q, transform_q
 from leafpool_search.core.pool import NONE
+from leafpool_search.core.puct import add_dirichlet_noise
 from leafpool_search.ismcts.formulas import keep_best, leaf_value
 from leafpool_search.ismcts.modes import BY_HALVING
 from leafpool_search.ismcts.records import (
@@ -15,8 +16,8 @@ from leafpool_search.ismcts.records import (
     Arena,
 )
 from leafpool_search.ismcts.streams import DIRICHLET, ROOT_GUMBEL
-from leafpool_search.ismcts.tree import log_add, set_rank
-from leafpool_search.noise import draw, gumbel_noise, log_gamma_noise
+from leafpool_search.ismcts.tree import set_rank
+from leafpool_search.noise import draw, gumbel_noise
 
 TIE_BREAK = 1e-9  # a scale of noise that only decides between equal priors
 
@@ -45,7 +46,10 @@ def open_root(arena: Arena, search: Record) -> None:
     config = search.config
     arms = arena.arms[: score_root(arena, search)]
     if config.dirichlet_fraction > 0:
-        _add_dirichlet_noise(arena.edges, search, arms)
+        stream = draw(search.seed, DIRICHLET)
+        add_dirichlet_noise(arms, stream, config.dirichlet_alpha, config.dirichlet_fraction)
+        for arm in arms:
+            set_rank(arena.edges[arm.source], arm.logit)
     halving = config.selection == BY_HALVING
     seed, scale = draw(search.seed, ROOT_GUMBEL), config.gumbel_scale if halving else TIE_BREAK
     for i, arm in enumerate(arms):
@@ -55,18 +59,6 @@ def open_root(arena: Arena, search: Record) -> None:
     kept = min(config.max_root_candidates, len(arms))
     search.tally.root_kept = min(kept, config.budget) if halving else kept
     _start_round(arena, search, len(arms), search.tally.root_kept)
-
-
-@kernel
-def _add_dirichlet_noise(edges: Records, search: Record, arms: Records) -> None:
-    seed, fraction = draw(search.seed, DIRICHLET), search.config.dirichlet_fraction
-    log_total, prior_sum = -math.inf, 0.0
-    for i, arm in enumerate(arms):
-        arm.bonus = log_gamma_noise(draw(seed, i), search.config.dirichlet_alpha)
-        log_total, prior_sum = log_add(log_total, arm.bonus), prior_sum + arm.prior
-    for arm in arms:
-        from_prior = math.log((1 - fraction) / prior_sum) + arm.logit
-        set_rank(edges[arm.source], log_add(from_prior, math.log(fraction) + arm.bonus - log_total))
 
 
 @kernel

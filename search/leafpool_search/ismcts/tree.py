@@ -6,6 +6,7 @@ import numpy as np
 
 from leafpool_search.compiled import Floats, Ints, Record, Records, inlined, kernel
 from leafpool_search.core.pool import NONE, take
+from leafpool_search.core.puct import log_add
 from leafpool_search.ismcts import table
 from leafpool_search.ismcts.records import NODES, PAGE_SIZE, PAGES, PLIES, Arena
 from leafpool_search.ismcts.streams import TREE_GUMBEL
@@ -94,12 +95,6 @@ def first_sight(search: Record, edge: Record) -> bool:
 def set_rank(edge: Record, rank: float) -> None:
     edge.rank = rank
     edge.prior = math.exp(min(max(rank, -MAX_EXPONENT), MAX_EXPONENT))
-
-
-@kernel
-def log_add(a: float, b: float) -> float:
-    """Return log(exp(a) + exp(b)) without overflow."""
-    return max(a, b) + math.log1p(math.exp(-abs(a - b)))
 
 
 @kernel

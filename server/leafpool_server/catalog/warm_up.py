@@ -3,6 +3,7 @@
 import collections
 import functools
 import logging
+from typing import Any, cast
 
 import numpy as np
 
@@ -67,7 +68,8 @@ def _warm_up(game: Game, plays_out: bool) -> None:
     for algorithm in dict.fromkeys([game.default_search, "ismcts"]):
         forest = ALGORITHMS[algorithm](game)
         runner, config = Runner(forest), forest.config_class()
-        run_jobs(runner, [Job(position, config), Job(position, config)], evaluate, BATCH)
+        turned = cast(Any, forest.config_class)(random_symmetry=True)
+        run_jobs(runner, [Job(position, config), Job(position, turned)], evaluate, BATCH)
         _stop_in_mid_stage(runner, Job(position, config, 0, AnalysisOptions(open_ended=True)))
         _play_games(forest)
         forest.trim()

@@ -11,7 +11,7 @@ import numpy as np
 from leafpool_search import EvaluationError, Evaluations, Game, LeafpoolError, Leaves, Position
 from leafpool_search.compiled import INT, WORD, Records
 from leafpool_search.core.job import Work
-from leafpool_search.core.playouts import playout_seeds
+from leafpool_search.core.seeds import leaf_seeds
 from leafpool_search.core.shares import Quotas
 from leafpool_search.evaluation.priors import NOT_FINITE, finite_rows, priors
 
@@ -178,7 +178,7 @@ class _PositionQueue(EvaluationQueue[Assessment]):
 
     def _play_out(self, wave: _Wave) -> Evaluations:
         """Return the evaluations that a search with the seed 0 would give these positions."""
-        seeds = playout_seeds(np.zeros(len(wave.leaves), WORD), wave.leaves.inputs)
+        seeds = leaf_seeds(np.zeros(len(wave.leaves), WORD), wave.leaves.inputs)
         with self._states.holding(_positions(wave.parts)) as slots:
             evaluations = self._states.play_out(slots, wave.leaves, seeds)
             self._fail_rows(wave.parts)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from torch.fx import GraphModule
 
 from leafpool_search import Game
+from leafpool_search.evaluation.networks import output_problem
 from leafpool_search.games.openspiel.movers import has_mover_input
 from leafpool_server.models.base import ModelError
 
@@ -53,24 +54,8 @@ def check_inputs(game: Game, shapes: Sequence[Shape]) -> None:
 
 def check_outputs(game: Game, outputs: Any, rows: int) -> None:
     """Refuse the tensors or arrays that a network gave for `rows`, unless the game can use them."""
-    if not (
-        isinstance(outputs, tuple | list)
-        and len(outputs) in (2, 3)
-        and all(hasattr(output, "shape") for output in outputs)
-    ):
-        raise ModelError("the outputs must be (logits, value) or (logits, value, auxiliary)")
-    logits, *values = outputs
-    if logits.shape != (rows, game.logit_count):
-        raise ModelError(
-            f"the logits of a batch of {rows} are {list(logits.shape)}, "
-            f"but {game.name} needs {[rows, game.logit_count]}"
-        )
-    for name, value in zip(("value", "auxiliary value"), values, strict=False):
-        if value.shape not in ((rows,), (rows, 1)):
-            raise ModelError(
-                f"the {name} of a batch of {rows} is {list(value.shape)}, "
-                f"but must be [{rows}] or [{rows}, 1]"
-            )
+    if problem := output_problem(outputs, rows, game.logit_count, game.name):
+        raise ModelError(problem)
 
 
 def _fits(declared: Shape, wanted: Shape) -> bool:

@@ -8,15 +8,23 @@ from typing import Any, NamedTuple, TypeVar
 from google.protobuf.message import Message
 
 from leafpool_client.v1 import leafpool_pb2 as pb
-from leafpool_search import BatchCost, GumbelConfig, InvalidInputError, ISMCTSConfig, Limits
+from leafpool_search import (
+    BatchCost,
+    GumbelConfig,
+    InvalidInputError,
+    ISMCTSConfig,
+    Limits,
+    PuctConfig,
+)
 from leafpool_search.core.config import SearchConfig
-from leafpool_search.core.job import AnalysisOptions
+from leafpool_search.core.job import AnalysisOptions, require_tree
 from leafpool_server.engine import Engine, Memory
 from leafpool_server.engine.memory import TREE_LIMIT
 from leafpool_server.settings import MEGABYTE
 
 MAX_KEY_LENGTH = 128
 MAX_LINES = 1024
+MAX_TREE_NODES = 20_000  # A reply with more would keep other calls waiting while it is written.
 MIN_PROGRESS_SECONDS = 0.01
 SELF_PLAY_DIRICHLET_FRACTION = 0.25
 _BUDGET_FIELDS = {"simulations", "determinizations", "simulations_per_determinization"}
@@ -54,6 +62,12 @@ _ALGORITHMS = {
         derived={"determinizations": "worlds", "policy_target": "target", "leaf_batch": "width"},
         plays_any_game=True,
     ),
+    "puct": _Algorithm(
+        PuctConfig,
+        self_play_noise=lambda _: {"dirichlet_fraction": SELF_PLAY_DIRICHLET_FRACTION},
+        derived={},
+        plays_any_game=False,
+    ),
 }
 
 
@@ -63,6 +77,7 @@ class Plan(NamedTuple):
     config: SearchConfig
     background: bool
     options: AnalysisOptions | None
+    tree_nodes: int
 
 
 def read_plan(message: pb.SearchConfig, engine: Engine, memory: Memory, *, streamed: bool) -> Plan:
@@ -76,7 +91,7 @@ def read_plan(message: pb.SearchConfig, engine: Engine, memory: Memory, *, strea
     options = _fitted(
         plan.options, message.limits.memory_bytes, budgets, model.max_batch, model.cost
     )
-    return Plan(plan.config, plan.background, options)
+    return plan._replace(options=options)
 
 
 @functools.lru_cache(maxsize=256)
@@ -89,7 +104,12 @@ def _plan(serialized: bytes, default: str, streamed: bool) -> Plan:
     options = None
     if streamed or _ANALYSIS_FIELDS & _set_fields(message).keys():
         options = _options(message, bool(_BUDGET_FIELDS & settings.keys()), streamed)
-    return Plan(config, background, options)
+    if nodes := message.tree_nodes:
+        try:
+            require_tree(config, nodes, MAX_TREE_NODES)
+        except InvalidInputError as error:
+            raise InvalidInputError(f"config.{error}") from None
+    return Plan(config, background, options, nodes)
 
 
 @functools.lru_cache(maxsize=256)
@@ -114,7 +134,7 @@ def _fitted(
 
 def self_play_config(message: pb.SearchConfig, default: str) -> tuple[SearchConfig, bool]:
     """With the noise that self-play needs, and whether it runs in the background."""
-    for field in _set_fields(message).keys() & {"seed", *_ANALYSIS_FIELDS}:
+    for field in _set_fields(message).keys() & {"seed", "tree_nodes", *_ANALYSIS_FIELDS}:
         raise InvalidInputError(f"config.{field}: self-play takes only an algorithm and a priority")
     algorithm, settings = _choose_algorithm(message, default)
     settings = _ALGORITHMS[algorithm].self_play_noise(settings) | settings
@@ -143,8 +163,14 @@ def _choose_algorithm(message: pb.SearchConfig, default: str) -> tuple[str, dict
     known = getattr(message, default).DESCRIPTOR.fields_by_name
     if foreign := [f"config.{holder}.{name}" for name in settings if name not in known]:
         problem = f"not a setting of {default} search, which is the one that suits this game"
-        if _ALGORITHMS[holder].plays_any_game:
-            problem += f'; pass algorithm="{holder}" to run that search instead'
+        able = [
+            f'algorithm="{name}"'
+            for name, each in _ALGORITHMS.items()
+            if (each.plays_any_game or not _ALGORITHMS[default].plays_any_game)
+            and settings.keys() <= set(getattr(message, name).DESCRIPTOR.fields_by_name)
+        ]
+        if able:
+            problem += f"; pass {' or '.join(able)} to run that search instead"
         raise InvalidInputError(f"{', '.join(foreign)}: {problem}")
     return default, settings
 

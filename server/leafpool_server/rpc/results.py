@@ -3,7 +3,7 @@
 from typing import Any
 
 from leafpool_search import ISMCTSRuntimeStats, SearchResult
-from leafpool_search.core.result import Analysis
+from leafpool_search.core.result import Analysis, Tree
 
 
 def response_fields(result: SearchResult, model_version: str) -> dict[str, Any]:
@@ -36,6 +36,8 @@ def response_fields(result: SearchResult, model_version: str) -> dict[str, Any]:
         fields["analysis"] = _analysis_fields(result.analysis, stats.simulations)
     if result.diagnostics:
         fields["diagnostics"] = _diagnostics_fields(result.diagnostics)
+    if result.tree:
+        fields["tree"] = _tree_fields(result.tree)
     return fields
 
 
@@ -53,6 +55,14 @@ def _analysis_fields(analysis: Analysis, simulations: int) -> dict[str, Any]:
         "reused_visits": reused_visits,
         "tree_bytes": tree_bytes,
     }
+
+
+def _tree_fields(tree: Tree) -> list[dict[str, Any]]:
+    numbers = (each.tolist() for each in (tree.parents, tree.visits, tree.priors, tree.values))
+    return [
+        {"parent": parent, "action": action, "visits": visits, "prior": prior, "value": value}
+        for action, parent, visits, prior, value in zip(tree.actions, *numbers, strict=True)
+    ]
 
 
 def _diagnostics_fields(diagnostics: ISMCTSRuntimeStats) -> dict[str, Any]:

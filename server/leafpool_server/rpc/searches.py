@@ -9,7 +9,7 @@ from leafpool_search.core.job import Job
 from leafpool_server.catalog import Catalog
 from leafpool_server.engine import Engine
 from leafpool_server.errors import StoppedError, status_code, without_frames
-from leafpool_server.rpc.configs import read_plan
+from leafpool_server.rpc.configs import MAX_TREE_NODES, read_plan
 from leafpool_server.rpc.offloading import offloaded
 from leafpool_server.rpc.positions import read_position
 from leafpool_server.rpc.results import response_fields
@@ -31,8 +31,9 @@ def read_search(catalog: Catalog, request: pb.SearchRequest, *, streamed: bool =
     position = read_position(catalog, where)
     engine = catalog.engine(position.game, request.model)
     seed = message.seed if message.HasField("seed") else None
-    config, background, options = read_plan(message, engine, catalog.memory, streamed=streamed)
-    job = Job(position, config, seed, options)
+    plan = read_plan(message, engine, catalog.memory, streamed=streamed)
+    config, background, options, tree_nodes = plan
+    job = Job(position, config, seed, options, tree_nodes)
     if options:
         job.ends_when_full = options.is_endless and not streamed
         if key := message.tree_key:
@@ -59,7 +60,12 @@ async def read_batch(
             searches.update(await offloaded(thread or large, _read_each, catalog, requests))
     if searches and all(isinstance(each, StoppedError) for each in searches.values()):
         raise StoppedError(str(searches[0]))  # Only a whole call is retried on another server.
-    positions = [each.job.position for each in searches.values() if isinstance(each, Search)]
+    jobs = [each.job for each in searches.values() if isinstance(each, Search)]
+    if (nodes := sum([job.tree_nodes for job in jobs])) > MAX_TREE_NODES:
+        raise InvalidInputError(
+            f"requests: their tree_nodes add up to {nodes}, over the limit of {MAX_TREE_NODES}"
+        )
+    positions = [job.position for job in jobs]
     await offloaded(large, require_sendable_actions, positions, ACTION_BYTES)
     return [searches[place] for place in range(count)]
 

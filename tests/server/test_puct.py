@@ -1,0 +1,106 @@
+"""PUCT, symmetries, trees and a shard's settings, through a server."""
+
+import json
+from pathlib import Path
+
+import grpc
+import pyarrow.parquet as pq
+import pytest
+
+from leafpool_client import ServiceError, search_request
+from leafpool_client.selfplay import make_recipe
+from leafpool_client.v1.leafpool_pb2_grpc import LeafpoolServiceStub
+from leafpool_search import PuctConfig, Searcher, load_game, uniform
+from support.commands import run
+from support.selfplay import played
+
+GAME = load_game("connect_four")
+RELEASED = Path(__file__).parents[1] / "compatibility/releases/532fc86/selfplay"
+
+
+def assert_decisions_repeat(client, game):
+    settings = json.loads(game["settings"])
+    searched = [each for each in game["decisions"] if sum(each["visits"])]
+    assert searched
+    for each in searched:
+        moves = game["moves"][: each["ply"]]
+        reply = client.search(game["game"], game["start"], moves, seed=each["seed"], **settings)
+        assert (list(reply.visits), list(reply.policy)) == (each["visits"], each["policy"])
+
+
+def test_the_reply_is_the_library_s_result_with_its_tree(client):
+    settings = {"simulations": 60, "c_puct": 2, "dirichlet_fraction": 0.5, "fpu_reduction": 0.1}
+    reply = client.search(
+        GAME.name, moves="4 4", algorithm="puct", seed=3, tree_nodes=20, **settings
+    )
+    (result,) = Searcher(GAME, uniform).search(
+        [GAME.position(moves="4 4")], PuctConfig(**settings), [3], tree_nodes=20
+    )
+    assert (reply.action, list(reply.policy)) == (result.action, result.policy.tolist())
+    sent = [(node.parent, node.action, node.visits, node.prior, node.value) for node in reply.tree]
+    assert (sent, len(sent)) == (list(zip(*result.tree, strict=True)), 20)
+
+
+def test_analyze_keeps_a_puct_tree_and_ends_with_it(client):
+    options = {"algorithm": "puct", "nodes": 200, "tree_key": "puct", "tree_nodes": 3}
+    move = client.search(GAME.name, **options).action
+    with client.analyze(GAME.name, moves=[move], **options) as analysis:
+        reply = analysis.result()
+    assert reply.tree[0].visits == 200 + reply.analysis.reused_visits > 200
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"tree_nodes": 20_001}, "config.tree_nodes: 20001 is over the limit of 20000"),
+        ({"tree_nodes": -1}, "config.tree_nodes: -1 is not"),
+        ({"tree_nodes": 1, "algorithm": "ismcts"}, "config.tree_nodes: ISMCTS has no tree"),
+        ({"c_puct": -1, "algorithm": "puct"}, "config.puct.c_puct: -1"),
+        ({"fpu_reduction": 0}, 'not a setting of gumbel search, .*; pass algorithm="puct" to'),
+    ],
+)
+def test_refusals(client, options, message):
+    with pytest.raises(ServiceError, match=message) as refused:
+        client.search(GAME.name, **options)
+    assert refused.value.code.name == "INVALID_ARGUMENT"
+
+
+def test_the_trees_of_a_batch_share_the_limit(client):
+    with pytest.raises(ServiceError, match="tree_nodes add up to 30000, over the limit"):
+        client.search_batch([search_request(GAME.name, tree_nodes=15_000)] * 2)
+
+
+def test_puct_and_gumbel_play_side_by_side(server):
+    def play(algorithm):
+        settings = {"game": GAME.name, "algorithm": algorithm, "random_symmetry": "true"}
+        request = make_recipe(settings).request
+        request.seeds.extend(range(40))
+        return stub.SelfPlay(request)
+
+    def moves(records):
+        return sorted(list(record.position.moves) for record in records)
+
+    with grpc.insecure_channel(server.address) as channel:
+        stub = LeafpoolServiceStub(channel)
+        together = list(map(moves, [play("puct"), play("gumbel")]))
+        assert together == [moves(play("puct")), moves(play("gumbel"))]
+    assert together[0] != together[1]
+
+
+def test_the_settings_of_a_puct_shard_repeat_its_decisions(client, server, tmp_path):
+    flags = "--set", "algorithm=puct", "--set", "random_symmetry=true", "--server", server.address
+    (game,) = played(tmp_path, GAME.name, "--games", 1, *flags)
+    assert json.loads(game["settings"])["dirichlet_fraction"] == 0.25
+    assert_decisions_repeat(client, game)
+
+
+@pytest.mark.parametrize("name", ["shogi", "leduc_poker"])
+def test_the_settings_of_a_released_shard_repeat_its_decisions(client, name):
+    game = pq.read_table(RELEASED / name / "shard-00000000.parquet").to_pylist()[0]
+    assert_decisions_repeat(client, game)
+
+
+def test_puct_plays_a_match(server):
+    players = "algorithm=puct,simulations=200", "random"
+    match = run("match", GAME.name, *players, "--games=2", "--json", "--server", server.address)
+    assert json.loads(match.stdout)["games"] == 2
