@@ -15,6 +15,9 @@ def stub(server):
         yield LeafpoolServiceStub(channel)
 
 
+NO_OPENING = {"opening_plies": 0}
+
+
 def request(game="connect_four", moves="", seeds=(1, 2, 3), **fields):
     return pb.SelfPlayRequest(position=position(game, moves=moves), seeds=seeds, **fields)
 
@@ -65,7 +68,7 @@ def test_the_fixed_hidden_search_plays_from_before_the_deal(stub):
 
 
 def test_an_explicit_zero_turns_the_noise_off(stub):
-    games = play(stub, config={"gumbel": {"gumbel_scale": 0}})
+    games = play(stub, config={"gumbel": {"gumbel_scale": 0}}, play=NO_OPENING)
     assert len({tuple(game.position.moves) for game in games}) == 1
 
 

@@ -6,21 +6,27 @@ import random
 from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_search import CHANCE, Searcher
 from leafpool_search.core.referee import Opening
-from leafpool_search.selfplay import SelfPlayJob
+from leafpool_search.selfplay import PlayConfig, SelfPlayJob
 from leafpool_server.rpc.game_replies import game_replies
 from support.hashed_model import hashed
 
 
-def self_play_job(game, config, seeds, max_moves, parallel_games, start=""):
+def self_play_job(game, config, seeds, max_moves, parallel_games, start="", **play):
     """Return a job whose `games` gets a plain reply for each game that ends."""
 
     def on_games(job, games):
-        job.games += game_replies(games, pb.SelfPlayResponse(position={"start": start}))
+        job.games += game_replies(games, pb.SelfPlayResponse())
         job.credit.release()
 
     opening = Opening(start, (), game.position(start))
     job = SelfPlayJob(
-        opening, config, max_moves, parallel_games, collections.deque(seeds), on_games
+        [opening],
+        config,
+        max_moves,
+        parallel_games,
+        collections.deque(seeds),
+        on_games,
+        PlayConfig(**play),
     )
     job.games = []
     return job

@@ -47,6 +47,7 @@ def games_schema(ismcts):
             "value": pa.float32(),
             "rule": TEXT,
             "decisions": pa.list_(pa.struct(decision)),
+            "would_resign": pa.int8(),
         }
     )
 
@@ -65,6 +66,7 @@ def game_columns(games, opening=()):
             "value": game.outcome.value,
             "rule": game.outcome.rule,
             "decisions": [_decision(decision, ismcts) for decision in game.decisions],
+            "would_resign": _optional(game, "would_resign"),
         }
         for game in games
     ]

@@ -67,16 +67,19 @@ def read_batch(reply: pb.SelfPlayResponse, server: str = "the server") -> GameBa
         raise SelfPlayError(f"{server} sent a reply without a game")
     if missing := _COLUMNS.difference(rows.schema.names):
         raise SelfPlayError(f"the games from {server} lack {', '.join(sorted(missing))}")
-    settings = _settings_json(reply.config.SerializeToString(), reply.max_moves)
+    settings = _settings_json(
+        reply.config.SerializeToString(), reply.play.SerializeToString(), reply.max_moves
+    )
     position = reply.position
     return GameBatch(Setup(position.game, position.start, tuple(position.moves), settings), rows)
 
 
 @functools.lru_cache(maxsize=16)  # replies share their settings, and JSON is slow to make
-def _settings_json(config: bytes, max_moves: int) -> str:
+def _settings_json(config: bytes, play: bytes, max_moves: int) -> str:
     message = pb.SearchConfig.FromString(config)
     algorithm = message.WhichOneof("algorithm") or "gumbel"
     settings: dict[str, Any] = {"algorithm": algorithm, "max_moves": max_moves}
-    for field, value in getattr(message, algorithm).ListFields():
+    parts = getattr(message, algorithm), pb.PlayConfig.FromString(play)
+    for field, value in [each for part in parts for each in part.ListFields()]:
         settings[field.name] = enum_names(field.enum_type)[value] if field.enum_type else value
     return json.dumps(settings)

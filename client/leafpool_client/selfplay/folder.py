@@ -15,12 +15,12 @@ from leafpool_client.selfplay.batches import GameBatch
 from leafpool_client.selfplay.diagnostics_csv import CSV_SOURCES, csv_header, csv_rows
 from leafpool_client.selfplay.errors import SelfPlayError
 from leafpool_client.selfplay.files import atomic_write
-from leafpool_client.selfplay.shards import read_shard, write_shard
+from leafpool_client.selfplay.played_settings import comparable_settings
+from leafpool_client.selfplay.shards import EXPERIMENT_KEY, experiment_of, read_shard, write_shard
 from leafpool_client.selfplay.table import games_table
 
 DIAGNOSTICS_FILE = "games.search-diagnostics.csv"
 HCPE3_FILE = "games.hcpe3"  # an export of the shards
-EXPERIMENT_KEY = "leafpool.experiment"
 
 
 @contextlib.contextmanager
@@ -55,7 +55,7 @@ class RunFolder:
             lines.write(csv_header())
             for shard in self.shards:
                 table = read_shard(shard, ["settings", *CSV_SOURCES])
-                begun = json.loads(table.schema.metadata.get(EXPERIMENT_KEY.encode(), "{}"))
+                begun = experiment_of(table)
                 self._require_same(begun, experiment, "was begun with other settings")
                 self._settings = table["settings"][0].as_py()
                 self.seeds.update(table["seed"].to_numpy().tolist())
@@ -91,9 +91,7 @@ class RunFolder:
     def _check_settings(self, settings: str) -> None:
         self._settings = self._settings or settings
         if settings != self._settings:
-            # Older servers drew no symmetries, and had no setting to say so.
-            before = {"random_symmetry": False} | json.loads(self._settings)
-            now = {"random_symmetry": False} | json.loads(settings)
+            before, now = comparable_settings(self._settings, settings)
             self._require_same(before, now, "has games of a server with other defaults")
 
     def _require_same(self, before: Mapping[str, Any], now: Mapping[str, Any], what: str) -> None:

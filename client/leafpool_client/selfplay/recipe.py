@@ -2,7 +2,6 @@
 
 import contextlib
 import difflib
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,9 +9,10 @@ from typing import Any, NamedTuple
 import yaml
 
 from leafpool_client.messages import position
-from leafpool_client.options import ConfigOptions, parse_options, search_config
+from leafpool_client.options import ConfigOptions, parse_number, parse_options, search_config
 from leafpool_client.selfplay.errors import SelfPlayError
-from leafpool_client.selfplay.shards import read_shard
+from leafpool_client.selfplay.played_settings import played_settings
+from leafpool_client.selfplay.shards import experiment_of, read_shard
 from leafpool_client.v1 import leafpool_pb2 as pb
 
 DEFAULT_GAMES = 1000
@@ -34,7 +34,8 @@ _NOT_FOR_SELF_PLAY = {
     *pb.Limits.DESCRIPTOR.fields_by_name,
 }
 _SEARCH_OPTIONS = ConfigOptions.__annotations__.keys() - _NOT_FOR_SELF_PLAY
-_NAMES = (*_TEXTS, *_COUNTS, *sorted(_SEARCH_OPTIONS))
+_PLAY = dict(pb.PlayConfig.DESCRIPTOR.fields_by_name)
+_NAMES = (*_TEXTS, *_COUNTS, *_PLAY, *sorted(_SEARCH_OPTIONS))
 _NO_EFFECT_ON_A_GAME = ("games", "first_seed", "parallel_games", "priority")
 
 
@@ -44,17 +45,28 @@ class Recipe(NamedTuple):
     experiment: dict[str, Any]  # the settings given that decide how a seed's game goes
 
     def request_after(self, shards: Sequence[Path]) -> pb.SelfPlayRequest:
-        """Return the request that continues the run which wrote `shards`, with the same search.
+        """Return the request that continues the run which wrote `shards`.
 
-        Release 0.1.0 took any setting of ISMCTS to select it. Such a run cannot name its
-        algorithm now, because a folder refuses a change of settings.
+        If that run was asked for the same, the request spells out all the settings of its games,
+        so that no change of a default alters it.
         """
         request = pb.SelfPlayRequest()
         request.CopyFrom(self.request)
-        if shards and request.config.auto_algorithm:
-            played = json.loads(read_shard(shards[-1], ["settings"])["settings"][0].as_py())
-            if request.config.HasField(played["algorithm"]):
-                request.config.auto_algorithm = False
+        if not shards:
+            return request
+        shard = read_shard(shards[-1], ["settings"])
+        played = played_settings(shard["settings"][0].as_py())
+        if experiment_of(shard) == self.experiment:
+            try:
+                request.max_moves = played.pop("max_moves")
+                play = {name: played.pop(name) for name in _PLAY if name in played}
+                request.play.CopyFrom(pb.PlayConfig(**play))
+                request.config.CopyFrom(search_config(**played))
+            except ValueError as error:
+                raise SelfPlayError(f"{shards[-1]} is of a newer Leafpool: {error}") from None
+            request.config.priority = self.request.config.priority
+        elif request.config.HasField(played["algorithm"]):
+            request.config.auto_algorithm = False  # In 0.1.0, any setting of ISMCTS selected it.
         return request
 
 
@@ -99,7 +111,13 @@ def make_recipe(settings: Mapping[str, str]) -> Recipe:
     counts = {name: _count(name, text) for name, text in given.items() if name in _COUNTS}
     try:
         options: Any = parse_options({n: text for n, text in given.items() if n in _SEARCH_OPTIONS})
+        play: Any = {
+            name: parse_number(name, given[name], whole=field.type != field.TYPE_DOUBLE)
+            for name, field in _PLAY.items()
+            if name in given
+        }
         request = pb.SelfPlayRequest(
+            play=pb.PlayConfig(**play) if play else None,
             position=position(game, start, moves),
             config=search_config(**options),
             model=model,
@@ -109,7 +127,7 @@ def make_recipe(settings: Mapping[str, str]) -> Recipe:
     except ValueError as error:
         raise SelfPlayError(str(error)) from None
     first_seed = counts.get("first_seed", 0)
-    values = given | counts | options
+    values = given | counts | options | play
     return Recipe(
         request,
         range(first_seed, first_seed + counts.get("games", DEFAULT_GAMES)),

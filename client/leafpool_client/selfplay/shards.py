@@ -1,17 +1,26 @@
 """Parquet files of whole games, one row each. `docs/selfplay.md` describes the format."""
 
+import itertools
+import json
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from leafpool_client.selfplay.errors import SelfPlayError
 from leafpool_client.selfplay.files import atomic_write
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 VERSION_KEY = "leafpool.shard.version"
+EXPERIMENT_KEY = "leafpool.experiment"
+ROW_GROUP_DECISIONS = 8000  # A reader that streams holds one row group at a time.
+_VERSIONS = [str(version) for version in range(1, FORMAT_VERSION + 1)]
+_NEW_IN_VERSION_2 = pa.field("would_resign", pa.int8())
 
 
 class Decision(TypedDict):
@@ -43,38 +52,63 @@ class Game(TypedDict):
     rule: str
     settings: str  # JSON, with every default filled in
     decisions: list[Decision]
+    would_resign: int | None  # in a game that was played out, the first who would have resigned
 
 
-def shard_paths(folder: Path) -> list[Path]:
-    """The shards in `folder` and below it. Those of one run come oldest first."""
-    return sorted(folder.rglob("*.parquet"))
+def shard_paths(folder: str | os.PathLike[str]) -> list[Path]:
+    """The shards in `folder` and below it. Those of one run come oldest first.
+
+    A folder that does not exist has none, since a reader may start before the run does.
+    """
+    return sorted(Path(folder).rglob("*.parquet"))
 
 
-def read_games(paths: Iterable[Path]) -> Iterator[Game]:
-    """The games of these shards."""
-    for path in paths:
+def read_games(paths: Iterable[str | os.PathLike[str]] | os.PathLike[str]) -> Iterator[Game]:
+    """The games of these shards, or of this one."""
+    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
         for batch in read_shard(path, list(Game.__annotations__)).to_batches(max_chunksize=256):
             yield from batch.to_pylist()
 
 
-def read_shard(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
-    """A shard as an Arrow table, once its format version has been checked."""
+def read_shard(path: str | os.PathLike[str], columns: Sequence[str] | None = None) -> pa.Table:
+    """A shard of any format version as an Arrow table. A column that it is too old for is null."""
     try:
-        with pq.ParquetFile(path) as file:
+        with pq.ParquetFile(os.fspath(path)) as file:
             version = (file.schema_arrow.metadata or {}).get(VERSION_KEY.encode(), b"").decode()
             if not version:
                 raise SelfPlayError(f"{path} is not a Leafpool shard")
-            if version != str(FORMAT_VERSION):
+            if version not in _VERSIONS:
                 raise SelfPlayError(
-                    f"{path} has shard format {version}, and this release reads {FORMAT_VERSION}"
+                    f"{path} has shard format {version}, "
+                    f"and this release reads 1 to {FORMAT_VERSION}"
                 )
-            return file.read(columns)
+            table, new = file.read(columns), _NEW_IN_VERSION_2
     except (OSError, pa.ArrowInvalid) as error:
         raise SelfPlayError(f"cannot read {path}: {error}") from None
+    if version == "1" and (columns is None or new.name in columns):
+        table = table.append_column(new, pa.nulls(len(table), new.type))
+    return table
+
+
+def experiment_of(shard: pa.Table) -> dict[str, Any]:
+    """The settings that were asked for in the run that wrote `shard`."""
+    return dict(json.loads(shard.schema.metadata.get(EXPERIMENT_KEY.encode(), "{}")))
 
 
 def write_shard(path: Path, table: pa.Table, metadata: Mapping[str, str] | None = None) -> None:
     """Write what `games_table` made. The file appears whole or not at all."""
     stamped = table.replace_schema_metadata({**(metadata or {}), VERSION_KEY: str(FORMAT_VERSION)})
-    with atomic_write(path) as file:
-        pq.write_table(stamped, file, compression="zstd")
+    with (
+        atomic_write(path) as file,
+        pq.ParquetWriter(file, stamped.schema, compression="zstd") as writer,
+    ):
+        for first, end in itertools.pairwise(_row_group_bounds(table)):
+            writer.write_table(stamped[first:end])
+
+
+def _row_group_bounds(table: pa.Table) -> list[int]:
+    """Cut the games into parts of about the same number of decisions."""
+    counts = pc.list_value_length(table["decisions"]).to_numpy()
+    groups = max(1, round(counts.sum() / ROW_GROUP_DECISIONS))
+    cuts = np.searchsorted(counts.cumsum(), np.arange(1, groups) * counts.sum() / groups) + 1
+    return sorted({0, *cuts.tolist(), len(table)})

@@ -25,32 +25,39 @@ def _table(setup: Setup, games: pa.StructArray) -> pa.Table:
     def repeated(text: str) -> pa.Array:
         return pa.repeat(pa.scalar(text, pa.string()), len(games))
 
+    opening = pa.repeat(pa.scalar(setup.opening, pa.list_(pa.string())), len(games))
     return pa.table(
         {
             "game": repeated(setup.game),
             "seed": games.field("seed"),
-            "start": repeated(setup.start),
-            "moves": _moves(setup.opening, games.field("moves")),
+            "start": _column(games, "start", repeated(setup.start)),
+            "moves": _moves(_column(games, "opening", opening), games.field("moves")),
             "winner": games.field("winner"),
             "value": games.field("value"),
             "rule": _text(games.field("rule")),
             "settings": repeated(setup.settings),
             "decisions": _decisions(games.field("decisions"), games.field("value")),
             "diagnostics": game_diagnostics(games.field("decisions")),
+            "would_resign": _column(games, "would_resign", pa.nulls(len(games), pa.int8())),
         }
     )
 
 
-def _moves(opening: Sequence[str], played: pa.ListArray) -> pa.ListArray:
-    """Put `opening` before each game's moves."""
-    moves, counts = played.flatten(), lengths(played)
-    names = pa.concat_arrays([pa.array(opening, pa.string()), moves.dictionary])
+def _column(games: pa.StructArray, name: str, otherwise: pa.Array) -> pa.Array:
+    """Return a column that not every reply has."""
+    return games.field(name) if games.type.get_field_index(name) >= 0 else otherwise
+
+
+def _moves(openings: pa.ListArray, played: pa.ListArray) -> pa.ListArray:
+    """Put each game's opening before its moves."""
+    moves, counts, first = played.flatten(), lengths(played), openings.flatten()
+    names = pa.concat_arrays([first, moves.dictionary])
     codes = np.insert(
-        moves.indices.to_numpy() + len(opening),
-        np.repeat(np.cumsum(counts) - counts, len(opening)),
-        np.tile(np.arange(len(opening)), len(played)),
+        moves.indices.to_numpy() + len(first),
+        np.repeat(np.cumsum(counts) - counts, lengths(openings)),
+        np.arange(len(first)),
     )
-    return lists_of(names.take(codes), counts + len(opening))
+    return lists_of(names.take(codes), counts + lengths(openings))
 
 
 def _decisions(by_game: pa.ListArray, game_values: pa.Array) -> pa.ListArray:

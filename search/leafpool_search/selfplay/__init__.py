@@ -1,6 +1,7 @@
 """Whole games that advance inside a forest, and leave it as columns."""
 
+from leafpool_search.selfplay.config import PlayConfig
 from leafpool_search.selfplay.games import Games
 from leafpool_search.selfplay.self_play import SelfPlay, SelfPlayJob
 
-__all__ = ["Games", "SelfPlay", "SelfPlayJob"]
+__all__ = ["Games", "PlayConfig", "SelfPlay", "SelfPlayJob"]

@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leafpool_search.compiled import Ints, Records, Words, record
+from leafpool_search.core.referee import Opening
 from leafpool_search.core.report import SUMMARY, Report
 
+NO_PLAYER = -1  # This stands in `would_resign` for a game in which nobody would have.
 PLAYED = record(code=np.int32)
 DECISION = record(summary=SUMMARY, ply=np.int32, mover=np.int32, version=np.int32)
 
@@ -17,9 +19,11 @@ class Games(NamedTuple):
     """The moves and decisions of all games follow one another, and `*_counts` divides them."""
 
     seeds: Words
+    openings: Sequence[Opening]
+    would_resign: NDArray[np.int8]
     endings: Records  # Each is a `STATUS`.
     move_counts: Ints
-    moves: Ints  # These are codes, from the first move after the opening.
+    moves: Ints  # These are codes, from the first move after the opening, random or not.
     decision_counts: Ints
     decisions: Records  # Each is a `DECISION`.
     report: Report  # It has a search for each decision, and its `action`s are codes.

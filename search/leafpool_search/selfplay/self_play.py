@@ -5,13 +5,14 @@ import contextlib
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 
 from leafpool_search.arrays import grown, picked
-from leafpool_search.compiled import INT, WORD, Ints, Records, Words, record
+from leafpool_search.compiled import INT, WORD, Bools, Floats, Ints, Records, Words, record
 from leafpool_search.core.config import SearchConfig
 from leafpool_search.core.diagnostics import DIAGNOSTICS
 from leafpool_search.core.forest import Forest
@@ -25,8 +26,11 @@ from leafpool_search.core.review import find_decided
 from leafpool_search.core.views import STAY
 from leafpool_search.errors import LeafpoolError
 from leafpool_search.selfplay import dice
-from leafpool_search.selfplay.games import DECISION, PLAYED, Games, joined_report
+from leafpool_search.selfplay.config import PLAY, PlayConfig
+from leafpool_search.selfplay.dice import Lot
+from leafpool_search.selfplay.games import DECISION, NO_PLAYER, PLAYED, Games, joined_report
 from leafpool_search.selfplay.journal import Journal
+from leafpool_search.selfplay.moves import moves_at_temperature, random_actions
 from leafpool_search.selfplay.position_referee import PositionReferee
 
 # Playing moves has a fixed cost. While this many searches keep the model busy, those that are done
@@ -38,25 +42,32 @@ MAX_SENT_ACTIONS = 2**17  # The games that are sent together have about this man
 MIN_BUDGET_PER_SENT_ACTION = 4096  # A message is copied many times, outside the memory budget.
 MAX_UNSENT = 2
 MOVE_LIMIT = "move_limit"  # This rule ends a game that would go on.
+RESIGNATION = "resignation"
+_RESIGNED = -1  # This stands in place of the referee's rule, until the game is sent.
+MAX_OPENING_ATTEMPTS = 8  # After so many random openings that end the game, it gets none.
 GAME_BYTES = 2048  # A game takes about this much before it has a tree or a move.
 EXPECTED_DECISIONS = 128  # Memory is planned for a game with this many.
+
+Moves: TypeAlias = tuple[Ints, Ints]  # These are rows, and the code of a move for each.
+_NO_MOVES: Moves = np.zeros(0, INT), np.zeros(0, INT)
 
 
 @dataclass(eq=False)
 class SelfPlayJob(Work[int]):
-    """Games of one opening and config, until `seeds` is empty. Its result is their number.
+    """Games from `openings` with one config, until `seeds` is empty. Its result is their number.
 
     Several jobs may share their `seeds`. `on_games` is called on the forest's thread. Its receiver
     must `release` `credit` when it has dealt with them, or no more games end and begin.
     `on_progress` is called there too, at most every `progress_seconds`, if a game has advanced.
     """
 
-    opening: Opening
+    openings: Sequence[Opening]
     config: SearchConfig
     max_moves: int
     parallel_games: int
     seeds: collections.deque[int]
     on_games: Callable[["SelfPlayJob", Games], object]
+    play: PlayConfig = field(default_factory=PlayConfig)
     credit: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(MAX_UNSENT))
     failed_seed: int | None = None  # This is the seed of the game that failed first.
     progress_seconds: float = math.inf
@@ -64,10 +75,11 @@ class SelfPlayJob(Work[int]):
 
     def __post_init__(self) -> None:
         self.nbytes = GAME_BYTES * self.parallel_games
+        self.fast_config = self.play.fast_search(self.config)
 
     @property
     def expected_bytes(self) -> int:
-        return self.config.tree_bytes(self.opening.position.game)
+        return self.config.tree_bytes(self.openings[0].position.game)
 
 
 @dataclass
@@ -154,6 +166,13 @@ class SelfPlay:
             self._remove(rows)
         return len(self.forest.owners) < before
 
+    def restore_budgets(self, rows: Ints) -> None:
+        """Make the fast searches among `rows` fast again, after the forest has requeued them."""
+        searches = self.forest.searches
+        rows = rows[searches["in_game"][rows]]
+        self._search(rows, searches["seed"][rows])
+        searches["phase"][rows] = QUEUED
+
     def take_finished(self) -> list[SelfPlayJob]:
         """Hand over the games that are due, and return the jobs that have ended."""
         if not self.jobs:
@@ -204,7 +223,7 @@ class SelfPlay:
         report = forest.report(rows)
         slots, actions = report.moves["slot"].copy(), report.moves["action"].copy()
         report.moves["action"] = self._referee.move_codes(slots, actions)
-        self._play(rows, self._decide(rows, report))
+        self._play(*self._decide(rows, report))
 
     def _begin_games(self, job: SelfPlayJob) -> None:
         forest, progress, seeds = self.forest, self.jobs[job], []
@@ -213,94 +232,178 @@ class SelfPlay:
                 seeds.append(job.seeds.popleft())  # noqa: PERF401 (those taken must be kept)
         if not (count := len(seeds)):
             return
-        rows = forest.add_rows(
-            [job] * count, [job.opening.position] * count, np.zeros(count, WORD), 0
-        )
+        starts = (dice.lots(np.array(seeds, WORD), Lot.START) * len(job.openings)).astype(INT)
+        positions = [job.openings[start].position for start in starts.tolist()]
+        rows = forest.add_rows([job] * count, positions, np.zeros(count, WORD), 0)
         progress.rows.update(rows.tolist())
         self._games = games = grown(self._games, len(forest.searches))
         for journal in self._journals:
             journal.reserve_rows(len(forest.searches))
-        games["seed"][rows], games["share"][rows], games["plies"][rows] = seeds, progress.share, 0
-        games["opening_plies"][rows], games["max_plies"][rows] = (
-            len(job.opening.moves),
-            job.max_moves,
+        games["seed"][rows], games["share"][rows] = seeds, progress.share
+        games["start"][rows], games["max_plies"][rows] = starts, job.max_moves
+        games["attempts"][rows], games["would_resign"][rows] = 0, NO_PLAYER
+        games["config"][rows], games["fast_config"][rows] = (
+            job.config.packed,
+            job.fast_config.packed,
         )
-        games["config"][rows] = job.config.packed
+        games["play"][rows] = np.frombuffer(job.play.packed, PLAY)
         decision_bytes = DECISION.itemsize + forest.game.typical_actions * MOVE.itemsize
         searches = forest.searches
         searches["in_game"][rows], searches["share"][rows] = True, progress.share
         searches["extra_bytes"][rows] += min(job.max_moves, EXPECTED_DECISIONS) * decision_bytes
-        self._referee.begin_games(searches["origin"][rows], job.opening)
-        self._go_on(rows, self._referee.play(searches["origin"][rows], np.full(count, STAY, INT)))
+        self._play(*self._open(rows))
         searches["phase"][rows[searches["phase"][rows] == READY]] = QUEUED
 
-    def _decide(self, rows: Ints, report: Report) -> Ints:
-        """Record the searches of these games, and return the codes of the moves to play."""
-        games, summaries = self._games, report.summaries
+    def _open(self, rows: Ints) -> Moves:
+        """Begin games whose roots hold their openings, and draw how many random moves follow."""
+        games, roots = self._games, self.forest.searches["origin"][rows]
+        seeds, attempts = games["seed"][rows], games["attempts"][rows]
+        most = np.minimum(games["play"]["opening_plies"][rows], games["max_plies"][rows] - 1)
+        lengths = (dice.lots(seeds, Lot.OPENING_LENGTH, attempts) * (most + 1)).astype(INT)
+        games["random_moves"][rows] = lengths * (attempts < MAX_OPENING_ATTEMPTS)
+        games["plies"][rows] = games["own_moves"][rows] = 0
+        openings = self._openings(rows)
+        games["opening_plies"][rows] = [len(opening.moves) for opening in openings]
+        for place, opening in enumerate(openings):
+            self._referee.begin_games(roots[place : place + 1], opening)
+        return rows, np.full(len(rows), STAY, INT)
+
+    def _open_again(self, rows: Ints) -> Moves:
+        """Take back the moves of random openings that have left nothing to search."""
+        states, roots = self.forest.states, self.forest.searches["origin"][rows]
+        states.release(roots.tolist())
+        states.load(roots, [opening.position for opening in self._openings(rows)])
+        self._played.clear(rows)
+        self._games["attempts"][rows] += 1
+        return self._open(rows)
+
+    def _openings(self, rows: Ints) -> list[Opening]:
+        starts = zip(rows.tolist(), self._games["start"][rows].tolist(), strict=True)
+        return [self.forest.owners[row].openings[start] for row, start in starts]
+
+    def _decide(self, rows: Ints, report: Report) -> Moves:
+        """Record the full searches of these games, and return the moves of those that go on."""
+        games, play = self._games, self._games["play"]
         self.forest.on_report(report)
+        goes_on = ~self._resign(rows, report.summaries["root_value"])
+        self._record(rows, report, goes_on & games["is_full"][rows])
+        searched = games["own_moves"][rows] - games["random_moves"][rows]
+        temperatures = np.where(
+            searched < play["temperature_moves"][rows],
+            play["temperature"][rows],
+            play["final_temperature"][rows],
+        )
+        lots = dice.lots(games["seed"][rows], Lot.MOVE, games["plies"][rows])
+        games["own_moves"][rows] += 1
+        return rows[goes_on], moves_at_temperature(report, temperatures, lots)[goes_on]
+
+    def _resign(self, rows: Ints, values: Floats) -> Bools:
+        """End the games whose movers resign at these values, and return which they are."""
+        games = self._games
+        resigns: Bools = values < games["play"]["resign_below"][rows]
+        if not resigns.any():
+            return resigns
+        lots = dice.lots(games["seed"][rows], Lot.PLAYED_OUT)
+        played_out = lots < games["play"]["played_out_share"][rows]
+        first = rows[resigns & played_out & (games["would_resign"][rows] == NO_PLAYER)]
+        games["would_resign"][first] = games["mover"][first]
+        resigns &= ~played_out
+        movers = games["mover"][rows[resigns]]
+        endings = np.zeros(len(movers), STATUS)
+        endings["rule"], endings["winner"], endings["value"] = _RESIGNED, 1 - movers, 2 * movers - 1
+        self._finish(rows[resigns], endings)
+        return resigns
+
+    def _record(self, rows: Ints, report: Report, kept: Bools) -> None:
+        """Add the `kept` searches of `report` to the decisions of their games."""
+        games, summaries, moves = self._games, report.summaries, report.moves
+        diagnostics, counts = report.diagnostics, summaries["end"] - summaries["start"]
+        if self.forest.has_diagnostics:
+            diagnostics = grown(diagnostics, len(rows))  # A shortcut has none.
+        if not kept.all():
+            rows, summaries, moves = rows[kept], summaries[kept], moves[kept.repeat(counts)]
+            diagnostics, counts = diagnostics[kept[: len(diagnostics)]], counts[kept]
         decisions = np.empty(len(rows), DECISION)
         decisions["summary"] = summaries
         decisions["ply"] = games["opening_plies"][rows] + games["plies"][rows]
         decisions["mover"], decisions["version"] = games["mover"][rows], games["version"][rows]
         self._decisions.append(rows, decisions)
-        self._actions.append(rows, report.moves, summaries["end"] - summaries["start"])
+        self._actions.append(rows, moves, counts)
         if self.forest.has_diagnostics:
-            self._diagnostics.append(rows, grown(report.diagnostics, len(rows)))
-        chosen: Ints = report.moves["action"][summaries["pv_start"]]
-        return chosen
+            self._diagnostics.append(rows, diagnostics)
 
     def _play(self, rows: Ints, codes: Ints) -> None:
-        if self.forest.states.failures:  # A game that has failed has named no move.
-            sound = np.isin(rows, self._without_failures(rows))
-            rows, codes = rows[sound], codes[sound]
-        self._played.append(rows, codes)
-        self._games["plies"][rows] += 1
-        self._go_on(rows, self._referee.play(self.forest.searches["origin"][rows], codes))
+        """Play these moves, and all that follow without a search."""
+        while len(rows):
+            rows, codes = self._sound(rows, codes)  # A game that has failed has named no move.
+            moved = codes != STAY
+            self._played.append(rows[moved], codes[moved])
+            self._games["plies"][rows] += moved
+            statuses = self._referee.play(self.forest.searches["origin"][rows], codes)
+            moves = self._go_on(*self._sound(rows, statuses))
+            rows, codes = map(np.concatenate, zip(*moves, strict=True))
 
-    def _go_on(self, rows: Ints, statuses: Records) -> None:
-        """End each game, or have its next move searched, drawn by chance, or played at once."""
-        forest, games = self.forest, self._games
-        if forest.states.failures:
-            sound = np.isin(rows, self._without_failures(rows))
-            rows, statuses = rows[sound], statuses[sound]
+    def _go_on(self, rows: Ints, statuses: Records) -> list[Moves]:
+        """End each game or have its next move searched, and return the moves that need none."""
+        games, moves = self._games, [_NO_MOVES]
         over = (statuses["rule"] != GOES_ON) | (games["plies"][rows] == games["max_plies"][rows])
-        if over.any():
-            self._finish(rows[over], statuses[over])
-            rows, statuses = rows[~over], statuses[~over]
+        if (stops := over | statuses["has_shortcut"]).any():
+            random_moves = games["random_moves"][rows]
+            too_soon = stops & (random_moves > 0) & (games["own_moves"][rows] <= random_moves)
+            if too_soon.any():
+                moves.append(self._open_again(rows[too_soon]))
+            self._finish(rows[over & ~too_soon], statuses[over & ~too_soon])
+            rows, statuses = rows[~(over | too_soon)], statuses[~(over | too_soon)]
         games["mover"][rows], games["version"][rows] = statuses["mover"], len(self._versions) - 1
+        lots = dice.lots(games["seed"][rows], Lot.FULL_SEARCH, games["plies"][rows])
+        games["is_full"][rows] = lots < games["play"]["full_search_share"][rows]
         words = self._next_words(rows)
         by_chance, at_once = statuses["mover"] == CHANCE, statuses["has_shortcut"]
-        searched = ~(by_chance | at_once)
+        at_random = ~by_chance & (games["own_moves"][rows] < games["random_moves"][rows])
+        searched = ~(by_chance | at_once | at_random)
         seeds = dice.search_seeds(words)
         self._search(rows[searched], seeds[searched])
         if by_chance.any():
-            roots, fractions = (
-                forest.searches["origin"][rows[by_chance]],
-                dice.fractions(words[by_chance]),
-            )
-            self._play(rows[by_chance], self._referee.chance_codes(roots, fractions))
-        for place in np.flatnonzero(at_once).tolist():
+            roots = self.forest.searches["origin"][rows[by_chance]]
+            codes = self._referee.chance_codes(roots, dice.fractions(words[by_chance]))
+            moves.append((rows[by_chance], codes))
+        if at_random.any():
+            moves.append(self._random_moves(rows[at_random]))
+        return moves + [
             self._take_shortcut(rows[place : place + 1], seeds[place].item())
+            for place in np.flatnonzero(at_once).tolist()
+        ]
 
     def _search(self, rows: Ints, seeds: Words) -> None:
-        forest = self.forest
-        forest.start(rows, seeds, self._games["config"][rows].view(forest.search_dtype["config"]))
-        forest.searches["share"][rows] = self._games["share"][rows]
+        forest, games = self.forest, self._games
+        configs = games["config"][rows]
+        if (is_fast := ~games["is_full"][rows]).any():
+            configs[is_fast] = games["fast_config"][rows[is_fast]]
+        forest.start(rows, seeds, configs.view(forest.search_dtype["config"]))
+        forest.searches["share"][rows] = games["share"][rows]
 
-    def _take_shortcut(self, row: Ints, seed: int) -> None:
-        """Play a move that wins on the spot. That happens once in a game, so Python may do it."""
-        referee, opening = self._referee, self.forest.owners[row.item()].opening
+    def _random_moves(self, rows: Ints) -> Moves:
+        games, origins = self._games, self.forest.searches["origin"]
+        numbers = games["own_moves"][rows] * MAX_OPENING_ATTEMPTS + games["attempts"][rows]
+        lots = dice.lots(games["seed"][rows], Lot.OPENING_MOVE, numbers)
+        rows, actions = self._sound(rows, random_actions(self.forest.states, origins[rows], lots))
+        games["own_moves"][rows] += 1
+        return rows, self._referee.move_codes(origins[rows], actions)
+
+    def _take_shortcut(self, row: Ints, seed: int) -> Moves:
+        """Choose a move that wins on the spot. That happens once in a game, so Python may do it."""
+        referee, (opening,) = self._referee, self._openings(row)
         moves = [referee.move_names[code] for code in self._played.read(row)["code"].tolist()]
         try:
             position = self.forest.game.position(opening.start, [*opening.moves, *moves])
         except LeafpoolError as error:  # With the moves in its start, it may be over the limit.
             self.forest.abort(row, error)
-            return
+            return _NO_MOVES
         shortcut = self.forest.game.shortcut(position)
         assert shortcut is not None
         result = shortcut_result(position, shortcut, seed)
         report = shortcut_report(result, list(map(referee.code_of, result.actions)))
-        self._play(row, self._decide(row, report))
+        return self._decide(row, report)
 
     def _next_words(self, rows: Ints) -> Words:
         games = self._games
@@ -311,6 +414,13 @@ class SelfPlay:
             )
         words: Words = games["words"][rows, places]
         return words
+
+    def _sound(self, rows: Ints, items: Records) -> tuple[Ints, Records]:
+        """Return the rows in which the game has not failed, and their `items`."""
+        if not self.forest.states.failures:
+            return rows, items
+        sound = np.isin(rows, self._without_failures(rows))
+        return rows[sound], items[sound]
 
     def _without_failures(self, rows: Ints) -> Ints:
         """Return the sound rows. Each of the others starts its search again, or fails its job."""
@@ -337,8 +447,12 @@ class SelfPlay:
         count = 1 + int(np.searchsorted(actions, min(affordable, MAX_SENT_ACTIONS)))
         rows, progress.finished = rows[:count], progress.finished[count:]
         games, decisions = picked(self._games, rows), self._decisions.read(rows)
+        rules = [MOVE_LIMIT, *self._referee.rule_names[GOES_ON + 1 :], RESIGNATION]
+        games["ending"]["rule"] %= len(rules)  # This makes `_RESIGNED` the last.
         sent = Games(
             seeds=games["seed"],
+            openings=self._openings(rows),
+            would_resign=games["would_resign"],
             endings=games["ending"],
             move_counts=games["plies"],
             moves=self._played.read(rows)["code"],
@@ -346,7 +460,7 @@ class SelfPlay:
             decisions=decisions,
             report=joined_report(decisions, self._actions.read(rows), self._diagnostics.read(rows)),
             move_names=self._referee.move_names,
-            rule_names=[MOVE_LIMIT, *self._referee.rule_names[GOES_ON + 1 :]],
+            rule_names=rules,
             versions=self._versions,
         )
         progress.rows.difference_update(rows.tolist())
@@ -362,15 +476,24 @@ class SelfPlay:
 
 
 def _game_dtype(forest: Forest) -> np.dtype[np.void]:
+    config = np.void, forest.search_dtype["config"].itemsize
     return record(
         seed=np.uint64,
         words=(np.uint64, dice.MOVES),
         ending=STATUS,
+        play=PLAY,
+        start=np.int32,  # This is its place among the job's openings.
         opening_plies=np.int32,
+        attempts=np.int32,  # So many random openings have been taken back.
+        random_moves=np.int32,  # So many of the players' first moves are random.
+        own_moves=np.int32,  # The players have made so many of `plies`, and chance the rest.
         plies=np.int32,  # These were played after the opening.
         max_plies=np.int32,
         share=np.int32,  # Its next search runs in this share.
         version=np.int32,  # This and `mover` are those of the search under way.
         mover=np.int32,
-        config=(np.void, forest.search_dtype["config"].itemsize),
+        would_resign=np.int8,
+        is_full=np.bool_,  # The search under way has `config`, and not `fast_config`.
+        config=config,
+        fast_config=config,
     )

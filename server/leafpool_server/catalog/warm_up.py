@@ -91,7 +91,7 @@ def _stop_in_mid_stage(runner: Runner, job: Job) -> None:
 def _play_games(forest: Forest) -> None:
     self_play, opening = SelfPlay(forest, "uniform"), Opening("", (), forest.game.position())
     seeds = collections.deque([0])
-    self_play.admit(SelfPlayJob(opening, forest.config_class(), 3, 1, seeds, lambda *_: None), 0)
+    self_play.admit(SelfPlayJob([opening], forest.config_class(), 3, 1, seeds, lambda *_: None), 0)
     forest.survey(loads := np.zeros(1, LOAD))
     forest.start_queued(loads, np.ones(1, np.int64))
 

@@ -13,6 +13,7 @@ from leafpool_search.compiled import FLOAT, INT, Bools, Ints, Records
 from leafpool_search.core.diagnostics import FALLBACK_REASONS, MAX_ROUNDS, Round
 from leafpool_search.core.referee import DRAW
 from leafpool_search.selfplay import Games
+from leafpool_search.selfplay.games import NO_PLAYER
 
 _STOP_REASONS = ["", *(reason.name.lower() for reason in StopReason)]
 # A plain reply has these diagnostics in single precision, and the columns have the same values.
@@ -21,7 +22,9 @@ _ROUNDED = [
 ]
 
 
-def columns_reply(games: Games, common: pb.SelfPlayResponse) -> pb.SelfPlayResponse:
+def columns_reply(
+    games: Games, common: pb.SelfPlayResponse, with_starts: bool
+) -> pb.SelfPlayResponse:
     """Return a copy of `common` with all of `games` in it."""
     winners = games.endings["winner"]
     batch = pa.record_batch(
@@ -34,6 +37,8 @@ def columns_reply(games: Games, common: pb.SelfPlayResponse) -> pb.SelfPlayRespo
             "decisions": _lists(
                 games.decision_counts, _decisions(games, common.config.HasField("ismcts"))
             ),
+            "would_resign": pa.array(games.would_resign, mask=games.would_resign == NO_PLAYER),
+            **(_starts(games) if with_starts else {}),
         }
     )
     sink = pa.BufferOutputStream()
@@ -43,6 +48,13 @@ def columns_reply(games: Games, common: pb.SelfPlayResponse) -> pb.SelfPlayRespo
     reply.CopyFrom(common)
     reply.games = sink.getvalue().to_pybytes()
     return reply
+
+
+def _starts(games: Games) -> dict[str, pa.Array]:
+    return {
+        "start": pa.array([each.start for each in games.openings], pa.string()),
+        "opening": pa.array([each.moves for each in games.openings], pa.list_(pa.string())),
+    }
 
 
 def _decisions(games: Games, with_diagnostics: bool) -> pa.Array:

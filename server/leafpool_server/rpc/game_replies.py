@@ -7,6 +7,7 @@ import numpy as np
 from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_search.core.referee import DRAW
 from leafpool_search.selfplay import Games
+from leafpool_search.selfplay.games import NO_PLAYER
 from leafpool_server.rpc.results import response_fields
 
 _NOTHING = np.zeros(0, np.float32)
@@ -20,15 +21,23 @@ def game_replies(games: Games, common: pb.SelfPlayResponse) -> Iterator[pb.SelfP
     decisions = zip(about, results, strict=True)
     endings = games.endings[["winner", "value", "rule"]].tolist()
     counts = games.move_counts.tolist(), games.decision_counts.tolist()
-    for seed, ending, move_count, decision_count in zip(
-        games.seeds.tolist(), endings, *counts, strict=True
+    for seed, opening, resigner, ending, move_count, decision_count in zip(
+        games.seeds.tolist(),
+        games.openings,
+        games.would_resign.tolist(),
+        endings,
+        *counts,
+        strict=True,
     ):
         winner, value, rule = ending
         outcome = pb.Outcome(
             winner=None if winner == DRAW else winner, value=value, rule=games.rule_names[rule]
         )
-        reply = pb.SelfPlayResponse(seed=seed, outcome=outcome)
+        reply = pb.SelfPlayResponse(
+            seed=seed, outcome=outcome, would_resign=None if resigner == NO_PLAYER else resigner
+        )
         reply.MergeFrom(common)
+        reply.position.start, reply.position.moves[:] = opening.start, opening.moves
         reply.position.moves.extend([next(moves) for _ in range(move_count)])
         for _ in range(decision_count):
             (ply, mover, version), result = next(decisions)

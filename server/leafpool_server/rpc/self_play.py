@@ -2,26 +2,28 @@
 
 import asyncio
 import collections
+import dataclasses
 import math
 from collections.abc import Awaitable, Callable, Iterator
 
 from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_search import CHANCE, InvalidInputError
 from leafpool_search.core.game import MAX_MOVES
-from leafpool_search.core.referee import Opening
 from leafpool_search.errors import OverloadedError
 from leafpool_search.selfplay import Games, SelfPlayJob
 from leafpool_server.catalog import Catalog
 from leafpool_server.errors import StoppedError
 from leafpool_server.rpc.configs import MIN_PROGRESS_SECONDS, config_message, self_play_config
 from leafpool_server.rpc.game_replies import game_replies
-from leafpool_server.rpc.positions import read_position
+from leafpool_server.rpc.play_config import play_config
 from leafpool_server.rpc.sizes import MAX_GAMES
+from leafpool_server.rpc.starts import read_openings
 
 MAX_PARALLEL_GAMES = 4096
 MAX_DEFAULT_PARALLEL_GAMES = 2048
 MIN_BUDGET_PER_GAME = 2**17  # A smaller memory budget than this for each game lowers their number.
 OVERLOAD_PAUSE_SECONDS = 0.05
+_INITIAL = ("", "startpos")
 
 
 class SelfPlay:
@@ -29,18 +31,19 @@ class SelfPlay:
 
     def __init__(self, catalog: Catalog, request: pb.SelfPlayRequest) -> None:
         self._request, where = request, request.position
-        position = read_position(catalog, where)
-        game = position.game
+        game = catalog.game(where.game)
         self._engine = engine = catalog.engine(game, request.model)
         self._config, self._background = self_play_config(request.config, game.default_search)
-        if position.mover != CHANCE:
-            position.require_playable()
-        self._config.require_searchable(position)
-        self._opening = Opening(where.start, where.moves[:], position)
+        self._openings = read_openings(catalog, request, self._config)
+        config = config_message(self._config)
+        is_initial = not (request.starts or where.moves) and where.start.strip() in _INITIAL
+        begins_alike = is_initial and self._openings[0].position.mover != CHANCE
+        algorithm = config.WhichOneof("algorithm")
+        self._play = play_config(request.play, algorithm, self._config, begins_alike)
 
         if not 1 <= len(request.seeds) <= MAX_GAMES:
             raise InvalidInputError(f"seeds: give 1 to {MAX_GAMES}, not {len(request.seeds)}")
-        room = MAX_MOVES - len(where.moves)
+        room = MAX_MOVES - max(len(opening.moves) for opening in self._openings)
         self._max_moves = self._count("max_moves", min(game.draw_after, room), room)
         # A search wants two leaves or more at a time, so this many fill two batches, even if the
         # cache answers half.
@@ -53,7 +56,10 @@ class SelfPlay:
         self._progress_seconds = _progress_seconds(request)
 
         self._common = pb.SelfPlayResponse(  # Every reply has these fields.
-            position=where, config=config_message(self._config), max_moves=self._max_moves
+            position=where,
+            config=config,
+            max_moves=self._max_moves,
+            play=pb.PlayConfig(**dataclasses.asdict(self._play)),
         )
         self._common.position.game = game.name
 
@@ -77,7 +83,13 @@ class SelfPlay:
         async def play(games: int) -> None:
             while seeds:  # When the server is full, self-play waits instead of failing.
                 job = SelfPlayJob(
-                    self._opening, self._config, self._max_moves, games, seeds, on_games
+                    self._openings,
+                    self._config,
+                    self._max_moves,
+                    games,
+                    seeds,
+                    on_games,
+                    self._play,
                 )
                 job.progress_seconds, job.on_progress = self._progress_seconds, on_progress
                 await self._engine.run([job], self._background, client)
@@ -120,7 +132,7 @@ class SelfPlay:
             return game_replies(games, self._common)
         from leafpool_server.rpc.game_columns import columns_reply  # pyarrow is slow to import.
 
-        return iter([columns_reply(games, self._common)])
+        return iter([columns_reply(games, self._common, bool(self._request.starts))])
 
     def _count(self, field: str, default: int, highest: int) -> int:
         given = {each.name: value for each, value in self._request.ListFields()}

@@ -183,7 +183,7 @@ class Service:
     @_handler
     async def SelfPlay(self, request: pb.SelfPlayRequest, context: Context) -> None:
         thread = await self._catalog.prepare(request.position.game, request.model)
-        games = await offloaded(thread, SelfPlay, self._catalog, request)
+        games = await offloaded(thread or bool(request.starts), SelfPlay, self._catalog, request)
         await games.run(context.peer(), _writer(context), self.gate.draining)
 
     @_handler

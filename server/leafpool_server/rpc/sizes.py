@@ -15,12 +15,14 @@ from leafpool_server.settings import MEGABYTE
 MAX_BATCH_SEARCHES = 4096
 MAX_EVALUATE_ROWS = 16384
 MAX_GAMES = 1_000_000
+MAX_STARTS = 100_000
 # The entries that a field may have, by its name. No other field has a use for more than the last.
 MAX_ENTRIES = {
     "requests": MAX_BATCH_SEARCHES,
     "positions": MAX_EVALUATE_ROWS,
     "moves": MAX_MOVES,
     "seeds": MAX_GAMES,
+    "starts": MAX_STARTS,
 }
 MAX_OTHER_ENTRIES = 1024
 # Parsing takes up to 30 times a message's size, so one that is smaller than this is not counted.

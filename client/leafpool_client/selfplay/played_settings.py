@@ -1,0 +1,39 @@
+"""The `settings` of a shard's games, which older releases wrote with fewer names."""
+
+import json
+from typing import Any
+
+from leafpool_client.v1 import leafpool_pb2 as pb
+
+# A release that did not know one of these settings played as with this value.
+_OFF: dict[str, Any] = {
+    "random_symmetry": False,
+    "opening_plies": 0,
+    "temperature": 0.0,
+    "final_temperature": 0.0,
+    "resign_below": -1.0,
+    "full_search_share": 1.0,
+}
+# These have no effect while the others are off.
+_DEPENDENT = pb.PlayConfig.DESCRIPTOR.fields_by_name.keys() - _OFF.keys()
+
+
+def played_settings(text: str) -> dict[str, Any]:
+    """Return the settings in this JSON, with those that its writer did not know turned off."""
+    return _OFF | dict(json.loads(text))
+
+
+def comparable_settings(first: str, second: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return two sets of settings, which are equal if they give the same games."""
+    one, other = played_settings(first), played_settings(second)
+    for name in _DEPENDENT & (one.keys() ^ other.keys()):
+        one[name] = other[name] = None
+    return one, other
+
+
+def settings_new_with_play(request: pb.SelfPlayRequest) -> list[str]:
+    """Return what `request` asks for that a server would ignore if it knows no `PlayConfig`."""
+    algorithm = request.config.WhichOneof("algorithm") or "gumbel"
+    fields = *request.play.ListFields(), *getattr(request.config, algorithm).ListFields()
+    names = [field.name for field, value in fields if value != _OFF.get(field.name, value)]
+    return names + ["starts"] * bool(request.starts) + ["puct"] * (algorithm == "puct")
