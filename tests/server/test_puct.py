@@ -1,7 +1,9 @@
 """PUCT, symmetries, trees and a shard's settings, through a server."""
 
 import json
+import re
 from pathlib import Path
+from xml.etree import ElementTree
 
 import grpc
 import pyarrow.parquet as pq
@@ -9,9 +11,11 @@ import pytest
 
 from leafpool_client import ServiceError, search_request
 from leafpool_client.selfplay import make_recipe
+from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_client.v1.leafpool_pb2_grpc import LeafpoolServiceStub
 from leafpool_search import PuctConfig, Searcher, load_game, uniform
-from support.commands import run
+from leafpool_server.cli.tree_picture import save_tree
+from support.commands import assert_fails_in_one_line, run
 from support.selfplay import played
 
 GAME = load_game("connect_four")
@@ -104,3 +108,46 @@ def test_puct_plays_a_match(server):
     players = "algorithm=puct,simulations=200", "random"
     match = run("match", GAME.name, *players, "--games=2", "--json", "--server", server.address)
     assert json.loads(match.stdout)["games"] == 2
+
+
+def texts_in(svg):
+    return [each.text for each in ElementTree.parse(svg).iterfind(".//{*}text")]
+
+
+def draw(server, path, *flags):
+    return run("search", GAME.name, "--tree", path, "--server", server.address, *flags)
+
+
+def test_the_command_draws_the_tree_that_it_prints(server, tmp_path):
+    tree = json.loads(draw(server, tmp_path / "t.dot", "--json", "--tree-nodes=9").stdout)["tree"]
+    edges = re.findall(r"(\d+) -> (\d+)", (tmp_path / "t.dot").read_text())
+    assert edges == [(str(tree[i]["parent"]), str(i)) for i in range(1, 9)]
+    assert draw(server, tmp_path / "t.svg", "--tree-nodes=9").exit_code == 0
+    assert sum(text.startswith("N ") for text in texts_in(tmp_path / "t.svg")) == 9
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_names_of_moves_stay_text(tmp_path):
+    names = ["<b>&amp;</b>", "$x^$", 'a"\\N', "７六歩", "bell\a", "x" * 30]
+    moves = [{"action": name, "visits": 1} for name in names]
+    reply = pb.SearchResponse(tree=[{"parent": -1, "visits": len(names)}, *moves])
+    save_tree(reply, tmp_path / "t.svg")
+    assert {*names[:4], "bell\\x07", "x" * 23 + "…"} < set(texts_in(tmp_path / "t.svg"))
+    save_tree(reply, tmp_path / "t.dot")
+    labels = re.findall(r'label="(.*)\\nN 1 ', (tmp_path / "t.dot").read_text("utf-8"))
+    assert labels[:3] == ["<b>&amp;amp;</b>", "$x^$", r"a\"\\N"]
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "message"),
+    [
+        ("t.txt", [], "must end in one of"),
+        ("absent/t.png", [], "there is no folder"),
+        ("t.png", ["--tree-nodes=401"], "a picture has 1 to 400 nodes"),
+        ("t.png", ["--whole-game"], "cannot go with a whole game"),
+        ("t.png", ["--algorithm=ismcts"], "ISMCTS has no tree"),
+    ],
+)
+def test_a_tree_that_cannot_be_drawn(server, tmp_path, name, flags, message):
+    assert_fails_in_one_line(draw(server, tmp_path / name, *flags), message)
+    assert not list(tmp_path.iterdir())

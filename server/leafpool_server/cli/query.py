@@ -10,7 +10,7 @@ from typer import Option
 from leafpool_client import ConfigOptions, SearchOptions, position, search_request
 from leafpool_client.usi import notation
 from leafpool_client.v1 import leafpool_pb2 as pb
-from leafpool_server.cli import display, options, review, shogi_records
+from leafpool_server.cli import display, options, review, shogi_records, tree_picture
 from leafpool_server.cli.connect import connect
 from leafpool_server.cli.errors import CommandError
 from leafpool_server.cli.hardware_flags import HardwareFlags
@@ -41,9 +41,17 @@ def search(
     graph: Annotated[
         Path | None, Option(metavar="FILE", help="The same, and save the plot as SVG.")
     ] = None,
+    tree: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Draw the top of the tree, as .svg, .png, .pdf or .dot."),
+    ] = None,
     **flags: Unpack[ConfigOptions],
 ) -> None:
     """Choose a move in one position, or analyse a whole game."""
+    if tree:
+        if whole_game or graph:
+            raise CommandError("--tree draws one search, so it cannot go with a whole game")
+        flags["tree_nodes"] = tree_picture.nodes_to_draw(tree, flags.get("tree_nodes"))
     with _encodable():
         asked = _position(game, start, words, ply)
         chosen: SearchOptions = {**flags, "model": model if server else ""}
@@ -55,15 +63,18 @@ def search(
         if whole_game or graph:
             points = list(review.review(client, request, timeout))
             _show_review(points, state, graph, as_json=as_json)
-        elif as_json:
-            display.show_json(client.search(request, timeout=timeout))
-        elif state.chance_probabilities:
+        elif state.chance_probabilities and not as_json:
             display.show_chance(state)
             raise CommandError("there is nothing to search until a player is to move")
         else:
             reply = client.search(request, timeout=timeout)
-            display.show_board(state)
-            display.show_search(reply, top)
+            if as_json:
+                display.show_json(reply)
+            else:
+                display.show_board(state)
+                display.show_search(reply, top)
+            if tree:
+                tree_picture.save_tree(reply, tree)
 
 
 def evaluate(
