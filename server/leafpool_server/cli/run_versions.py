@@ -1,11 +1,12 @@
 """The versions of a network that a training run has left in its folder."""
 
+import re
 from pathlib import Path
 
 import typer
 
 DEFAULT_VERSIONS = 8
-CANDIDATE = "candidate"  # Versions wait under this name for their promotion match.
+CANDIDATE = re.compile(r"candidate(-\d+)?")  # Versions wait here for their promotion match.
 
 
 def run_versions(run: Path, game: str, count: int) -> dict[str, Path]:
@@ -15,8 +16,8 @@ def run_versions(run: Path, game: str, count: int) -> dict[str, Path]:
     """
     from leafpool_server.catalog.folder import scan
 
-    models = scan(run / "models", game) or scan(run, game)
-    models.pop(CANDIDATE, None)
+    found = scan(run / "models", game) or scan(run, game)
+    models = {name: each for name, each in found.items() if not CANDIDATE.fullmatch(name)}
     if not models:
         raise ValueError(f"there is no version of a network for {game} in {run / 'models'}")
     chosen: dict[str, Path] = {}
