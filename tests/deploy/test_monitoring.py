@@ -12,6 +12,8 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from leafpool_client import Client, position
+from leafpool_client.v1 import leafpool_pb2 as pb
 from robustness.traffic import send_everything
 from support.server import UNIFORM, ServerProcess, eventually
 
@@ -40,6 +42,17 @@ def series_of(server):
         for family in text_string_to_metric_families(server.metrics_text())
         for sample in family.samples
     }
+
+
+def play_with_resignation(server):
+    request = pb.SelfPlayRequest(
+        position=position("connect_four", moves="3 3 4 4 5"),  # The second player is lost.
+        config={"gumbel": {"simulations": 200}},
+        play={"resign_below": -0.1, "played_out_share": 0.5},
+        seeds=range(20),
+    )
+    with Client(server.address) as client:
+        list(client.self_play(request))
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +84,7 @@ def prometheus(server, program, tmp_path_factory):
             prometheus = Prometheus(listening[1])
             eventually(lambda: prometheus.values("leafpool_ready"))
             send_everything(server)
+            play_with_resignation(server)
             calls = server.metric("requests_total")
             eventually(lambda: sum(prometheus.values("leafpool_requests_total")) >= calls)
             yield prometheus

@@ -50,7 +50,7 @@ class Engine:
         batch_seconds: float = Settings.batch_seconds,
         on_model_closed: Callable[[], object] = lambda: None,
     ) -> None:
-        self.game, self.name, self._memory, self._metrics = game, name, memory, metrics
+        self.game, self.name, self._memory, self.metrics = game, name, memory, metrics
         self._loop = loop = asyncio.get_running_loop()
         self._threads_per_device, self._on_model_closed = threads_per_device, on_model_closed
         self._tickets: dict[Order, _Ticket] = {}
@@ -138,7 +138,7 @@ class Engine:
         users = self._threads_per_device
         self.models, self._cache_bytes = models, 0
         self._queues = [
-            BatchQueue(self.game, model, users, self._metrics, on_close) for model in models
+            BatchQueue(self.game, model, users, self.metrics, on_close) for model in models
         ]
         self._watchdog.watch(self._queues)
         return self._queues * users

@@ -11,9 +11,11 @@ from prometheus_client.registry import Collector
 from leafpool_search.core.diagnostics import DIAGNOSTICS
 from leafpool_search.core.game import StopReason
 from leafpool_search.core.report import SUMMARY, Report
+from leafpool_search.selfplay import Games
 from leafpool_server.metrics.histogram import SECONDS, Histogram, powers_of_two
 from leafpool_server.metrics.ismcts import IsmctsFamilies, IsmctsMetrics
 from leafpool_server.metrics.numbers import Numbers
+from leafpool_server.metrics.self_play import SelfPlayFamilies, SelfPlayMetrics
 
 LABELS = ("game", "model")
 MAX_UNCOUNTED_BYTES = 2**19  # Results are counted together, at a scrape or once they fill this.
@@ -55,6 +57,7 @@ class EngineFamilies(Collector):
             "search_depth", "The deepest simulation of a search, in moves.", powers_of_two(512)
         )
         self.ismcts = IsmctsFamilies(registry, LABELS)
+        self.self_play = SelfPlayFamilies(registry, LABELS)
 
     def labels(self, game: str, model: str) -> "EngineMetrics":
         if (game, model) not in self._engines:
@@ -90,6 +93,7 @@ class EngineMetrics:
         self._model_calls = families.model_calls.labels(game, model)
         self._depth = families.depth.labels(game, model)
         self._ismcts = IsmctsMetrics(families.ismcts, game, model)
+        self._self_play = SelfPlayMetrics(families.self_play, game, model)
         self._lock = threading.Lock()
         self._summaries, self._diagnostics = bytearray(), bytearray()  # These are not counted yet.
 
@@ -129,6 +133,10 @@ class EngineMetrics:
             is_full = len(self._summaries) + len(self._diagnostics) > MAX_UNCOUNTED_BYTES
         if is_full:
             self.count_results()
+
+    def played(self, games: Games) -> None:
+        with self._lock:
+            self._self_play.record(games)
 
     def count_results(self) -> None:
         with self._lock:

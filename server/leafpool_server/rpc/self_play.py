@@ -75,6 +75,7 @@ class SelfPlay:
         loop, threads = asyncio.get_running_loop(), len(self._engine.threads)
 
         def on_games(job: SelfPlayJob, games: Games) -> None:
+            self._engine.metrics.played(games)
             loop.call_soon_threadsafe(news.put_nowait, (job, games))
 
         def on_progress() -> None:
