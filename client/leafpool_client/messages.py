@@ -12,7 +12,7 @@ from leafpool_client.v1 import leafpool_pb2 as pb
 Moves: TypeAlias = Sequence[str | int | np.integer[Any]]
 _INTEGERS = (int, np.integer)
 # A shard's `settings` hold these beside those of its searches. They concern only whole games.
-_GAME_SETTINGS = {"max_moves", *pb.PlayConfig.DESCRIPTOR.fields_by_name}
+GAME_SETTINGS = {"max_moves", *pb.PlayConfig.DESCRIPTOR.fields_by_name}
 
 
 def move_names(moves: Moves) -> list[str]:
@@ -35,7 +35,7 @@ def search_request(
     `options` may be the `settings` of a shard, of which those of whole games are ignored.
     """
     model = options.pop("model", "")
-    of_search = {name: value for name, value in options.items() if name not in _GAME_SETTINGS}
+    of_search = {name: value for name, value in options.items() if name not in GAME_SETTINGS}
     config = search_config(**cast(ConfigOptions, of_search))
     return pb.SearchRequest(position=position(game, start, moves), config=config, model=model)
 

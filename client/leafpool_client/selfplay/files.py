@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, and folders that one process writes to."""
 
 import contextlib
 import os
@@ -6,6 +6,10 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
+
+import filelock
+
+from leafpool_client.selfplay.errors import SelfPlayError
 
 REPLACE_SECONDS = 5
 
@@ -22,6 +26,30 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         _replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def try_lock(folder: Path) -> filelock.BaseFileLock | None:
+    """Make `folder` if need be and return its lock, or None if another holds that."""
+    lock = filelock.FileLock(folder / ".lock", timeout=0, thread_local=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()  # The system releases it when the process ends.
+    except filelock.Timeout:
+        return None
+    except OSError as error:
+        raise SelfPlayError(f"cannot use {folder} as a folder: {error.strerror}") from None
+    return lock
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other runs out of `folder` until the block ends."""
+    if not (lock := try_lock(folder)):
+        raise SelfPlayError(f"another run is writing to {folder}")
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def _replace(source: Path, target: Path) -> None:

@@ -9,12 +9,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from leafpool_client.selfplay.batches import GameBatch
 from leafpool_client.selfplay.diagnostics_csv import CSV_SOURCES, csv_header, csv_rows
 from leafpool_client.selfplay.errors import SelfPlayError
-from leafpool_client.selfplay.files import atomic_write
+from leafpool_client.selfplay.files import atomic_write, locked
 from leafpool_client.selfplay.played_settings import comparable_settings
 from leafpool_client.selfplay.shards import EXPERIMENT_KEY, experiment_of, read_shard, write_shard
 from leafpool_client.selfplay.table import games_table
@@ -26,18 +24,8 @@ HCPE3_FILE = "games.hcpe3"  # an export of the shards
 @contextlib.contextmanager
 def open_run(path: Path, experiment: Mapping[str, Any]) -> Iterator["RunFolder"]:
     """Begin or resume a run of `experiment` in `path`, and keep other runs out meanwhile."""
-    lock = filelock.FileLock(path / ".lock", timeout=0, thread_local=False)
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-        lock.acquire()  # The system releases it when the process ends.
-    except filelock.Timeout:
-        raise SelfPlayError(f"another run is writing to {path}") from None
-    except OSError as error:
-        raise SelfPlayError(f"cannot use {path} as a folder: {error.strerror}") from None
-    try:
+    with locked(path):
         yield RunFolder(path, experiment)
-    finally:
-        lock.release()
 
 
 class RunFolder:
