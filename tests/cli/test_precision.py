@@ -13,7 +13,7 @@ INT8 = ("--precision", "int8")
 @pytest.fixture(scope="module")
 def shards(server, tmp_path_factory):
     folder = tmp_path_factory.mktemp("shards")
-    played(folder, "connect_four", "--server", server.address, "--games", 40)
+    played(folder, "connect_four", "--server", server.address, "--games", 40, "--first-seed", 0)
     return folder
 
 

@@ -6,9 +6,11 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 from compatibility import released
+from leafpool_client.selfplay import shard_paths
 from support.commands import run
 from support.selfplay import games_in
 
@@ -73,6 +75,18 @@ def test_self_play_resumes_with_only_the_missing_games(readings, game):
     assert games_in(folder)[: len(games)] == games
     rewritten = (folder / "games.search-diagnostics.csv").read_text().splitlines()
     assert (rewritten[: len(diagnostics)], len(rewritten)) == (diagnostics, 1 + 6)
+
+
+def test_a_resumed_run_plays_as_its_release_did(readings):
+    folder = Path("selfplay/leduc_poker")  # Its model is uniform, so no CPU changes its games.
+    games, (shard,) = games_in(folder), shard_paths(folder)
+    pq.write_table(pq.read_table(shard)[:1], shard)
+    succeed(*released.self_play_command("leduc_poker"))
+    for now, then in zip(games_in(folder), games, strict=True):
+        assert now["moves"] == then["moves"]
+        assert [each["visits"] for each in now["decisions"]] == [
+            each["visits"] for each in then["decisions"]
+        ]
 
 
 def test_a_finished_run_gives_the_same_export(readings):

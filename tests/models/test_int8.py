@@ -51,7 +51,7 @@ def test_a_row_gets_the_same_answer_in_any_batch(load, leaves_of):
 
 
 def test_it_calibrates_on_shards_of_its_own_game(load, server, tmp_path, leaves_of):
-    played(tmp_path, "connect_four", "--server", server.address, "--games", 40)
+    played(tmp_path, "connect_four", "--server", server.address, "--games", 40, "--first-seed", 0)
     exact, seeded, calibrated = (
         load(CONNECT_FOUR, None, **options).evaluate(leaves := leaves_of(CONNECT_FOUR, 24))
         for options in (

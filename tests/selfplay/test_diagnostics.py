@@ -84,7 +84,16 @@ def test_a_model_name_stays_text_in_a_spreadsheet(tmp_path, version, cell):
 
 
 def test_real_games_account_for_their_budgets(server, tmp_path):
-    flags = ("--games", 5, "--set", "max_root_candidates=2", "--server", server.address)
+    flags = (
+        "--games",
+        5,
+        "--first-seed",
+        0,
+        "--set",
+        "max_root_candidates=2",
+        "--server",
+        server.address,
+    )
     games = played(tmp_path, "leduc_poker", *flags)
     for game, row in zip(games, diagnostics_in(tmp_path), strict=True):
         stops = sum(int(count) for name, count in row.items() if name.startswith("stop_"))
@@ -96,7 +105,7 @@ def test_real_games_account_for_their_budgets(server, tmp_path):
 
 
 def test_gumbel_search_keeps_the_candidates_that_it_visits(server, tmp_path):
-    flags = ("--games", 1, "--max-moves", 4, "--set", "max_considered=3")
+    flags = ("--games", 1, "--max-moves", 4, "--set", "max_considered=3", "--first-seed", 0)
     played(tmp_path, "connect_four", *flags, "--server", server.address)
     (row,) = diagnostics_in(tmp_path)
     assert (row["avg_root_legal_actions"], row["avg_root_candidates_kept"]) == ("7.0", "3.0")

@@ -184,3 +184,18 @@ def test_a_signal_or_an_error_first_writes_even_the_unread_games(tmp_path, endin
         record(run, start, shard_games=100, shard_seconds=600)
     go_on.set()
     assert [game["seed"] for game in games_in(tmp_path)] == [1, 2, 3, 4, 6, 7, 8, 9]
+
+
+@pytest.mark.parametrize(
+    ("asked", "name"),
+    [
+        ({"play": {"temperature": 1, "opening_plies": 0}}, "temperature"),
+        ({"starts": [{}]}, "starts"),
+        ({"config": {"puct": {}}}, "puct"),
+        ({"config": {"gumbel": {"random_symmetry": True}}}, "random_symmetry"),
+    ],
+)
+def test_a_server_that_would_ignore_a_setting_is_refused(asked, name):
+    old = {"gpu1": StandIn(lambda seeds: [reply_of(seeds)])}
+    with pytest.raises(SelfPlayError, match=f"gpu1 runs an older .* not know {name}: upgrade it"):
+        list(play(old, pb.SelfPlayRequest(**asked), range(4), 0))

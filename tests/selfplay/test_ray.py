@@ -8,6 +8,7 @@ import tempfile
 import pytest
 
 from leafpool_client.selfplay import shard_paths
+from support.constant_network import network, publish
 from support.ports import refusing_address
 from support.ray_cluster import ray_cluster
 from support.selfplay import games_in, played, refusal, start_selfplay
@@ -36,7 +37,7 @@ def cluster(monkeypatch):
 
 @pytest.mark.slow
 def test_a_stopped_run_resumes_and_a_dead_nodes_games_are_played_again(cluster, server, tmp_path):
-    run = ("connect_four", "--games", 60, "--shard-games", 10)
+    run = ("connect_four", "--games", 60, "--shard-games", 10, "--first-seed", 0)
     on_ray = ("--ray", cluster.address, "--model", "uniform")
     for fault in ("SIGTERM", "a dead node"):
         before = len(shard_paths(out := tmp_path / "ray"))
@@ -53,6 +54,17 @@ def test_a_stopped_run_resumes_and_a_dead_nodes_games_are_played_again(cluster, 
             assert f"Games in {out}: {len(games_in(out))}. Run the same" in errors
     assert command.returncode == 0, errors
     assert games_in(tmp_path / "ray") == played(tmp_path / "one", *run, "--server", server.address)
+
+
+@pytest.mark.slow
+def test_the_workers_serve_a_model_folder(cluster, tmp_path):
+    publish(tmp_path / "models", "mine", "7", network(7))
+    flags = ("--ray", cluster.address, "--models", tmp_path / "models", "--model", "mine")
+    with start_selfplay(tmp_path / "out", "connect_four", "--games", 1, *flags) as command:
+        errors = command.communicate()[1]
+    assert command.returncode == 0, errors
+    (game,) = games_in(tmp_path / "out")
+    assert game["decisions"][0]["model_version"].startswith("7@")
 
 
 @pytest.mark.slow

@@ -24,8 +24,10 @@ def reanalyse(server):
 
 @pytest.fixture
 def play(server, tmp_path):
-    flags = "--games=6", "--shard-games=2", "--max-moves=12", "--server", server.address
-    return lambda *arguments: played(tmp_path / "old", *arguments, *flags)
+    short = "--games=6", "--first-seed=0", "--shard-games=2", "--max-moves=12"
+    return lambda *arguments: played(
+        tmp_path / "old", *arguments, *short, "--server", server.address
+    )
 
 
 def without_targets(games):

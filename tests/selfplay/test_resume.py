@@ -19,7 +19,7 @@ from support.selfplay import diagnostics_in, games_in, played, refusal, start_se
 from support.server import ServerProcess, eventually
 
 GAMES = 200
-RUN = ("connect_four", "--games", GAMES)
+RUN = ("connect_four", "--games", GAMES, "--first-seed", 0)
 SLOWLY = ("--parallel-games", 2, "--shard-games", 3)  # so that a kill comes early in the run
 
 

@@ -19,7 +19,7 @@ def test_flags_override_the_file(server, tmp_path):
 
 
 def test_the_recorded_settings_are_a_settings_file(server, tmp_path):
-    run = ("leduc_poker", "--games", 2, "--server", server.address)
+    run = ("leduc_poker", "--games", 2, "--first-seed", 0, "--server", server.address)
     first = played(tmp_path / "a", *run, "--set", "root_selection=visit")
     (tmp_path / "pinned.yaml").write_text(first[0]["settings"])
     assert played(tmp_path / "b", *run, "--config", tmp_path / "pinned.yaml") == first
@@ -81,6 +81,8 @@ def test_a_bad_setting_is_named(server, tmp_path, text, message):
         (("shogi", "--set", "c_scale"), "--set takes NAME=VALUE"),
         (("connect_four", "--hcpe3"), "for shogi alone"),
         (("shogi", "--ray", "auto"), "choose --server or --ray"),
+        (("shogi", "--models", "models"), "--models has no effect with --server"),
+        (("shogi", "--starts", "missing.txt"), "cannot read missing.txt"),
     ],
 )
 def test_a_bad_flag_is_named(server, tmp_path, flags, message):

@@ -51,13 +51,16 @@ def test_the_move_limit_is_a_draw_and_the_opening_has_no_targets(server, tmp_pat
 
 
 def test_an_embedded_server_plays_the_same_games(server, tmp_path, monkeypatch):
-    remote = played(tmp_path / "a", "connect_four", "--games", 5, "--server", server.address)
+    run = ("connect_four", "--games", 5, "--first-seed", 0)
+    remote = played(tmp_path / "a", *run, "--server", server.address)
     monkeypatch.setenv("LEAFPOOL_TLS_CA", "no such file")  # only for other people's servers
-    assert played(tmp_path / "b", "connect_four", "--games", 5, "--model", "uniform") == remote
+    assert played(tmp_path / "b", *run, "--model", "uniform") == remote
 
 
 def test_any_parquet_reader_opens_the_shards(server, tmp_path):
-    played(tmp_path, "connect_four", "--games", 10, "--shard-games", 4, "--server", server.address)
+    flags = ("--games", 10, "--shard-games", 4, "--first-seed", 0, "--server", server.address)
+    played(tmp_path, "connect_four", *flags)
+    assert shard_paths(str(tmp_path)) == shard_paths(tmp_path)
     assert [pq.read_metadata(path).num_rows for path in shard_paths(tmp_path)] == [4, 4, 2]
     assert sorted(pq.read_table(shard_paths(tmp_path))["seed"].to_pylist()) == list(range(10))
 
@@ -85,6 +88,13 @@ def test_batches_are_split_and_joined_into_shards(tmp_path, shard_games, shard_s
         assert read["moves"] == game.position.moves
         expected = [(each.search.actions, each.search.visits) for each in game.decisions]
         assert [(each["actions"], each["visits"]) for each in read["decisions"]] == expected
+
+
+def test_a_row_group_holds_about_8000_decisions(tmp_path):
+    games = [pb.SelfPlayResponse(seed=seed, decisions=[{}] * 100) for seed in range(10)]
+    write_shard(path := tmp_path / "a.parquet", games_table([batch_of(*games)] * 25))
+    groups = pq.read_metadata(path).to_dict()["row_groups"]
+    assert [group["num_rows"] for group in groups] == [84, 83, 83]
 
 
 def test_unused_dictionary_entries_reach_no_shard():

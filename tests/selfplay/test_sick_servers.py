@@ -15,7 +15,7 @@ from support.selfplay import games_in, played, start_selfplay
 from support.server import eventually
 
 GAMES, MAX_QUEUE = 40, 4
-RUN = ("connect_four", "--games", GAMES)
+RUN = ("connect_four", "--games", GAMES, "--first-seed", 0)
 REQUEST = make_recipe({"game": "connect_four"}).request
 
 

@@ -141,7 +141,7 @@ def test_the_commands_search_and_match(server):
 
 
 def test_self_play_records_simulations_as_a_settings_file(server, tmp_path):
-    flags = "leduc_poker", "--games", 2, "--server", server.address
+    flags = "leduc_poker", "--games", 2, "--first-seed", 0, "--server", server.address
     games = played(tmp_path / "a", *flags, "--simulations", 50)
     assert {sum(each["visits"]) for game in games for each in game["decisions"]} == {50}
     (tmp_path / "pinned.yaml").write_text(games[0]["settings"])

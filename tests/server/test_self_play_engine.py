@@ -62,6 +62,20 @@ async def test_memory_pressure_and_threads_change_no_game(
         assert_played_as_alone(SHOGI, config, record)
 
 
+async def test_a_fast_search_that_is_requeued_stays_fast(monkeypatch):
+    calls, original = [], Runner.requeue
+    monkeypatch.setattr(Runner, "requeue", lambda *each: calls.append(1) or original(*each))
+    config, games = GumbelConfig(simulations=100, gumbel_scale=1), []
+    fast = {"full_search_share": 0.01, "fast_simulations": 100}
+    for budget in (2**22, 2**30):
+        async with running_engine(SHOGI, HashedModel(), 0, Memory(9, budget)) as engine:
+            job = self_play_job(SHOGI, config, range(16), 3, 16, FULL_HANDS, **fast)
+            await engine.run([job])
+        games.append({each.seed: each.position for each in job.games})
+    assert calls
+    assert games[0] == games[1]
+
+
 async def test_a_new_model_plays_from_the_next_move_and_the_old_one_is_closed():
     old, new, closed = GatedModel(64), HashedModel("new"), asyncio.Event()
     loop = asyncio.get_running_loop()

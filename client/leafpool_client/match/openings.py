@@ -28,25 +28,29 @@ def read_opening(game: str, text: str) -> Opening:
     return Opening("", tuple(text.split()))
 
 
-def read_openings(rules: Client, game: str, path: Path) -> list[Opening]:
-    """An opening from each line that is neither empty nor a `#` comment, checked by `rules`."""
+def openings_by_line(game: str, path: Path) -> dict[int, Opening]:
+    """The opening on each line that is neither empty nor a `#` comment, by the line's number."""
     try:
         lines = path.read_text("utf-8-sig").splitlines()
     except (OSError, UnicodeError) as error:
         raise MatchError(f"cannot read {path}: {error}") from None
-    openings = []
-    for number, line in enumerate(lines, 1):
-        if text := line.partition("#")[0].strip():
-            openings.append(opening := read_opening(game, text))
-            try:
-                state = rules.inspect(game, *opening)
-            except InvalidArgumentError as error:
-                raise MatchError(f"{path}, line {number}: {error}") from None
-            if state.HasField("outcome"):
-                raise MatchError(f"{path}, line {number}: the game is already over")
-    if not openings:
+    texts = enumerate((line.partition("#")[0].strip() for line in lines), 1)
+    if not (openings := {number: read_opening(game, text) for number, text in texts if text}):
         raise MatchError(f"{path} has no opening")
     return openings
+
+
+def read_openings(rules: Client, game: str, path: Path) -> list[Opening]:
+    """The openings in a file, checked by `rules`."""
+    openings = openings_by_line(game, path)
+    for number, opening in openings.items():
+        try:
+            state = rules.inspect(game, *opening)
+        except InvalidArgumentError as error:
+            raise MatchError(f"{path}, line {number}: {error}") from None
+        if state.HasField("outcome"):
+            raise MatchError(f"{path}, line {number}: the game is already over")
+    return list(openings.values())
 
 
 def random_openings(

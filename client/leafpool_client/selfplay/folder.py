@@ -4,6 +4,7 @@ import collections
 import contextlib
 import itertools
 import json
+import secrets
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -19,6 +20,10 @@ from leafpool_client.selfplay.table import games_table
 
 DIAGNOSTICS_FILE = "games.search-diagnostics.csv"
 HCPE3_FILE = "games.hcpe3"  # an export of the shards
+FIRST_SEED_KEY = "leafpool.first_seed"
+# A drawn first seed is a multiple of the most games that a run may have, so two runs do not
+# overlap in part. Its 15 digits are as many as a spreadsheet keeps.
+MAX_GAMES, FIRST_SEEDS = 10**7, 10**8
 
 
 @contextlib.contextmanager
@@ -37,6 +42,7 @@ class RunFolder:
         last = int(self.shards[-1].stem.removeprefix("shard-")) if self.shards else -1
         self._numbers = itertools.count(last + 1)
         self._settings = ""  # as the server resolved them for the first game
+        self._drawn_seed = 0
 
         # A kill can fall between a shard and its lines in the CSV file, so that is made anew.
         with atomic_write(path / DIAGNOSTICS_FILE) as lines:
@@ -46,8 +52,18 @@ class RunFolder:
                 begun = experiment_of(table)
                 self._require_same(begun, experiment, "was begun with other settings")
                 self._settings = table["settings"][0].as_py()
+                self._drawn_seed = int(table.schema.metadata.get(FIRST_SEED_KEY.encode(), 0))
                 self.seeds.update(table["seed"].to_numpy().tolist())
                 lines.write(csv_rows(table))
+
+    def own_first_seed(self) -> int:
+        """Return the first seed for a run that was given none.
+
+        A new folder draws it, and its shards keep it. One that was begun in another way has 0.
+        """
+        if not (self.shards or self._drawn_seed):
+            self._drawn_seed = MAX_GAMES * (1 + secrets.randbelow(FIRST_SEEDS - 1))
+        return self._drawn_seed
 
     def store(self, batches: Iterable[GameBatch], shard_games: int, shard_seconds: float) -> None:
         """Write `batches` as they come. If they fail, the games that came are still written."""
@@ -70,7 +86,8 @@ class RunFolder:
         table = games_table(batches)
         # The number is spent first, so that no shard after an interrupt can replace this one.
         shard = self.path / f"shard-{next(self._numbers):08}.parquet"
-        write_shard(shard, table, {EXPERIMENT_KEY: json.dumps(self._experiment)})
+        drawn = {FIRST_SEED_KEY: str(self._drawn_seed)} if self._drawn_seed else {}
+        write_shard(shard, table, {EXPERIMENT_KEY: json.dumps(self._experiment), **drawn})
         self.shards.append(shard)
         self.seeds.update(table["seed"].to_numpy().tolist())
         with (self.path / DIAGNOSTICS_FILE).open("ab") as lines:

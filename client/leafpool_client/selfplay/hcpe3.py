@@ -13,6 +13,7 @@ from leafpool_client.selfplay.errors import SelfPlayError
 from leafpool_client.selfplay.files import atomic_write
 from leafpool_client.selfplay.shards import Decision, Game
 from leafpool_client.usi.notation import DECLARE, INITIAL, LOGIT_PER_CENTIPAWN, read_position
+from leafpool_client.v1 import leafpool_pb2 as pb
 
 SIZE = 9
 SQUARES = SIZE * SIZE
@@ -46,6 +47,15 @@ KINDS = {
 }
 
 
+def require_exportable(request: pb.SelfPlayRequest) -> None:
+    """Raise `SelfPlayError` unless dlshogi could load the games of `request`."""
+    if request.position.game != "shogi":
+        raise SelfPlayError("hcpe3 is for shogi alone")
+    _require_all_pieces(request.position.start)
+    for number, each in enumerate(request.starts):
+        _require_all_pieces(each.start, f"starts[{number}]: ")
+
+
 def write_hcpe3(path: Path, games: Iterable[Game]) -> None:
     """The file appears whole or not at all."""
     with atomic_write(path) as file:
@@ -54,6 +64,7 @@ def write_hcpe3(path: Path, games: Iterable[Game]) -> None:
 
 def game_record(game: Game) -> bytes:
     """A move that no search chose has no candidates, which keeps it out of training."""
+    _require_all_pieces(game["start"])
     sfen, earlier = read_position(game["start"])
     decisions = {len(earlier) + each["ply"]: each for each in game["decisions"]}
     moves = [move for move in earlier + game["moves"] if move != DECLARE]
@@ -75,9 +86,7 @@ def pack_position(sfen: str) -> bytes:
     kings = {piece: square for square, piece in pieces.items() if piece in "Kk"}
     if len(kings) != 2:
         raise SelfPlayError(f"hcpe3 cannot hold a position without both kings: {sfen}")
-    held: Counter[str] = Counter()
-    for count, letter in re.findall(r"(\d*)([A-Za-z])", hands):
-        held[letter] += int(count or 1)
+    held = _held(hands)
     in_play = Counter(piece[-1].upper() for piece in (*pieces.values(), *held.elements()))
 
     bits = [_bit(side == "w"), *(f"{kings[king]:07b}"[::-1] for king in "Kk")]
@@ -94,6 +103,25 @@ def pack_move(usi: str) -> int:
     """The destination in bits 0-6, the origin in 7-13 and promotion in 14."""
     origin = SQUARES + _DROPS.index(usi[0]) if usi[1] == "*" else _square(usi[:2])
     return _square(usi[2:4]) | origin << 7 | usi.endswith("+") << 14
+
+
+def _require_all_pieces(start: str, where: str = "") -> None:
+    fields = read_position(start)[0].upper().split()
+    if len(fields) < 3:  # This is the initial position, or one that the server will refuse.
+        return
+    supply = Counter({letter: kind.supply for letter, kind in KINDS.items()} | {"K": 2})
+    if missing := supply - Counter(fields[0]) - _held(fields[2]):
+        raise SelfPlayError(
+            f"{where}the start lacks {' '.join(missing.elements())}, and dlshogi cannot load an "
+            "hcpe3 file with a handicap game in it: it needs all 40 pieces"
+        )
+
+
+def _held(hands: str) -> Counter[str]:
+    held: Counter[str] = Counter()
+    for count, letter in re.findall(r"(\d*)([A-Za-z])", hands):
+        held[letter] += int(count or 1)
+    return held
 
 
 def _move_record(move: str, decision: Decision | None) -> bytes:

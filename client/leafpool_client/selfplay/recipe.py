@@ -11,15 +11,17 @@ import yaml
 from leafpool_client.messages import position
 from leafpool_client.options import ConfigOptions, parse_number, parse_options, search_config
 from leafpool_client.selfplay.errors import SelfPlayError
+from leafpool_client.selfplay.folder import MAX_GAMES, RunFolder
 from leafpool_client.selfplay.played_settings import played_settings
 from leafpool_client.selfplay.shards import experiment_of, read_shard
+from leafpool_client.selfplay.starts import StartsFile
 from leafpool_client.v1 import leafpool_pb2 as pb
 
 DEFAULT_GAMES = 1000
 
-_TEXTS = ("game", "start", "moves", "model")
+_TEXTS = ("game", "start", "moves", "starts", "model")
 _COUNTS = {
-    "games": range(1, 10**7 + 1),
+    "games": range(1, MAX_GAMES + 1),
     "first_seed": range(2**63),
     "max_moves": range(1, 2**31),
     "parallel_games": range(1, 2**31),
@@ -41,8 +43,19 @@ _NO_EFFECT_ON_A_GAME = ("games", "first_seed", "parallel_games", "priority")
 
 class Recipe(NamedTuple):
     request: pb.SelfPlayRequest  # without seeds
-    seeds: range
+    seeds: range  # These begin at 0 if no `first_seed` was given.
     experiment: dict[str, Any]  # the settings given that decide how a seed's game goes
+    has_first_seed: bool = True
+    starts: StartsFile | None = None
+
+    def seeds_in(self, run: RunFolder) -> range:
+        """Return the seeds that were asked for, or else as many of the folder's own."""
+        first = self.seeds.start if self.has_first_seed else run.own_first_seed()
+        return range(first, first + len(self.seeds))
+
+    def naming_lines(self) -> contextlib.AbstractContextManager[None]:
+        """Have the block's error about one of the request's `starts` name its line in the file."""
+        return self.starts.naming_lines() if self.starts else contextlib.nullcontext()
 
     def request_after(self, shards: Sequence[Path]) -> pb.SelfPlayRequest:
         """Return the request that continues the run which wrote `shards`.
@@ -107,7 +120,10 @@ def make_recipe(settings: Mapping[str, str]) -> Recipe:
     given = {name: text for name, text in settings.items() if text}
     if "game" not in given:
         raise SelfPlayError("name a game, such as shogi or connect_four")
-    game, start, moves, model = (given.get(name, "") for name in _TEXTS)
+    game, start, moves, starts_path, model = (given.get(name, "") for name in _TEXTS)
+    if starts_path and (start or moves):
+        raise SelfPlayError("starts goes with neither start nor moves")
+    starts = StartsFile(game, Path(starts_path)) if starts_path else None
     counts = {name: _count(name, text) for name, text in given.items() if name in _COUNTS}
     try:
         options: Any = parse_options({n: text for n, text in given.items() if n in _SEARCH_OPTIONS})
@@ -119,6 +135,7 @@ def make_recipe(settings: Mapping[str, str]) -> Recipe:
         request = pb.SelfPlayRequest(
             play=pb.PlayConfig(**play) if play else None,
             position=position(game, start, moves),
+            starts=starts.positions if starts else None,
             config=search_config(**options),
             model=model,
             max_moves=counts.get("max_moves"),
@@ -127,11 +144,13 @@ def make_recipe(settings: Mapping[str, str]) -> Recipe:
     except ValueError as error:
         raise SelfPlayError(str(error)) from None
     first_seed = counts.get("first_seed", 0)
-    values = given | counts | options | play
+    values = given | counts | options | play | ({"starts": starts.summary} if starts else {})
     return Recipe(
         request,
         range(first_seed, first_seed + counts.get("games", DEFAULT_GAMES)),
         {name: value for name, value in values.items() if name not in _NO_EFFECT_ON_A_GAME},
+        "first_seed" in counts,
+        starts,
     )
 
 

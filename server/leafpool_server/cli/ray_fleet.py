@@ -21,6 +21,7 @@ from leafpool_client.selfplay import (
 )
 from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_server.cli.connect import describe_int8, embedded_client
+from leafpool_server.cli.followed_models import wait_for_model
 from leafpool_server.settings import AUTO_DEVICE, INT8, Settings
 
 logger = logging.getLogger(__name__)
@@ -72,7 +73,7 @@ def play_on_ray(
     )(_play_range)
     servers = max(ray.cluster_resources().get("GPU" if on_gpus else "CPU", 0), 1)
     size = min(range_games, math.ceil(len(seeds) / servers))
-    message = request.SerializeToString()
+    message = ray.put(request.SerializeToString())  # With its starts, it may be large.
     pending = [
         task.remote(settings, message, seeds[first : first + size], stall_seconds)
         for first in range(0, len(seeds), size)
@@ -99,11 +100,12 @@ def _describe(settings: Settings, models: Sequence[pb.ModelInfo]) -> None:
 
 
 def _play_range(
-    settings: Settings, request: bytes, seeds: Sequence[int], stall_seconds: float
+    settings: Settings, message: bytes, seeds: Sequence[int], stall_seconds: float
 ) -> tuple[list[bytes], list[GameBatch]]:
     """Return the server's models, each as a serialized message, and the games."""
+    request = pb.SelfPlayRequest.FromString(message)
     with embedded_client(settings, describe=False) as client:
+        wait_for_model(client, settings, request.model, stall_seconds)
         models = [model.SerializeToString() for model in client.list_models()]
         servers = {"the embedded server": client}
-        games = play(servers, pb.SelfPlayRequest.FromString(request), seeds, 0, stall_seconds)
-        return models, list(games)
+        return models, list(play(servers, request, seeds, 0, stall_seconds))

@@ -1,6 +1,7 @@
 """`leafpool selfplay`."""
 
 import contextlib
+import dataclasses
 import functools
 import importlib.util
 import os
@@ -21,6 +22,7 @@ from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_server.cli import options
 from leafpool_server.cli.connect import child_client, own_settings
 from leafpool_server.cli.errors import CommandError, show_warnings
+from leafpool_server.cli.followed_models import wait_for_folder, wait_for_model
 from leafpool_server.cli.hardware_flags import HardwareFlags
 from leafpool_server.cli.stops import resumable
 from leafpool_server.settings import AUTO_DEVICE, Settings
@@ -39,9 +41,14 @@ def selfplay(
         Path | None, Option(metavar="FILE", help="Settings in YAML. Flags override them.")
     ] = None,
     games: Annotated[int | None, Option(help="How many to play. Default: 1000.")] = None,
-    first_seed: Annotated[int | None, Option(help="Seeds count up from here. Default: 0.")] = None,
+    first_seed: Annotated[
+        int | None, Option(help="Seeds count up from here. Default: a new folder draws its own.")
+    ] = None,
     start: Annotated[str | None, Option(help="Where games begin, such as an SFEN.")] = None,
     moves: Annotated[str | None, Option(help="Played from there before the first search.")] = None,
+    starts: Annotated[
+        Path | None, Option(metavar="FILE", help="Positions to begin at instead, one a line.")
+    ] = None,
     simulations: Annotated[
         int | None, Option(help="Of each search. Default: 32, or 64 for ISMCTS.")
     ] = None,
@@ -53,6 +60,10 @@ def selfplay(
         Option("--set", metavar="NAME=VALUE", help="Such as c_scale=0.1. Repeatable."),
     ] = None,
     model: options.Model = "",
+    models: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Follow the versions in this model folder. --model is a name."),
+    ] = None,
     server: Annotated[
         list[str] | None,
         Option(metavar="HOST:PORT", help="Play there instead of starting a server. Repeatable."),
@@ -85,6 +96,8 @@ def selfplay(
 
     if server and ray:
         raise CommandError("choose --server or --ray")
+    if server and models:
+        raise CommandError("--models has no effect with --server: give it to leafpool serve")
     hardware = HardwareFlags(device, precision, calibration)
     if server:
         hardware.refuse_with_server()
@@ -96,6 +109,7 @@ def selfplay(
         "first_seed": first_seed,
         "start": start,
         "moves": moves,
+        "starts": starts,
         "simulations": simulations,
         "max_moves": max_moves,
         "model": model or None,
@@ -107,27 +121,31 @@ def selfplay(
         settings |= assigned_settings(assignments or ())
         settings |= {name: str(value) for name, value in flags.items() if value is not None}
         recipe = driver.make_recipe(settings)
-        if hcpe3 and recipe.request.position.game != "shogi":
-            raise CommandError("--hcpe3 is for shogi alone")
+        if hcpe3:
+            with recipe.naming_lines():
+                driver.require_exportable(recipe.request)
         with (
+            recipe.naming_lines(),
             driver.open_run(out, recipe.experiment) as run,
             resumable(lambda: f"Games in {out}: {len(run.seeds):,}."),
         ):
-            if missing := [seed for seed in recipe.seeds if seed not in run.seeds]:
+            if missing := [seed for seed in recipe.seeds_in(run) if seed not in run.seeds]:
                 request = recipe.request_after(run.shards)
                 if server:
                     fleet = _on_servers(server, request, missing, wait_seconds, stall_seconds)
                 else:
+                    own = _settings_for(request, hardware, models)
                     # Such a server never comes back from an error, but may from a stall.
                     patience = stall_seconds + wait_seconds
-                    fleet = _on_own_servers(ray, hardware, request, missing, shard_games, patience)
+                    fleet = _on_own_servers(ray, own, request, missing, shard_games, patience)
                 with fleet as played, _progress(played, len(recipe.seeds), len(missing)) as shown:
                     driver.record(run, shown, shard_games, shard_seconds)
             if hcpe3:
                 driver.write_hcpe3(out / driver.HCPE3_FILE, driver.read_games(run.shards))
+        typer.echo(f"Games in {out}: {len(run.seeds):,}")
+        _report_resignations(run.shards)
     except (driver.SelfPlayError, OSError) as error:
         raise CommandError(str(error)) from None
-    typer.echo(f"Games in {out}: {len(run.seeds):,}")
 
 
 def assigned_settings(assignments: Iterable[str]) -> dict[str, str]:
@@ -141,6 +159,38 @@ def assigned_settings(assignments: Iterable[str]) -> dict[str, str]:
             raise CommandError(f"--set takes NAME=VALUE, not {assignment!r}")
         settings[setting_name(name)] = text.strip()
     return settings
+
+
+def _report_resignations(shards: Iterable[Path]) -> None:
+    import pyarrow as pa
+
+    from leafpool_client.selfplay import RESIGNATION_COLUMNS, count_resignations, read_shard
+
+    tables = [read_shard(shard, RESIGNATION_COLUMNS) for shard in shards]
+    counts = count_resignations(pa.concat_tables(tables))
+    if counts.played_out:
+        typer.echo(
+            f"Resigned: {counts.resigned:,}. False resignations: {counts.false:,} of the "
+            f"{counts.played_out:,} that were played out ({counts.false_rate:.1%})"
+        )
+    elif counts.resigned:
+        typer.echo(f"Resigned: {counts.resigned:,}. None was played out to check it")
+
+
+def _settings_for(
+    request: pb.SelfPlayRequest, hardware: HardwareFlags, models: Path | None
+) -> Settings:
+    """Return the settings of the command's own servers. A model's path moves there from `request`.
+
+    The paths are absolute, because a Ray worker has another working directory.
+    """
+    if hardware.calibration:
+        hardware = hardware._replace(calibration=hardware.calibration.absolute())
+    game, path = request.position.game, request.model
+    if models:
+        return dataclasses.replace(own_settings(game, "", hardware), model_folder=models.absolute())
+    request.ClearField("model")
+    return own_settings(game, os.path.abspath(path) if os.path.exists(path) else path, hardware)
 
 
 @contextlib.contextmanager
@@ -161,7 +211,7 @@ def _on_servers(
 @contextlib.contextmanager
 def _on_own_servers(
     ray: str | None,
-    hardware: HardwareFlags,
+    settings: Settings,
     request: pb.SelfPlayRequest,
     seeds: list[int],
     range_games: int,
@@ -169,14 +219,7 @@ def _on_own_servers(
 ) -> Iterator[Games]:
     from leafpool_client.selfplay import play_in_ticks
 
-    game, path = request.position.game, request.model
-    request.ClearField("model")  # here it is a path, which only a server's settings can give
-    # The paths must be absolute, because a Ray worker has another working directory.
-    if os.path.exists(path):
-        path = os.path.abspath(path)
-    if hardware.calibration:
-        hardware = hardware._replace(calibration=hardware.calibration.absolute())
-    settings = own_settings(game, path, hardware)
+    wait_for_folder(settings, stall_seconds)
     if ray:
         from leafpool_server.cli.ray_fleet import joined_cluster, play_on_ray
 
@@ -185,6 +228,7 @@ def _on_own_servers(
     else:
         # On a thread of this process, the server would wait for the GIL while shards are made.
         with child_client(settings) as client:
+            wait_for_model(client, settings, request.model, stall_seconds)
             servers = {"the embedded server": client}
             yield functools.partial(play_in_ticks, servers, request, seeds, 0, stall_seconds)
 

@@ -64,7 +64,7 @@ class SelfPlayLoop:
             time.sleep(POLL_SECONDS)
 
     def _play(self, number: int) -> None:
-        _, seeds, experiment = self._recipe
+        seeds, experiment = self._recipe.seeds, self._recipe.experiment
         with selfplay.open_run(self._folder(number), experiment) as shards:
             latest = selfplay.shard_paths(self._folder(number - 1)) if number else []
             request = self._recipe.request_after(shards.shards or latest)
