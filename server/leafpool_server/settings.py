@@ -41,6 +41,7 @@ class Settings:
     version_files: tuple[Path, ...] = ()  # Requests may name these too. It is not a flag.
     devices: tuple[str, ...] = (AUTO_DEVICE,)
     precision: str = "auto"
+    prefers_int8: bool = False  # for "auto" on the CPU, as long as it works
     calibration: Path | None = None  # shards on which int8 calibrates
     cache_mb: int = 256
     max_batch: int | None = None

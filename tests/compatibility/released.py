@@ -76,7 +76,9 @@ def run_state(path):
     for weight in network.state_dict().values():
         weight.zero_()  # Only the shape may come from the checkpoint.
     run = Run(path.parent, game, network, TrainingConfig(), torch.device("cpu"))
-    return {"points": run.points, "learner": checksums(run.learner.state())}
+    # A release's curves have no auxiliary loss.
+    points = [(step, training[:3], held_out[:3]) for step, training, held_out in run.points]
+    return {"points": points, "learner": checksums(run.learner.state())}
 
 
 READERS = {".parquet": shard, ".jsonl": records, ".safetensors": checkpoint, ".state": run_state}

@@ -14,10 +14,10 @@ from leafpool_server.models.architecture import Architecture, default_architectu
 from leafpool_server.models.checkpoint import load_checkpoint, read_network, save_checkpoint
 from leafpool_server.models.hardware import Hardware
 from leafpool_server.models.runtimes.candidates import Candidates
-from leafpool_server.training.examples import Record, Sample, encode
 from leafpool_server.training.learner import Learner
 from leafpool_server.training.settings import TrainingConfig
 from support.networks import on_arrays, write_onnx, write_program
+from support.training_examples import examples_of
 
 HEIGHT, WIDTH = 4, 5
 CELLS = HEIGHT * WIDTH
@@ -60,19 +60,19 @@ def stones(logit_count=CELLS + 1):
     return game
 
 
-def examples_of(game, cells):
+def replies(game, cells):
     """The target is the cell to the right of the one stone, or a pass where there is none."""
-    records = []
+    rows = []
     for cell in cells:
         target = CELLS if cell % WIDTH == WIDTH - 1 else cell + 1
         if target < game.logit_count:
-            records.append((Record("", [str(cell)], [Sample(1, {str(target): 1}, None, 0)]), False))
-    return encode(game, records, outcome_weight=1)[0]
+            rows.append(([str(cell)], {str(target): 1}, 0))
+    return examples_of(game, *rows)
 
 
 def trained(game, cells, architecture):
     network = trainable.seeded(game, 0, architecture)
-    learner, examples = Learner(game, network, TrainingConfig(), CPU), examples_of(game, cells)
+    learner, examples = Learner(game, network, TrainingConfig(), CPU), replies(game, cells)
     for step in range(80):
         learner.learn(examples, step / 80)
     return learner
@@ -94,14 +94,14 @@ def test_what_the_policy_learns_on_some_cells_holds_on_the_others(logit_count):
     game, unseen = stones(logit_count), [6, 12, 14]
     seen = [cell for cell in range(CELLS) if cell not in unseen]
     learner = trained(game, seen, Architecture(channels=16, blocks=1))
-    assert learner.score(examples_of(game, unseen)).accuracy == 1
+    assert learner.score(replies(game, unseen))[2] == 1  # the accuracy
 
 
 @pytest.mark.slow
 def test_every_runtime_and_file_format_serves_the_trained_network(tmp_path):
     game, path = stones(), tmp_path / "stones.safetensors"
     save_checkpoint(trained(game, range(CELLS), Architecture(channels=16, blocks=1)).network, path)
-    network, leaves = load_checkpoint(path, game).eval(), examples_of(game, range(CELLS)).leaves
+    network, leaves = load_checkpoint(path, game).eval(), replies(game, range(CELLS)).leaves
     expected = from_network(on_arrays(network))(leaves)
 
     def assert_serves(runtime, tolerance=1e-4):
@@ -126,8 +126,7 @@ def test_every_runtime_and_file_format_serves_the_trained_network(tmp_path):
 @pytest.mark.slow
 def test_a_go_network_learns_the_images_of_a_reply_and_is_served(device, tmp_path):
     game, path = load_game("go_9x9"), tmp_path / "go.safetensors"
-    records = [(Record("", ["C3"], [Sample(1, {"D4": 1}, None, 0)]), False)] * 8
-    [examples] = encode(game, records, outcome_weight=1)
+    examples = examples_of(game, *[(["C3"], {"D4": 1}, 0)] * 8)
     network = trainable.seeded(game, 0, Architecture(channels=16, blocks=2))
     learner = Learner(game, network, TrainingConfig(), torch.device(device))
     for step in range(120):

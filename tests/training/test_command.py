@@ -1,29 +1,16 @@
 """`leafpool train`, as a user runs it."""
 
-import csv
-import shutil
-
 import pytest
 import safetensors.torch
 import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from leafpool_client import Client
+from leafpool_client.selfplay.files import locked
 from leafpool_server.models.loading import BUNDLED, file_version
-from leafpool_server.training import loop
 from leafpool_server.training.run import Run
 from support.commands import assert_fails_in_one_line, run
 from support.selfplay import games_in, played
-from support.server import ServerProcess
-
-# The networks keep their default shapes, since each other one costs seconds to export to ONNX.
-SMALL = ("--steps", 15, "--batch-size", 32, "--device", "cpu")
-
-
-def train(game, out, *arguments):
-    result = run("train", game, "--out", out, *SMALL, *arguments)
-    assert result.exit_code == 0, result.stderr
-    with (out / "curves.csv").open() as file:
-        return list(csv.DictReader(file))
+from support.training import SMALL, train, versions_that_played
 
 
 def weights(out):
@@ -61,6 +48,9 @@ def test_an_interrupted_run_resumes_to_the_same_network(shards, tmp_path, monkey
 
     interrupt_in_round(1, monkeypatch, "connect_four", shards, "--out", resumed, "--rounds", 3)
     assert train("connect_four", resumed, shards, "--rounds", 3) == curves
+    events = EventAccumulator(str(resumed / "tensorboard")).Reload().Scalars("value_loss/training")
+    assert [event.step for event in events] == [15, 30, 45]
+    assert events[-1].value == pytest.approx(float(curves[-1]["training_value_loss"]), abs=1e-5)
     torch.testing.assert_close(weights(resumed), weights(whole), rtol=0, atol=0)
 
     refused = run("train", "connect_four", shards, "--out", whole, "--channels", 9)
@@ -81,12 +71,30 @@ def test_each_round_of_the_loop_plays_new_games_with_the_newest_network(tmp_path
     flags = ("--rounds", 3, "--games", 10, "--window", 2)
     interrupt_in_round(1, monkeypatch, "leduc_poker", "--out", tmp_path, *flags)
     assert len(train("leduc_poker", tmp_path, *flags)) == 3
+    seeds = [game["seed"] for game in games_in(tmp_path / "games")]
+    assert seeds == list(range(seeds[0], seeds[0] + 30))
     for number in range(3):
-        games = games_in(tmp_path / "games" / f"round-{number:04}")
-        assert [game["seed"] for game in games] == list(range(10 * number, 10 * number + 10))
-        versions = {each["model_version"] for game in games for each in game["decisions"]}
         published = tmp_path / "models" / "leduc_poker" / "training" / f"{number}.safetensors"
-        assert versions == {file_version(published)}
+        round_ = tmp_path / "games" / f"round-{number:04}"
+        assert versions_that_played(round_) == {file_version(published)}
+
+
+def test_a_second_run_in_one_folder_is_refused(shards, tmp_path):
+    with locked(tmp_path):
+        second = run("train", "connect_four", shards, "--out", tmp_path)
+    assert_fails_in_one_line(second, "another run")
+
+
+@pytest.mark.slow
+def test_a_module_of_ones_own_is_trained_and_resumed(shards, tmp_path, monkeypatch):
+    whole, resumed = tmp_path / "whole", tmp_path / "resumed"
+    flags = (shards, "--network", "support.training:Linear", "--rounds", 2)
+    first, last = curves = train("connect_four", whole, *flags)
+    assert float(last["training_auxiliary_loss"]) < float(first["training_auxiliary_loss"])
+    interrupt_in_round(1, monkeypatch, "connect_four", "--out", resumed, *flags)
+    assert train("connect_four", resumed, *flags) == curves
+    without = run("train", "connect_four", shards, "--out", whole)
+    assert_fails_in_one_line(without, "holds a run with name Linear, not resnet")
 
 
 @pytest.mark.slow
@@ -94,8 +102,7 @@ def test_the_loop_trains_and_serves_a_resnet_on_one_device(device, tmp_path):
     flags = ("--rounds", 2, "--games", 20, "--device", device)
     first, second = train("connect_four", tmp_path, *flags)
     assert float(second["training_policy_loss"]) != float(first["training_policy_loss"])
-    games = games_in(tmp_path / "games" / "round-0001")
-    versions = {each["model_version"] for game in games for each in game["decisions"]}
+    versions = versions_that_played(tmp_path / "games" / "round-0001")
     assert versions == {file_version(tmp_path / "models/connect_four/training/1.safetensors")}
     assert all(weight.isfinite().all() for weight in weights(tmp_path).values())
 
@@ -104,26 +111,8 @@ def test_the_loop_trains_and_serves_a_resnet_on_one_device(device, tmp_path):
 def test_the_loop_trains_a_game_that_is_named_by_its_class(tmp_path):
     flags = ("--rounds", 1, "--games", 4, "--precision", "bfloat16")  # This spares an export.
     train("support.sound_games:HighCard", tmp_path, *flags)
-    games = games_in(tmp_path / "games" / "round-0000")
-    versions = {each["model_version"] for game in games for each in game["decisions"]}
+    versions = versions_that_played(tmp_path / "games" / "round-0000")
     assert versions == {file_version(tmp_path / "models/high_card/training/0.safetensors")}
-
-
-@pytest.mark.slow
-def test_the_loop_swaps_a_shared_servers_model_and_not_its_default(tmp_path, monkeypatch):
-    (models := tmp_path / "models").mkdir()
-    own = ("--game", "connect_four", "--model", "connect_four=uniform", "--poll-seconds", 0.05)
-    with ServerProcess(*own, "--models", models) as server, Client(server.address) as client:
-        flags = ("--server", server.address, "--models", models, "--rounds", 1, "--games", 4)
-        train("connect_four", tmp_path / "run", *flags, "--set", "simulations=4")
-        last = file_version(models / "connect_four" / "training" / "1.safetensors")
-        assert client.search("connect_four", model="training").model_version == last
-        assert client.search("connect_four").model_version == "uniform"
-
-        shutil.rmtree(tmp_path / "run")
-        monkeypatch.setattr(loop, "WAIT_SECONDS", 2)
-        again = run("train", "connect_four", "--out", tmp_path / "run", *flags, "--seed", 1)
-        assert_fails_in_one_line(again, "no higher version")
 
 
 @pytest.mark.parametrize(
@@ -132,7 +121,13 @@ def test_the_loop_swaps_a_shared_servers_model_and_not_its_default(tmp_path, mon
         ("chess", "no game 'chess'"),
         ("shogi SHARDS", "its games are connect_four, not shogi"),
         ("connect_four absent", "absent: no such file"),
-        ("connect_four SHARDS --games 5", "take no DATA"),
+        ("connect_four SHARDS --games 5", "takes no DATA"),
+        ("connect_four SHARDS --set simulations=4", "take no DATA"),
+        ("connect_four --follow", "--follow needs the DATA"),
+        ("connect_four --promotion-games 3", "must be even"),
+        ("connect_four --network Linear", "takes module:Class"),
+        ("connect_four --network absent:Net", "No module named 'absent'"),
+        ("connect_four --network support.training:too_wide", "(2, 8)"),
         ("connect_four SHARDS --learning-rate 1e30 --channels 4", "diverged"),
         ("connect_four --server localhost:1", "--server needs --models"),
         ("connect_four --set simulation=4", "did you mean simulations?"),

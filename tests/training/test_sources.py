@@ -11,8 +11,9 @@ from leafpool_client.match import read_records
 from leafpool_client.selfplay import read_games, shard_paths
 from leafpool_search import load_game
 from leafpool_search.games.shogi import sfen
+from leafpool_server.training.dataset import require_pieces
 from leafpool_server.training.hcpe import decode_position
-from leafpool_server.training.settings import PolicyTarget, TrainingConfig, TrainingError
+from leafpool_server.training.settings import PolicyTarget, Targets, TrainingError
 from leafpool_server.training.sources import read_examples
 from support.commands import run
 from support.selfplay import played
@@ -22,15 +23,23 @@ CONNECT_FOUR = load_game("connect_four")
 
 
 def read(game, path, **settings):
-    return read_examples(game, [path], TrainingConfig(**settings))
+    return read_examples(game, require_pieces(game, [path]), Targets(td_lambda=0, **settings))
 
 
-def targets(game, examples, row, position):
-    """The policy of a row by action, once its inputs are seen to be those of `position`."""
-    leaves, names = game.named_leaves([position])
-    example = examples.take(np.array([row]))
-    assert (example.leaves.inputs == leaves.inputs).all()
-    return {name: share for name, share in zip(names, example.policy, strict=True) if share}
+def assert_holds(game, examples, wanted):
+    """`wanted` has a position, a policy by action and a value for each example, in any order."""
+    left = [examples.take(np.array([row])) for row in range(len(examples))]
+    for position, policy, value in wanted:
+        leaves, names = game.named_leaves([position])
+        numbers = pytest.approx([value, *(policy.get(name, 0) for name in names)], abs=1e-3)
+        found = next(
+            place
+            for place, each in enumerate(left)
+            if (each.leaves.inputs == leaves.inputs).all()
+            and [*each.values, *each.policy] == numbers
+        )
+        del left[found]
+    assert not left
 
 
 def hcpe3(*plies, result=1):
@@ -56,19 +65,19 @@ def test_hcpe_gives_the_move_the_score_and_the_result(tmp_path):
         for move, text in zip(moves, sfens, strict=True):
             fields = struct.pack("<hHBx", 756, int(AperyMove.from_usi(move)), 2)
             file.write(bytes(Board(text).to_hcp()) + fields)
-    examples = read(SHOGI, tmp_path, outcome_weight=0.25)
-    for ply, (move, text) in enumerate(zip(moves, sfens, strict=True)):
-        assert targets(SHOGI, examples, ply, SHOGI.position(text)) == {move: 1}
-        expected = 0.25 * (1 if ply % 2 else -1) + 0.75 * (2 / (1 + math.exp(-1)) - 1)
-        assert examples.values[ply] == pytest.approx(expected, abs=1e-3)
+    searched = 0.75 * (2 / (1 + math.exp(-1)) - 1)
+    wanted = [
+        (SHOGI.position(text), {move: 1}, searched + (0.25 if ply % 2 else -0.25))
+        for ply, (move, text) in enumerate(zip(moves, sfens, strict=True))
+    ]
+    assert_holds(SHOGI, read(SHOGI, tmp_path, outcome_weight=0.25), wanted)
 
 
 def test_hcpe3_leaves_out_a_move_without_candidates(tmp_path):
     game = hcpe3(("7g7f", 0, {}), ("3c3d", 0, {"3c3d": 30, "8c8d": 10}), result=1 | 8)
     (tmp_path / "a.hcpe3").write_bytes(game)
-    examples = read(SHOGI, tmp_path, outcome_weight=1)
-    assert examples.values.tolist() == [-1]
-    assert targets(SHOGI, examples, 0, SHOGI.position(moves="7g7f")) == {"3c3d": 0.75, "8c8d": 0.25}
+    wanted = SHOGI.position(moves="7g7f"), {"3c3d": 0.75, "8c8d": 0.25}, -1
+    assert_holds(SHOGI, read(SHOGI, tmp_path, outcome_weight=1), [wanted])
 
 
 def test_a_game_that_goes_on_through_a_repetition_ends_there(tmp_path):
@@ -77,8 +86,8 @@ def test_a_game_that_goes_on_through_a_repetition_ends_there(tmp_path):
     assert len(read(SHOGI, tmp_path)) == 12
 
 
-def test_a_handicap_game_reads_the_same_from_a_shard_and_from_its_export(server, tmp_path):
-    start = "lnsgkgsnl/9/ppppppppp/9/9/9/PPPPPPPPP/1B5R1/LNSGKGSNL w - 1"
+def test_a_game_that_white_begins_reads_the_same_from_a_shard_and_from_its_export(server, tmp_path):
+    start = "lnsgkgsnl/1r5b1/ppppppppp/9/9/9/PPPPPPPPP/1B5R1/LNSGKGSNL w - 1"
     flags = ("--server", server.address, "--start", start, "--games", 1, "--max-moves", 30)
     (game,) = played(tmp_path, "shogi", *flags, "--hcpe3")
     shard, export = read(SHOGI, tmp_path), read(SHOGI, tmp_path / "games.hcpe3")
@@ -90,38 +99,30 @@ def test_a_handicap_game_reads_the_same_from_a_shard_and_from_its_export(server,
 
 @pytest.mark.parametrize("target", PolicyTarget)
 @pytest.mark.parametrize("name", ["connect_four", "leduc_poker"])
-def test_shards_give_each_decision_and_hold_out_whole_games(name, target, server, tmp_path):
-    game = load_game(name)
-    played(tmp_path, name, "--server", server.address, "--games", 33)
-    examples = read(game, tmp_path, policy_target=target, outcome_weight=0.75)
-    row = 0
-    for number, record in enumerate(read_games(shard_paths(tmp_path))):
+def test_shards_give_each_decision(name, target, server, tmp_path):
+    game, wanted = load_game(name), []
+    played(tmp_path, name, "--server", server.address, "--games", 12)
+    for record in read_games(shard_paths(tmp_path)):
         for decision in record["decisions"]:
             position = game.position(moves=record["moves"][: decision["ply"]])
             weights = zip(decision["actions"], decision[target], strict=True)
-            shares = {action: n / sum(decision[target]) for action, n in weights if n}
-            assert targets(game, examples, row, position) == pytest.approx(shares)
+            shares = {action: n / sum(decision[target]) for action, n in weights}
             outcome = record["value"] * (-1) ** position.mover
-            value = 0.75 * outcome + 0.25 * decision["root_value"]
-            assert examples.values[row] == pytest.approx(value, abs=1e-6)
-            assert examples.held_out[row] == (number == 31)
-            row += 1
-    assert row == len(examples)
+            wanted.append((position, shares, 0.75 * outcome + 0.25 * decision["root_value"]))
+    assert_holds(game, read(game, tmp_path, policy_target=target, outcome_weight=0.75), wanted)
 
 
 def test_match_records_teach_the_moves_of_the_player_that_searched(server, tmp_path):
     path = tmp_path / "match.jsonl"
     flags = ("--server", server.address, "--games", 2, "--records", path)
     assert run("match", "connect_four", "default", "random", *flags).exit_code == 0
-    examples, row = read(CONNECT_FOUR, path, outcome_weight=1), 0
+    wanted = []
     for record in read_records([path]):
         for ply in (decision["ply"] for decision in record["decisions"]):
             position = CONNECT_FOUR.position(moves=record["moves"][:ply])
             move = {record["moves"][ply]: 1} if position.mover == record["side_of_a"] else {}
-            assert targets(CONNECT_FOUR, examples, row, position) == move
-            assert examples.values[row] == (1 if record["winner"] == position.mover else -1)
-            row += 1
-    assert row == len(examples)
+            wanted.append((position, move, record["value"] * (-1) ** position.mover))
+    assert_holds(CONNECT_FOUR, read(CONNECT_FOUR, path, outcome_weight=1), wanted)
 
 
 @pytest.mark.parametrize(

@@ -47,12 +47,13 @@ def read_records(paths: Iterable[Path]) -> Iterator[GameRecord]:
             with path.open("rb") as file:
                 for number, line in enumerate(file, 1):
                     if line.strip():
-                        yield _record(line, f"{path}, line {number}")
+                        yield parse_record(line, f"{path}, line {number}")
         except OSError as error:
             raise MatchError(f"cannot read {path}: {error.strerror}") from None
 
 
-def _record(line: bytes, where: str) -> GameRecord:
+def parse_record(line: bytes, where: str) -> GameRecord:
+    """Return the game on one line, or raise a `MatchError` that begins with `where`."""
     try:
         fields = json.loads(line)
     except ValueError as error:

@@ -241,6 +241,7 @@ class Catalog:
                     max_batch=settings.max_batch,
                     threads=settings.threads,
                     calibration=settings.calibration,
+                    prefers_int8=settings.prefers_int8,
                 )
                 on_failure.callback(model.close)
                 models.append(model)

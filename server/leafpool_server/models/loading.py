@@ -45,10 +45,11 @@ def load_model(
     max_batch: int | None = None,
     threads: int | None = None,
     calibration: str | Path | None = None,
+    prefers_int8: bool = False,
 ) -> Model:
     """The model at `path`, checked and warm, or `ModelError`. `None` is the game's default."""
     shards = None if calibration is None else Path(calibration)
-    hardware = Hardware(device, precision, max_batch, threads, shards)
+    hardware = Hardware(device, precision, max_batch, threads, shards, prefers_int8)
     if path is None:
         return _default_model(game, hardware)
     if path == UNIFORM:

@@ -1,11 +1,13 @@
-"""A run's scores over time, as a table and as a picture."""
+"""A run's scores over time: as a table, as a picture, and for TensorBoard."""
 
 import csv
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from matplotlib.figure import Figure
+from torch.utils.tensorboard import SummaryWriter
 
 from leafpool_server.training.learner import Scores
 
@@ -19,12 +21,15 @@ class Point(NamedTuple):
 
 
 def write_table(points: Sequence[Point], path: Path) -> None:
-    names = [f"{part}_{score}" for part in Point._fields[1:] for score in Scores._fields]
+    """The auxiliary loss has columns only if the network has such a head."""
+    count = len(Scores._fields) - math.isnan(points[-1].training.auxiliary_loss)
+    names = [f"{part}_{score}" for part in Point._fields[1:] for score in Scores._fields[:count]]
     with path.open("w", encoding="utf-8", newline="") as file:
         table = csv.writer(file)
         table.writerow(["step", *names])
         for step, training, held_out in points:
-            table.writerow([step, *(f"{score:.5f}" for score in (*training, *held_out))])
+            scores = *training[:count], *held_out[:count]
+            table.writerow([step, *(f"{score:.5f}" for score in scores)])
 
 
 def plot(points: Sequence[Point], path: Path) -> None:
@@ -37,3 +42,20 @@ def plot(points: Sequence[Point], path: Path) -> None:
         axes.grid(alpha=0.3)
     axes.legend()
     figure.savefig(path)
+
+
+class Board(SummaryWriter):
+    """TensorBoard's log. It hides what a killed run wrote after the step at which this begins."""
+
+    def __init__(self, folder: Path, step: int) -> None:
+        super().__init__(str(folder), purge_step=step + 1)  # type: ignore[no-untyped-call]
+
+    def add(self, point: Point, others: Mapping[str, float]) -> None:
+        scalars = dict(others)
+        for part in Point._fields[1:]:
+            scores: Scores = getattr(point, part)
+            scalars |= {f"{name}/{part}": score for name, score in scores._asdict().items()}
+        for tag, value in scalars.items():
+            if not math.isnan(value):
+                self.add_scalar(tag, value, point.step)  # type: ignore[no-untyped-call]
+        self.flush()  # type: ignore[no-untyped-call]

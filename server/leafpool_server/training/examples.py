@@ -1,46 +1,29 @@
-"""Training examples: from positions and targets in a game's notation, to arrays."""
+"""Training examples: from positions and targets in a game's notation, to packed arrays."""
 
-import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from leafpool_search import Game, InvalidInputError, Leaves, Position
-from leafpool_search.compiled import Bools, Floats
-from leafpool_search.errors import quoted
+from leafpool_search import Game, InvalidInputError, Leaves
+from leafpool_search.compiled import FLOAT, INT, Bools, Floats, Ints
+from leafpool_search.selfplay.replay import Recordings, replay
+from leafpool_server.training.settings import Targets
 
-CHUNK = 4096  # samples that are encoded at once
-
-
-class Sample(NamedTuple):
-    """What a record says of one position. Values belong to the player to move."""
-
-    ply: int
-    policy: Mapping[str, float]  # weights of any scale; an action that is left out has none
-    search_value: float | None
-    outcome: float
-
-
-class Record(NamedTuple):
-    """One game. Each sample's position is `start` and the first `ply` of `moves`."""
-
-    start: str
-    moves: Sequence[str]
-    samples: Sequence[Sample]
-
-
-_Row: TypeAlias = tuple[Position, Sample, bool]
+HELD_OUT_EVERY = 32
 
 
 @dataclass(frozen=True)
 class Examples:
-    """Packed as a search's leaves are, so that a million shogi positions take 1.2 GB."""
+    """Positions that are packed as a search's leaves are, with their targets."""
 
     leaves: Leaves
     policy: Floats  # parallel to `leaves.actions`
     values: Floats  # [rows]
+    auxiliary: Floats  # [rows]
     held_out: Bools  # [rows]
 
     def __len__(self) -> int:
@@ -53,56 +36,109 @@ class Examples:
         legal = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], counts)
         layout, inputs = self.leaves.layout, self.leaves.inputs[rows]
         leaves = Leaves(layout, inputs, offsets, self.leaves.actions[legal])
-        return Examples(leaves, self.policy[legal], self.values[rows], self.held_out[rows])
+        by_row = self.values, self.auxiliary, self.held_out
+        return Examples(leaves, self.policy[legal], *(each[rows] for each in by_row))
 
     @staticmethod
-    def join(parts: Sequence["Examples"]) -> "Examples":
-        return Examples(
-            Leaves.join([part.leaves for part in parts]),
-            np.concatenate([part.policy for part in parts]),
-            np.concatenate([part.values for part in parts]),
-            np.concatenate([part.held_out for part in parts]),
-        )
+    def join(game: Game, parts: Sequence["Examples"]) -> "Examples":
+        def joined(field: str, dtype: np.dtype = FLOAT) -> np.ndarray:
+            return np.concatenate([np.zeros(0, dtype), *(getattr(part, field) for part in parts)])
+
+        leaves = Leaves.join([part.leaves for part in parts] or [Leaves.empty(game.layout)])
+        held_out = joined("held_out", np.dtype(np.bool_))
+        return Examples(leaves, joined("policy"), joined("values"), joined("auxiliary"), held_out)
 
 
-def encode(
-    game: Game, records: Iterable[tuple[Record, bool]], outcome_weight: float
-) -> list[Examples]:
-    """The samples of each record, in chunks. With a record comes whether it is held out."""
-    rows = _rows(game, records)
-    chunks = iter(lambda: list(itertools.islice(rows, CHUNK)), [])
-    return [_encode_chunk(game, chunk, outcome_weight) for chunk in chunks]
+def encode(game: Game, records: pa.Table, targets: Targets) -> Examples:
+    """Return the samples of a table with the columns of `records.SCHEMA`, in no useful order."""
+    moves, by_game = (records[name].combine_chunks() for name in ("moves", "samples"))
+    samples, starts = by_game.flatten(), records["start"].combine_chunks()
+    recordings = _recordings(starts, moves, by_game)
+    if not (parts := list(replay(game, recordings))):
+        return Examples.join(game, [])
+    rows = np.concatenate([part.samples for part in parts])
+    # The sign turns a mover's value into the first player's and back. It is 0 past a game's end.
+    signs, progress = np.zeros((2, len(samples)), FLOAT)
+    signs[rows] = 1 - 2 * np.concatenate([part.movers for part in parts])
+    progress[rows] = np.concatenate([part.progress for part in parts])
+
+    offsets, counts = recordings.sample_offsets, np.diff(recordings.sample_offsets)
+    outcomes, searched = (_floats(samples.field(name)) for name in ("outcome", "search_value"))
+    if not np.isfinite(outcomes).all() or np.isinf(searched).any():
+        raise InvalidInputError("a value is not a finite number")
+    searched = np.where(np.isnan(searched), outcomes, searched)
+    ahead = signs * _mean_ahead(searched, signs, offsets, targets.td_lambda)
+    values = targets.outcome_weight * outcomes + (1 - targets.outcome_weight) * ahead
+    auxiliary = searched
+    if game.has_progress:
+        last = np.zeros(len(counts), np.intp)
+        np.maximum.at(last, offsets.searchsorted(rows, "right") - 1, rows)
+        final = signs * (signs * progress)[last].repeat(counts)
+        auxiliary = np.where(np.isnan(final), searched, final)
+    return Examples(
+        Leaves.join([part.leaves for part in parts]),
+        np.concatenate([part.policy for part in parts]),
+        values[rows].astype(FLOAT),
+        auxiliary[rows],
+        _is_held_out(starts, moves).repeat(counts)[rows],
+    )
 
 
-def _rows(game: Game, records: Iterable[tuple[Record, bool]]) -> Iterator[_Row]:
-    for record, held_out in records:
-        for sample in record.samples:
-            position = game.position(record.start, record.moves[: sample.ply])
-            if position.outcome is not None:
-                break  # some programs play on through a repetition
-            yield position, sample, held_out
+def _recordings(starts: pa.Array, moves: pa.ListArray, by_game: pa.ListArray) -> Recordings:
+    samples = by_game.flatten()
+    actions, weights = samples.field("actions"), samples.field("weights")
+    target_offsets, shares = _offsets(actions), _floats(weights.flatten())
+    if (_offsets(weights) != target_offsets).any() or not (
+        np.isfinite(shares) & (shares >= 0)
+    ).all():
+        raise InvalidInputError("a policy does not give each of its actions a weight of 0 or more")
+    texts = moves.flatten(), actions.flatten()
+    if any(column.null_count for column in (starts, samples.field("ply"), *texts)):
+        raise InvalidInputError("a start, a ply or a move is missing")
+    played, targeted = map(pc.dictionary_encode, texts)
+    return Recordings(
+        names=played.dictionary.to_pylist() + targeted.dictionary.to_pylist(),
+        starts=starts.to_pylist(),
+        move_offsets=_offsets(moves),
+        moves=played.indices.to_numpy(),
+        sample_offsets=_offsets(by_game),
+        plies=samples.field("ply").to_numpy(),
+        target_offsets=target_offsets,
+        targets=targeted.indices.to_numpy() + INT.type(len(played.dictionary)),
+        weights=shares,
+    )
 
 
-def _encode_chunk(game: Game, chunk: Sequence[_Row], outcome_weight: float) -> Examples:
-    positions, samples, held_out = zip(*chunk, strict=True)
-    leaves, names = game.named_leaves(positions)
-    policy = np.zeros(len(names), np.float32)
-    spans = itertools.pairwise(leaves.offsets.tolist())
-    for position, sample, (start, stop) in zip(positions, samples, spans, strict=True):
-        total = sum(sample.policy.values()) or 1
-        for action, weight in sample.policy.items():
-            try:
-                policy[names.index(action, start, stop)] = weight / total
-            except ValueError:
-                # Shogi's declaration is legal but has no logit, so it teaches the value alone.
-                if action not in game.legal_actions(position):
-                    cause = f"the target {quoted(action)} at ply {sample.ply} is not legal"
-                    raise InvalidInputError(cause) from None
-    values = [_value_target(sample, outcome_weight) for sample in samples]
-    return Examples(leaves, policy, np.array(values, np.float32), np.array(held_out))
+def _mean_ahead(values: Floats, signs: Floats, offsets: Ints, decay: float) -> Floats:
+    """Return for the first player the mean of each sample's value and of those that follow it.
+
+    Each counts `decay` times as much as the one before, as in TD(lambda).
+    """
+    sums, totals = signs * values, np.abs(signs)
+    counts = np.diff(offsets)
+    for distance in range(2, counts.max() + 1 if decay else 0):
+        earlier = offsets[1:][counts >= distance] - distance
+        sums[earlier] += decay * sums[earlier + 1]
+        totals[earlier] += decay * totals[earlier + 1]
+    means: Floats = sums / np.maximum(totals, 1)
+    return means
 
 
-def _value_target(sample: Sample, outcome_weight: float) -> float:
-    if sample.search_value is None:
-        return sample.outcome
-    return outcome_weight * sample.outcome + (1 - outcome_weight) * sample.search_value
+def _is_held_out(starts: pa.Array, moves: pa.ListArray) -> Bools:
+    """Whole games are held out, since the positions of one game give each other away.
+
+    The moves decide it, so a game that was played twice is on the same side both times.
+    """
+    games = pc.binary_join_element_wise(starts, pc.binary_join(moves, " "), "\n")
+    digests = map(zlib.crc32, games.cast(pa.binary()).to_pylist())
+    return np.fromiter(digests, np.int64, len(games)) % HELD_OUT_EVERY == 0
+
+
+def _offsets(lists: pa.ListArray) -> Ints:
+    offsets: Ints = lists.offsets.to_numpy() - lists.offsets[0].as_py()
+    return offsets
+
+
+def _floats(numbers: pa.Array) -> Floats:
+    """Return a copy that can be written to, as kernels need, with NaN for null."""
+    return np.array(numbers.to_numpy(zero_copy_only=False), FLOAT)

@@ -1,8 +1,9 @@
 """dlshogi's training records: hcpe holds single positions, and hcpe3 whole games."""
 
+import functools
+import io
 import struct
 from collections.abc import Iterator
-from pathlib import Path
 from typing import BinaryIO
 
 from leafpool_client.selfplay.hcpe3 import CANDIDATE, GAME_HEADER, KINDS, MOVE_HEADER
@@ -23,11 +24,13 @@ from leafpool_search.games.shogi.pieces import (
     SYMBOLS,
     WHITE,
 )
-from leafpool_server.training.examples import Record, Sample
+from leafpool_server.training.records import Record, Sample
 
 HCPE = struct.Struct("<32shHBx")  # position, score, move, result
 BLACKS_OUTCOME = {0: 0.0, 1: 1.0, 2: -1.0}
 RESULT_MASK = 3  # the higher bits say which rule ended the game
+SKIPPED_AT_ONCE = 1024
+CUT_SHORT = "the file ends in the middle of a record"
 
 _CODES = {kind: KINDS[SYMBOLS[kind]] for kind in range(PAWN, GOLD + 1)}
 BOARD_CODES = {"0": EMPTY} | {codes.on_board: kind for kind, codes in _CODES.items()}
@@ -35,30 +38,49 @@ HAND_CODES = {codes.in_hand: kind for kind, codes in _CODES.items()}
 HAND_CODES |= {codes.out_of_play: EMPTY for codes in _CODES.values()}
 
 
-def read_hcpe(path: Path) -> Iterator[Record]:
-    with path.open("rb") as file:
-        while file.peek():
-            position, score, move, result = HCPE.unpack(_read(file, HCPE.size))
-            setup = decode_position(position)
-            sample = Sample(0, {_move(move): 1}, value_of(score), _outcome(result, setup.mover))
-            yield Record(sfen.write(setup), [], [sample])
+def read_hcpe(data: bytes) -> Iterator[Record]:
+    for position, score, move, result in HCPE.iter_unpack(data):
+        setup = decode_position(position)
+        sample = Sample(0, [_move(move)], [1], value_of(score), _outcome(result, setup.mover))
+        yield Record(sfen.write(setup), [], [sample])
 
 
-def read_hcpe3(path: Path) -> Iterator[Record]:
-    with path.open("rb") as file:
-        while file.peek():
-            position, length, result, _ = GAME_HEADER.unpack(_read(file, GAME_HEADER.size))
-            setup = decode_position(position)
-            moves, samples = [], []
-            for ply in range(length):
-                move, score, count = MOVE_HEADER.unpack(_read(file, MOVE_HEADER.size))
-                moves.append(_move(move))
-                candidates = CANDIDATE.iter_unpack(_read(file, count * CANDIDATE.size))
-                # A move without candidates, such as one from a book, is not to be learned.
-                if policy := {_move(code): visits for code, visits in candidates}:
-                    outcome = _outcome(result, (setup.mover + ply) % 2)
-                    samples.append(Sample(ply, policy, value_of(score), outcome))
-            yield Record(sfen.write(setup), moves, samples)
+def read_hcpe3(data: bytes) -> Iterator[Record]:
+    for position, result, plies in _games(io.BytesIO(data)):
+        setup = decode_position(position)
+        moves, samples = [], []
+        for ply, (move, score, candidates) in enumerate(plies):
+            moves.append(_move(move))
+            # A move without candidates, such as one from a book, is not to be learned.
+            if candidates:
+                codes, visits = zip(*CANDIDATE.iter_unpack(candidates), strict=True)
+                outcome = _outcome(result, (setup.mover + ply) % 2)
+                samples.append(Sample(ply, [*map(_move, codes)], visits, value_of(score), outcome))
+        yield Record(sfen.write(setup), moves, samples)
+
+
+def skip_hcpe(file: BinaryIO) -> Iterator[int]:
+    """Move through `file` by whole records, and yield the positions of each step."""
+    while block := file.read(SKIPPED_AT_ONCE * HCPE.size):
+        if len(block) % HCPE.size:
+            raise InvalidInputError(CUT_SHORT)
+        yield len(block) // HCPE.size
+
+
+def skip_hcpe3(file: BinaryIO) -> Iterator[int]:
+    """Move through `file` game by game, and yield the moves of each."""
+    return (len(plies) for _, _, plies in _games(file))
+
+
+def _games(file: BinaryIO) -> Iterator[tuple[bytes, int, list[tuple[int, int, bytes]]]]:
+    """Yield each game's position and result, and the move, score and candidates of each ply."""
+    while first := file.read(1):
+        position, length, result, _ = GAME_HEADER.unpack(first + _read(file, GAME_HEADER.size - 1))
+        plies = []
+        for _ in range(length):
+            move, score, count = MOVE_HEADER.unpack(_read(file, MOVE_HEADER.size))
+            plies.append((move, score, _read(file, count * CANDIDATE.size)))
+        yield position, result, plies
 
 
 def decode_position(packed: bytes) -> sfen.Setup:
@@ -97,10 +119,11 @@ def _decode_kind(bits: str, at: int, codes: dict[str, int]) -> tuple[int, int]:
 
 def _read(file: BinaryIO, size: int) -> bytes:
     if len(data := file.read(size)) < size:
-        raise InvalidInputError("the file ends in the middle of a record")
+        raise InvalidInputError(CUT_SHORT)
     return data
 
 
+@functools.cache
 def _move(packed: int) -> str:
     target, origin, promotes = packed & 127, packed >> 7 & 127, packed >> 14 & 1
     if target >= SQUARES or origin >= SQUARES + GOLD:

@@ -1,5 +1,6 @@
 """A network and its optimizers: one step of training, and the losses."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,67 +11,82 @@ from torch.nn import functional
 from leafpool_search import Game
 from leafpool_server.models.mover_weights import add_mover_moments, with_mover_weights
 from leafpool_server.models.trainable import Trainable
-from leafpool_server.models.unpacking import Unpacker
+from leafpool_server.training.batches import Batch, Packer
 from leafpool_server.training.examples import Examples
 from leafpool_server.training.muon import Muon
-from leafpool_server.training.settings import TrainingConfig, TrainingError
-from leafpool_server.training.symmetries import Images
+from leafpool_server.training.settings import TrainingConfig
 
 WARM_UP_STEPS = 20
 DECAY_SHARE = 0.6  # of the run; over this last part the learning rate falls to zero
 ILLEGAL_LOGIT = -1e4
-IMAGE_STREAM = 1  # It keeps the images' random numbers apart from those that shuffle an epoch.
+MAX_CERTAINTY = 1 - 1e-3  # The loss of a value of exactly 1 would have no bound.
+FIRST_LOSS_SCALE = 1024  # Torch's own would skip the first steps of each start, to find a lower.
+IMAGE_STREAM = 1  # It keeps the images' random numbers apart from those that shuffle the examples.
 
 
 class Scores(NamedTuple):
-    """Both losses are KL divergences from the target, so a perfect fit has 0."""
+    """The losses are KL divergences from the target, so a perfect fit has 0."""
 
     policy_loss: float
     value_loss: float
     accuracy: float  # how often the likeliest action is one of the target's likeliest
-
-
-class Batch(NamedTuple):
-    inputs: list[Tensor]
-    legal: Tensor  # [B, logit_count]
-    policy: Tensor  # [B, logit_count]
-    values: Tensor  # [B]
+    auxiliary_loss: float = math.nan  # A network with no auxiliary head has none.
 
 
 class Learner:
+    """Its scores are tensors in the order of `Scores`, so that a step need not wait for them."""
+
     def __init__(
-        self, game: Game, network: Trainable, config: TrainingConfig, device: torch.device
+        self, game: Game, network: nn.Module, config: TrainingConfig, device: torch.device
     ) -> None:
-        self.network = network
+        self.network = network.to(device)
         self.steps_done = 0
         self._game, self._config, self._device = game, config, device
-        self._unpack = Unpacker(device)
-        self._images = Images(game.symmetries, device) if game.symmetries else None
-        network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._pack = Packer(game)
+        if isinstance(network, Trainable):  # A user's module may call `view`, which this breaks.
+            network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         layers = (layer for layer in network.modules() if isinstance(layer, nn.Linear | nn.Conv2d))
-        matrices = dict.fromkeys(layer.weight for layer in layers if len(layer.weight) > 1)
-        others = [weight for weight in network.parameters() if weight not in matrices]
+        of_layers = {layer.weight for layer in layers if len(layer.weight) > 1}
+        matrices = [weight for weight in network.parameters() if weight in of_layers]
+        others = [weight for weight in network.parameters() if weight not in of_layers]
         self._optimizers = (
-            Muon(list(matrices), config.learning_rate, config.weight_decay),
-            torch.optim.Adam(others, config.learning_rate),
+            Muon(matrices, config.learning_rate, config.weight_decay),
+            torch.optim.Adam([{"params": others}], config.learning_rate),
+        )
+        self._scaler = torch.amp.GradScaler(
+            device.type, FIRST_LOSS_SCALE, enabled=config.mixed_precision
         )
 
-    def learn(self, examples: Examples, progress: float) -> Scores:
-        """Take one step, with that share of the whole run done."""
+    def learn(self, examples: Examples, progress: float) -> Tensor:
+        """Take one step, with that share of the whole run done.
+
+        Each example is shown as a random image, which depends only on the seed and the step.
+        """
+        config = self._config
+        rng = np.random.default_rng([config.seed, self.steps_done, IMAGE_STREAM])
+        images = rng.integers(self._pack.image_count, size=len(examples))
         self.network.train().zero_grad()
-        policy_loss, value_loss, accuracy = self._scores(self._augmented(self._batch(examples)))
-        loss = policy_loss + self._config.value_weight * value_loss
-        loss.backward()  # type: ignore[no-untyped-call]
-        for optimizer in self._optimizers:
-            optimizer.param_groups[0]["lr"] = self._learning_rate(progress)
-            optimizer.step()
+        # On ARM, oneDNN is a quarter faster at convolutions, and slower at Muon's small products.
+        with torch.backends.mkldnn.flags(enabled=True, allow_tf32=None):
+            scores = self._scores(self._pack(examples, images).to(self._device))
+            policy_loss, value_loss, _, *auxiliary_loss = scores
+            loss = policy_loss + config.value_weight * value_loss
+            loss += config.auxiliary_weight * sum(auxiliary_loss)
+            self._scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
+        with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+            for optimizer in self._optimizers:
+                (group,) = optimizer.param_groups
+                group["lr"] = self._learning_rate(progress)
+                if any(weight.grad is not None for weight in group["params"]):
+                    self._scaler.step(optimizer)
+        self._scaler.update()
         self.steps_done += 1
-        return Scores(policy_loss.item(), value_loss.item(), accuracy.item())
+        return torch.stack(scores).detach()
 
     @torch.no_grad()
-    def score(self, examples: Examples) -> Scores:
+    def score(self, examples: Examples) -> Tensor:
         self.network.eval()
-        return Scores(*map(float, self._scores(self._batch(examples))))
+        return torch.stack(self._scores(self._pack(examples).to(self._device)))
 
     def state(self) -> dict[str, Any]:
         return {
@@ -92,38 +108,27 @@ class Learner:
         falling = (1 - progress) / DECAY_SHARE
         return self._config.learning_rate * min(rising, 1, falling)
 
-    def _batch(self, examples: Examples) -> Batch:
-        leaves = examples.leaves
-        arrays = (leaves.inputs, leaves.action_rows(), leaves.actions, examples.policy)
-        packed, rows, actions, targets = (torch.from_numpy(a).to(self._device) for a in arrays)
-        policy = targets.new_zeros(len(leaves), self._game.logit_count)
-        legal = torch.zeros_like(policy, dtype=torch.bool)
-        policy.index_put_((rows, actions), targets, accumulate=True)  # actions may share a logit
-        legal[rows, actions] = True
-        values = torch.from_numpy(examples.values).to(self._device)
-        return Batch(self._unpack(leaves.layout, packed), legal, policy, values)
-
-    def _augmented(self, batch: Batch) -> Batch:
-        """Return a random image of each example. It depends only on the seed and the step."""
-        if self._images is None:
-            return batch
-        rng = np.random.default_rng([self._config.seed, self.steps_done, IMAGE_STREAM])
-        chosen = self._images.draw(len(batch.values), rng)
-        return batch._replace(
-            inputs=self._images.of_inputs(batch.inputs, chosen),
-            legal=self._images.of_logits(batch.legal, chosen),
-            policy=self._images.of_logits(batch.policy, chosen),
-        )
-
-    def _scores(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        logits, values, *_ = self.network(*batch.inputs)
-        if not values.isfinite().all():
-            raise TrainingError(f"the network diverged at step {self.steps_done}: lower the rate")
+    def _scores(self, batch: Batch) -> list[Tensor]:
+        with torch.autocast(self._device.type, torch.float16, self._config.mixed_precision):
+            outputs = self.network(*batch.inputs)
+        logits, values, *auxiliary = (output.float() for output in outputs)
         log_priors = logits.masked_fill(~batch.legal, ILLEGAL_LOGIT).log_softmax(1)
-        policy_loss = functional.kl_div(log_priors, batch.policy, reduction="batchmean")
-        # Unlike a squared error, cross-entropy still tells lopsided positions apart.
-        chances, targets = (values + 1) / 2, (batch.values.clamp(-1, 1) + 1) / 2
-        cross_entropy = functional.binary_cross_entropy
-        value_loss = cross_entropy(chances, targets) - cross_entropy(targets, targets)
         chosen = batch.policy.gather(1, log_priors.argmax(1, keepdim=True)).squeeze(1)
-        return policy_loss, value_loss, (chosen == batch.policy.amax(1)).float().mean()
+        return [
+            functional.kl_div(log_priors, batch.policy, reduction="batchmean"),
+            _value_loss(values, batch.value),
+            (chosen == batch.policy.amax(1)).float().mean(),
+            *(_value_loss(head, batch.auxiliary) for head in auxiliary),
+        ]
+
+
+def _value_loss(values: Tensor, targets: Tensor) -> Tensor:
+    """Unlike a squared error, a KL divergence still tells lopsided positions apart.
+
+    A head with no tanh can leave the range of values, and a squared error then brings it back.
+    """
+    values, targets = values.flatten(), targets.clamp(-1, 1)
+    within = values.clamp(-1, 1)
+    chances, wanted = ((1 + torch.stack([v, -v])) / 2 for v in (MAX_CERTAINTY * within, targets))
+    divergence = functional.kl_div(chances.log(), wanted, reduction="sum") / len(values)
+    return divergence + functional.mse_loss(values, within.detach())

@@ -16,12 +16,14 @@ ADAM_RMS = 0.2  # updates of this size let Muon share AdamW's learning rate
 
 class Muon(torch.optim.Optimizer):
     def __init__(self, weights: Iterable[Tensor], lr: float, weight_decay: float) -> None:
-        super().__init__(weights, {"lr": lr, "weight_decay": weight_decay})
+        super().__init__([{"params": list(weights)}], {"lr": lr, "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
             for weight in group["params"]:
+                if weight.grad is None:
+                    continue
                 velocity = self.state[weight].setdefault("velocity", torch.zeros_like(weight))
                 velocity.lerp_(weight.grad, 1 - MOMENTUM)
                 update = orthogonalized(weight.grad.lerp(velocity, MOMENTUM).flatten(1))

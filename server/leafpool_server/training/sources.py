@@ -1,38 +1,72 @@
-"""The files that a network can learn from."""
+"""The files that a network can learn from, in pieces that can be read in any order."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
-from leafpool_client.match import MatchError, read_records
-from leafpool_client.selfplay import HCPE3_FILE, Decision, SelfPlayError, read_games
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from leafpool_client.match import MatchError
+from leafpool_client.match.records import parse_record
+from leafpool_client.selfplay import HCPE3_FILE, SelfPlayError, read_shard
+from leafpool_client.selfplay.arrays import lengths, lists_of
 from leafpool_search import Game, InvalidInputError, LeafpoolError
-from leafpool_server.training.examples import Examples, Record, Sample, encode
-from leafpool_server.training.hcpe import read_hcpe, read_hcpe3
-from leafpool_server.training.settings import PolicyTarget, TrainingConfig, TrainingError
+from leafpool_server.training import hcpe
+from leafpool_server.training.examples import Examples, encode
+from leafpool_server.training.records import SCHEMA, Record, Sample, records_table
+from leafpool_server.training.settings import PolicyTarget, Targets, TrainingError
 
-SHARD, MATCH = ".parquet", ".jsonl"
-SHOGI_READERS = {".hcpe": read_hcpe, ".hcpe3": read_hcpe3}
-SUFFIXES = (SHARD, MATCH, *SHOGI_READERS)
-HELD_OUT_EVERY = 32
+SHARD, MATCH, HCPE, HCPE3 = SUFFIXES = ".parquet", ".jsonl", ".hcpe", ".hcpe3"
+PIECE_POSITIONS = 8192
+_DECISION = "decisions.list.element."
 
 
-def read_examples(game: Game, paths: Sequence[Path], config: TrainingConfig) -> Examples:
-    """The examples in these files, and in those that are in or below these folders."""
-    # Whole games are held out, since the positions of one game give each other away.
-    held_out = (number % HELD_OUT_EVERY == 0 for number in itertools.count(1))
-    chunks: list[Examples] = []
+class Piece(NamedTuple):
+    """Whole games that lie together in a file."""
+
+    path: Path
+    start: int  # A shard's piece is the row group of this number, and any other's is bytes.
+    stop: int
+    positions: int  # It may have fewer to learn from.
+
+
+def find_pieces(game: Game, paths: Iterable[Path]) -> list[Piece]:
+    """Return the pieces of these files, and of those that are in or below these folders."""
+    pieces: list[Piece] = []
     for file in [file for path in paths for file in _files(path)]:
-        try:
-            records = zip(_records(game, file, config.policy_target), held_out, strict=False)
-            chunks += encode(game, records, config.outcome_weight)
-        except (LeafpoolError, OSError) as error:
-            raise TrainingError(f"{file}: {error}") from None
-        except (MatchError, SelfPlayError) as error:  # these name the file
-            raise TrainingError(str(error)) from None
-    if all(chunk.held_out.all() for chunk in chunks):
-        raise TrainingError(f"there is no position to learn from in {', '.join(map(str, paths))}")
-    return Examples.join(chunks)
+        with _naming(file):
+            pieces += (piece for piece in _pieces(game, file) if piece.positions)
+    return pieces
+
+
+def read_examples(game: Game, pieces: Sequence[Piece], targets: Targets) -> Examples:
+    """Return the examples in these pieces, or raise an error that names the file at fault."""
+    tables = []
+    for piece in pieces:
+        with _naming(piece.path):
+            tables.append(_read(piece, targets.policy_target))
+    try:
+        # The more games are replayed side by side, the less each costs.
+        return encode(game, pa.concat_tables(tables or [SCHEMA.empty_table()]), targets)
+    except LeafpoolError:
+        for piece, table in zip(pieces, tables, strict=True):
+            with _naming(piece.path):
+                encode(game, table, targets)
+        raise
+
+
+@contextlib.contextmanager
+def _naming(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except (LeafpoolError, OSError, pa.ArrowException) as error:
+        raise TrainingError(f"{file}: {error}") from None
+    except (MatchError, SelfPlayError) as error:  # These name the file.
+        raise TrainingError(str(error)) from None
 
 
 def _files(path: Path) -> list[Path]:
@@ -48,41 +82,83 @@ def _files(path: Path) -> list[Path]:
     return [path]
 
 
-def _records(game: Game, path: Path, target: PolicyTarget) -> Iterator[Record]:
+def _pieces(game: Game, path: Path) -> Iterator[Piece]:
     if path.suffix == SHARD:
-        return _read_shard(game, path, target)
-    if path.suffix == MATCH:
-        return _read_match(game, path)
-    _require_game("shogi", game)
-    return SHOGI_READERS[path.suffix](path)
+        for name in read_shard(path, ["game"])["game"].unique().to_pylist():
+            _require_game(name, game)
+        metadata = pq.read_metadata(path)
+        plies = [column.path for column in metadata.schema].index(_DECISION + "ply")
+        for group in range(metadata.num_row_groups):
+            yield Piece(path, group, group + 1, metadata.row_group(group).column(plies).num_values)
+        return
+    with path.open("rb") as file:
+        start = positions = 0
+        for count in _count_positions(game, path, file):
+            positions += count
+            if positions >= PIECE_POSITIONS:
+                yield Piece(path, start, file.tell(), positions)
+                start, positions = file.tell(), 0
+        yield Piece(path, start, file.tell(), positions)
 
 
-def _read_shard(game: Game, path: Path, target: PolicyTarget) -> Iterator[Record]:
-    for played in read_games([path]):
-        _require_game(played["game"], game)
+def _read(piece: Piece, target: PolicyTarget) -> pa.Table:
+    if piece.path.suffix == SHARD:
+        return _read_shard(piece, target)
+    with piece.path.open("rb") as file:
+        file.seek(piece.start)
+        data = file.read(piece.stop - piece.start)
+    if piece.path.suffix == MATCH:
+        return records_table(_read_match(data.split(b"\n"), piece.path))
+    return records_table((hcpe.read_hcpe if piece.path.suffix == HCPE else hcpe.read_hcpe3)(data))
+
+
+def _read_shard(piece: Piece, target: PolicyTarget) -> pa.Table:
+    fields = ("ply", "actions", "policy", target.value, "root_value", "outcome", "fallback_reason")
+    with pq.ParquetFile(piece.path) as file:
+        columns = ["start", "moves", *(_DECISION + field for field in fields)]
+        games = file.read_row_group(piece.start, columns, use_threads=False)
+    by_game = games["decisions"].combine_chunks()
+    decisions, counts = by_game.flatten(), lengths(by_game)
+    if decisions.field("fallback_reason").null_count < len(decisions):
         # After a fallback the policy is another search's, and not the target that was asked for.
-        decisions = (each for each in played["decisions"] if each["fallback_reason"] is None)
-        samples = [_sample(decision, target) for decision in decisions]
-        yield Record(played["start"], played["moves"], samples)
+        kept = decisions.field("fallback_reason").is_null()
+        owners = by_game.value_parent_indices().filter(kept).to_numpy()
+        decisions, counts = decisions.filter(kept), np.bincount(owners, minlength=len(games))
+    weights = decisions.field("policy")
+    if target is PolicyTarget.VISITS:
+        visits = decisions.field("visits")
+        totals = np.bincount(visits.value_parent_indices(), visits.flatten(), len(visits))
+        weights = pc.if_else(totals > 0, visits.cast(weights.type), weights)  # A shortcut has none.
+    ply, actions, value, outcome = map(decisions.field, ("ply", "actions", "root_value", "outcome"))
+    samples = pa.StructArray.from_arrays([ply, actions, weights, value, outcome], Sample._fields)
+    return pa.table([games["start"], games["moves"], lists_of(samples, counts)], SCHEMA.names).cast(
+        SCHEMA
+    )
 
 
-def _sample(decision: Decision, target: PolicyTarget) -> Sample:
-    # A root shortcut has no visits.
-    by_visits = target is PolicyTarget.VISITS and any(decision["visits"])
-    weights = decision["visits"] if by_visits else decision["policy"]
-    policy = dict(zip(decision["actions"], weights, strict=True))
-    return Sample(decision["ply"], policy, decision["root_value"], decision["outcome"])
+def _count_positions(game: Game, path: Path, file: BinaryIO) -> Iterator[int]:
+    """Move through `file` by whole records, and yield the positions of each step."""
+    if path.suffix != MATCH:
+        _require_game("shogi", game)
+        yield from (hcpe.skip_hcpe if path.suffix == HCPE else hcpe.skip_hcpe3)(file)
+        return
+    for number, line in enumerate(file, 1):
+        if line.strip():
+            played = parse_record(line, f"{path}, line {number}")
+            _require_game(played["game"], game)
+            yield len(played["decisions"])
 
 
-def _read_match(game: Game, path: Path) -> Iterator[Record]:
-    for played in read_records([path]):
-        _require_game(played["game"], game)
+def _read_match(lines: Iterable[bytes], path: Path) -> Iterator[Record]:
+    for played in (parse_record(line, str(path)) for line in lines if line.strip()):
         moves, outcomes, samples = played["moves"], (played["value"], -played["value"]), []
         for decision in played["decisions"]:
             ply, value = decision["ply"], decision["value"]
             # A player that gives no value, such as the random one, is not worth imitating.
-            policy = {} if value is None else {moves[ply]: 1}
-            samples.append(Sample(ply, policy, value, outcomes[decision["mover"]]))
+            actions = [] if value is None else [moves[ply]]
+            samples.append(
+                Sample(ply, actions, [1] * len(actions), value, outcomes[decision["mover"]])
+            )
         yield Record(played["start"], moves, samples)
 
 
