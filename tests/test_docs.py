@@ -18,6 +18,7 @@ from leafpool_client import Client, connection
 from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_search.games.cabt.battle import start_of
 from leafpool_search.plugin import PluginGame
+from leafpool_server.models import trainable
 from support import cabt_stand_in
 from support.commands import run
 from support.examples import EXAMPLES, example, finding_plug_ins
@@ -100,6 +101,11 @@ def selfplay_page(names, server):
     assert run(*play, "--server", server.address).exit_code == 0
     position = pb.Position(game="connect_four")
     names["request"] = pb.SelfPlayRequest(position=position, seeds=[0, 1], columns=True)
+
+
+@pytest.fixture
+def training_page(names, selfplay_page):
+    names["network"] = trainable.seeded(leafpool_search.load_game("connect_four"))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

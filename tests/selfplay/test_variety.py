@@ -8,11 +8,11 @@ from support.selfplay import games_in, played, refusal, selfplay
 
 
 def test_default_games_of_the_bundled_network_are_distinct(tmp_path):
-    games = played(tmp_path, "connect_four", "--games", 150, "--first-seed", 0)
+    games = played(tmp_path, "connect_four", "--games", 500, "--first-seed", 0)
     assert len({tuple(game["moves"]) for game in games}) >= 0.95 * len(games)
     assert len({game["moves"][0] for game in games}) == 7
     tops = [max(each["policy"]) for game in games for each in game["decisions"]]
-    assert sum(top < 0.99 for top in tops) > len(tops) / 10
+    assert sum(top < 0.9 for top in tops) > len(tops) / 3
 
 
 def test_a_new_folder_draws_its_seeds_and_keeps_them(server, tmp_path):

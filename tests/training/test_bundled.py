@@ -1,4 +1,4 @@
-"""The bundled models have learned. `docs/training.md` has the full measurements."""
+"""The bundled models have learned. `docs/bundled-models.md` has the full measurements."""
 
 import contextlib
 import random

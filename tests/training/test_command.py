@@ -127,7 +127,10 @@ def test_the_loop_trains_a_game_that_is_named_by_its_class(tmp_path):
         ("connect_four --promotion-games 3", "must be even"),
         ("connect_four --network Linear", "takes module:Class"),
         ("connect_four --network absent:Net", "No module named 'absent'"),
-        ("connect_four --network support.training:too_wide", "(2, 8)"),
+        (
+            "connect_four --network support.training:too_wide",
+            "are [2, 8], but connect_four needs [2, 7]",
+        ),
         ("connect_four SHARDS --learning-rate 1e30 --channels 4", "diverged"),
         ("connect_four --server localhost:1", "--server needs --models"),
         ("connect_four --set simulation=4", "did you mean simulations?"),

@@ -74,7 +74,7 @@ def test_about_half_of_the_positions_are_mirrored(shards):
 
 @pytest.mark.slow
 def test_the_workers_of_a_data_loader_share_a_pass(shards):
-    dataset = ShardDataset(GAME, shards, symmetries=False)
+    dataset = ShardDataset(GAME.name, shards, symmetries=False)
     loader = DataLoader(dataset, None, num_workers=2, multiprocessing_context="spawn")
     assert sorted(rows(loader)) == sorted(rows(dataset))
 

@@ -1456,7 +1456,8 @@ class SelfPlayRequest(google.protobuf.message.Message):
     @property
     def config(self) -> global___SearchConfig:
         """Only `algorithm` and `priority` may be set, since a target needs its whole budget. Unlike in
-        `Search`, `gumbel_scale` is 1 by default, and without halving `dirichlet_fraction` is 0.25.
+        `Search`, by default Gumbel search has a `gumbel_scale` of 1 and a `c_scale` of 0.1, and a
+        search without halving has a `dirichlet_fraction` of 0.25.
         """
 
     @property

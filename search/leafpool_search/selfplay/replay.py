@@ -60,7 +60,7 @@ def replay(game: Game, recordings: Recordings) -> Iterator[Replayed]:
     follows[recordings.sample_offsets[:-1][counts > 0]] = True
     if not (follows & (plies >= 0) & (plies <= lengths)).all():
         raise InvalidInputError("the plies of a game's decisions do not follow its moves")
-    games, replayer = np.flatnonzero(counts), _Replayer(game.new_states(), recordings)
+    games, replayer = np.flatnonzero(counts).astype(INT), _Replayer(game.new_states(), recordings)
     for first in range(0, len(games), GAMES_AT_ONCE):
         yield from replayer.play(games[first : first + GAMES_AT_ONCE])
 

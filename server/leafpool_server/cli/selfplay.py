@@ -143,7 +143,7 @@ def selfplay(
             if hcpe3:
                 driver.write_hcpe3(out / driver.HCPE3_FILE, driver.read_games(run.shards))
         typer.echo(f"Games in {out}: {len(run.seeds):,}")
-        _report_resignations(run.shards)
+        report_resignations(run.shards)
     except (driver.SelfPlayError, OSError) as error:
         raise CommandError(str(error)) from None
 
@@ -161,7 +161,8 @@ def assigned_settings(assignments: Iterable[str]) -> dict[str, str]:
     return settings
 
 
-def _report_resignations(shards: Iterable[Path]) -> None:
+def report_resignations(shards: Iterable[Path]) -> None:
+    """Print how many of these games were resigned, and how many wrongly, if any was."""
     import pyarrow as pa
 
     from leafpool_client.selfplay import RESIGNATION_COLUMNS, count_resignations, read_shard

@@ -19,8 +19,8 @@ from leafpool_server.training.settings import (
     TrainingConfig,
 )
 
-DEFAULT_GAMES = 256
-DEFAULT_WINDOW = 8
+DEFAULT_GAMES = 384
+DEFAULT_WINDOW = 4
 DEFAULT_RATIO = 2.0
 
 

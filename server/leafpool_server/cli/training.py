@@ -19,6 +19,7 @@ from leafpool_client.selfplay.files import locked
 from leafpool_search import Game, LeafpoolError, load_game
 from leafpool_server.cli.connect import describe_int8, embedded_client, remote_client
 from leafpool_server.cli.errors import CommandError
+from leafpool_server.cli.selfplay import report_resignations
 from leafpool_server.cli.stops import resumable
 from leafpool_server.models import ModelError, devices, trainable
 from leafpool_server.models.architecture import default_architecture
@@ -119,6 +120,8 @@ def take_rounds(run: Run, source: Iterator[Round], versions: Versions) -> None:
                 f"round {run.rounds_done}/{run.config.rounds}, step {run.learner.steps_done}, "
                 f"{each.positions:,} positions: {_scores(run.points[-1])}"
             )
+            if each.played:
+                report_resignations(each.played)
             others = {"positions": float(each.positions)}
             if match := versions.update():
                 others["promotion_score"] = score = match.score.value

@@ -27,6 +27,7 @@ MAX_LINES = 1024
 MAX_TREE_NODES = 20_000  # A reply with more would keep other calls waiting while it is written.
 MIN_PROGRESS_SECONDS = 0.01
 SELF_PLAY_DIRICHLET_FRACTION = 0.25
+SELF_PLAY_C_SCALE = 0.1  # At a search's own 1, targets are one-hot and noise changes no move.
 _BUDGET_FIELDS = {"simulations", "determinizations", "simulations_per_determinization"}
 _ANALYSIS_FIELDS = {"limits", "prove", "tree_key", "lines"}
 
@@ -37,7 +38,7 @@ class _Algorithm(NamedTuple):
     """All that the service knows of one search."""
 
     config: type[SearchConfig]
-    self_play_noise: Callable[[Mapping[str, Any]], dict[str, float]]  # given the other settings
+    self_play_defaults: Callable[[Mapping[str, Any]], dict[str, float]]  # given the other settings
     derived: Mapping[str, str]  # for a field whose default follows from others, the property
     plays_any_game: bool
 
@@ -52,19 +53,19 @@ def _ismcts_noise(settings: Mapping[str, Any]) -> dict[str, float]:
 _ALGORITHMS = {
     "gumbel": _Algorithm(
         GumbelConfig,
-        self_play_noise=lambda _: {"gumbel_scale": 1.0},
+        self_play_defaults=lambda _: {"gumbel_scale": 1.0, "c_scale": SELF_PLAY_C_SCALE},
         derived={},
         plays_any_game=False,
     ),
     "ismcts": _Algorithm(
         ISMCTSConfig,
-        self_play_noise=_ismcts_noise,
+        self_play_defaults=_ismcts_noise,
         derived={"determinizations": "worlds", "policy_target": "target", "leaf_batch": "width"},
         plays_any_game=True,
     ),
     "puct": _Algorithm(
         PuctConfig,
-        self_play_noise=lambda _: {"dirichlet_fraction": SELF_PLAY_DIRICHLET_FRACTION},
+        self_play_defaults=lambda _: {"dirichlet_fraction": SELF_PLAY_DIRICHLET_FRACTION},
         derived={},
         plays_any_game=False,
     ),
@@ -133,11 +134,11 @@ def _fitted(
 
 
 def self_play_config(message: pb.SearchConfig, default: str) -> tuple[SearchConfig, bool]:
-    """With the noise that self-play needs, and whether it runs in the background."""
+    """Return the config with self-play's own defaults, and whether it runs in the background."""
     for field in _set_fields(message).keys() & {"seed", "tree_nodes", *_ANALYSIS_FIELDS}:
         raise InvalidInputError(f"config.{field}: self-play takes only an algorithm and a priority")
     algorithm, settings = _choose_algorithm(message, default)
-    settings = _ALGORITHMS[algorithm].self_play_noise(settings) | settings
+    settings = _ALGORITHMS[algorithm].self_play_defaults(settings) | settings
     config = _build(_ALGORITHMS[algorithm].config, settings, algorithm)
     return config, _is_background(message.priority, by_default=True)
 

@@ -7,7 +7,7 @@ import math
 from collections.abc import Awaitable, Callable, Iterator
 
 from leafpool_client.v1 import leafpool_pb2 as pb
-from leafpool_search import CHANCE, InvalidInputError
+from leafpool_search import InvalidInputError
 from leafpool_search.core.game import MAX_MOVES
 from leafpool_search.errors import OverloadedError
 from leafpool_search.selfplay import Games, SelfPlayJob
@@ -15,7 +15,7 @@ from leafpool_server.catalog import Catalog
 from leafpool_server.errors import StoppedError
 from leafpool_server.rpc.configs import MIN_PROGRESS_SECONDS, config_message, self_play_config
 from leafpool_server.rpc.game_replies import game_replies
-from leafpool_server.rpc.play_config import play_config
+from leafpool_server.rpc.play_config import default_opening_plies, play_config
 from leafpool_server.rpc.sizes import MAX_GAMES
 from leafpool_server.rpc.starts import read_openings
 
@@ -23,7 +23,6 @@ MAX_PARALLEL_GAMES = 4096
 MAX_DEFAULT_PARALLEL_GAMES = 2048
 MIN_BUDGET_PER_GAME = 2**17  # A smaller memory budget than this for each game lowers their number.
 OVERLOAD_PAUSE_SECONDS = 0.05
-_INITIAL = ("", "startpos")
 
 
 class SelfPlay:
@@ -36,10 +35,9 @@ class SelfPlay:
         self._config, self._background = self_play_config(request.config, game.default_search)
         self._openings = read_openings(catalog, request, self._config)
         config = config_message(self._config)
-        is_initial = not (request.starts or where.moves) and where.start.strip() in _INITIAL
-        begins_alike = is_initial and self._openings[0].position.mover != CHANCE
+        opening_plies = default_opening_plies(request, self._openings[0].position)
         algorithm = config.WhichOneof("algorithm")
-        self._play = play_config(request.play, algorithm, self._config, begins_alike)
+        self._play = play_config(request.play, algorithm, self._config, opening_plies)
 
         if not 1 <= len(request.seeds) <= MAX_GAMES:
             raise InvalidInputError(f"seeds: give 1 to {MAX_GAMES}, not {len(request.seeds)}")

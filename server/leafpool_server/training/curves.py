@@ -48,7 +48,7 @@ class Board(SummaryWriter):
     """TensorBoard's log. It hides what a killed run wrote after the step at which this begins."""
 
     def __init__(self, folder: Path, step: int) -> None:
-        super().__init__(str(folder), purge_step=step + 1)  # type: ignore[no-untyped-call]
+        super().__init__(str(folder), purge_step=step + 1)
 
     def add(self, point: Point, others: Mapping[str, float]) -> None:
         scalars = dict(others)
@@ -57,5 +57,5 @@ class Board(SummaryWriter):
             scalars |= {f"{name}/{part}": score for name, score in scores._asdict().items()}
         for tag, value in scalars.items():
             if not math.isnan(value):
-                self.add_scalar(tag, value, point.step)  # type: ignore[no-untyped-call]
-        self.flush()  # type: ignore[no-untyped-call]
+                self.add_scalar(tag, value, point.step)
+        self.flush()

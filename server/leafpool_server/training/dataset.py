@@ -1,5 +1,6 @@
 """A torch dataset over files of games, whose memory does not grow with them."""
 
+import functools
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -31,7 +32,7 @@ class ShardDataset(IterableDataset[PackedBatch]):
     them, and is shuffled as a whole. The last batch of a load may be smaller than the others.
 
     Args:
-        game: The game, or its name.
+        game: The game, or its name, which workers that are spawned need.
         paths: Files of games, and folders of them.
         batch_size: The positions in a batch.
         held_out: Give only the games that are otherwise left out, about one in 32.
@@ -57,12 +58,20 @@ class ShardDataset(IterableDataset[PackedBatch]):
     ) -> None:
         if batch_size < 1:
             raise ValueError(f"batch_size: {batch_size} is less than 1")
-        self._game = load_game(game) if isinstance(game, str) else game
+        self._named = game
         self._targets = Targets(PolicyTarget(policy_target), outcome_weight, td_lambda)
         listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
         self._pieces = require_pieces(self._game, list(map(Path, listed)))
         self._batch_size, self._held_out, self._seed = batch_size, held_out, seed
         self._symmetries, self._buffer_mb, self._passes = symmetries, buffer_mb, 0
+
+    @functools.cached_property
+    def _game(self) -> Game:
+        return load_game(self._named) if isinstance(self._named, str) else self._named
+
+    def __getstate__(self) -> dict[str, object]:
+        """A game cannot be pickled, so a worker loads its own."""
+        return {name: value for name, value in vars(self).items() if name != "_game"}
 
     def __iter__(self) -> Iterator[PackedBatch]:
         # A `DataLoader` gives each worker a new copy of this object, and each pass a new seed.

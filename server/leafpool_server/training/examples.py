@@ -131,7 +131,7 @@ def _is_held_out(starts: pa.Array, moves: pa.ListArray) -> Bools:
     """
     games = pc.binary_join_element_wise(starts, pc.binary_join(moves, " "), "\n")
     digests = map(zlib.crc32, games.cast(pa.binary()).to_pylist())
-    return np.fromiter(digests, np.int64, len(games)) % HELD_OUT_EVERY == 0
+    return np.fromiter((each % HELD_OUT_EVERY == 0 for each in digests), np.bool_, len(games))
 
 
 def _offsets(lists: pa.ListArray) -> Ints:

@@ -66,7 +66,7 @@ def save_network(network: nn.Module, game: Game, path: Path) -> None:
     for tensor in inputs:
         axes[tensor] = {0: torch.export.Dim.DYNAMIC}
     try:
-        program = torch.export.export(frozen, inputs, dynamic_shapes=axes)
+        program = torch.export.export(frozen, inputs, dynamic_shapes=axes)  # type: ignore[arg-type]
     except Exception as error:  # Torch refuses with errors of any class.
         cause = str(error).strip().partition("\n")[0]
         raise TrainingError(f"torch cannot export this network: {cause}") from error

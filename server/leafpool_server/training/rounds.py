@@ -112,7 +112,7 @@ def from_self_play(
         return read_examples(run.game, find_pieces(run.game, [folder(number)]), run.config.targets)
 
     def play(number: int) -> None:
-        with selfplay.open_run(folder(number), recipe.experiment) as shards:
+        with recipe.naming_lines(), selfplay.open_run(folder(number), recipe.experiment) as shards:
             latest = selfplay.shard_paths(folder(number - 1)) if number else []
             request = recipe.request_after(shards.shards or latest)
             request.model = versions.name
@@ -133,7 +133,7 @@ def from_self_play(
     for number in itertools.count(first):
         play(number)
         recent.append(read(number))
-        yield _round_of(run, recent)
+        yield _round_of(run, recent)._replace(played=selfplay.shard_paths(folder(number)))
 
 
 def _round_of(run: Run, parts: Sequence[Examples]) -> Round:

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import math
 import pickle
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,6 +34,7 @@ class Round(NamedTuple):
     batches: Iterator[Examples]  # It has no end.
     held_out: Examples
     positions: int  # The batches are drawn from this many.
+    played: Sequence[Path] = ()  # These are the shards of the round's own self-play.
 
 
 class Run:

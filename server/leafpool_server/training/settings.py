@@ -35,10 +35,10 @@ class Targets:
 class TrainingConfig:
     """How a network learns from its examples."""
 
-    rounds: int = 20  # Each ends with a point on the curves, and a save.
+    rounds: int = 25  # Each ends with a point on the curves, and a save.
     steps: int = 100  # in each round
     batch_size: int = 128
-    learning_rate: float = 0.01
+    learning_rate: float = 0.007
     weight_decay: float = 0.02
     value_weight: float = 4.0
     auxiliary_weight: float = 1.0

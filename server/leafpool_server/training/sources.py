@@ -123,7 +123,8 @@ def _read_shard(piece: Piece, target: PolicyTarget) -> pa.Table:
         # After a fallback the policy is another search's, and not the target that was asked for.
         kept = decisions.field("fallback_reason").is_null()
         owners = by_game.value_parent_indices().filter(kept).to_numpy()
-        decisions, counts = decisions.filter(kept), np.bincount(owners, minlength=len(games))
+        decisions = decisions.filter(kept)
+        counts = np.bincount(owners, minlength=len(games)).astype(np.int32)
     weights = decisions.field("policy")
     if target is PolicyTarget.VISITS:
         visits = decisions.field("visits")

@@ -73,7 +73,7 @@ class Versions(contextlib.ExitStack):
             path = add_version(run.network_file, folder, run.rounds_done)
             try:
                 self._wait_for(path)
-                players = [
+                new, old = [
                     match.SearchPlayer(name, client, model=name, **options)
                     for name in (folder.name, self.name)
                 ]
@@ -81,7 +81,7 @@ class Versions(contextlib.ExitStack):
                 pairs, start = self.promotion.games // 2, request.position.start
                 openings = match.random_openings(client, game, pairs, start=start, seed=seed)
                 games = match.Match(
-                    client, game, *players, openings, seed, request.max_moves or None
+                    client, game, new, old, openings, seed, request.max_moves or None
                 )
                 return match.summarize(games.play())
             finally:
