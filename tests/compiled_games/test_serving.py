@@ -88,9 +88,23 @@ def test_an_endless_loop_fails_its_own_request(client):
 
 def test_a_built_in_game_is_served_unasked_unless_a_plug_in_has_its_name(client):
     assert client.inspect("hex").actions == ["1", "2", "3"]
-    othello = load_game("othello")
-    [expected] = Searcher(othello, playouts).search([othello.position()], seeds=[2])
-    assert client.search("othello", seed=2).q_values == expected.q_values.tolist()
+    go = load_game("go_19x19")
+    [expected] = Searcher(go, playouts).search([go.position()], GumbelConfig(simulations=2), [2])
+    assert client.search(go.name, simulations=2, seed=2).q_values == expected.q_values.tolist()
+
+
+@pytest.mark.slow
+def test_a_bundled_network_that_was_not_asked_for_loads_at_its_first_request(server):
+    def listed():
+        return [(m.version, m.description) for m in client.list_models() if m.game == "othello"]
+
+    with Client(server.address) as client:
+        [(version, before)] = listed()
+        assert client.search("othello").model_version == version
+        [(_, after)] = listed()
+    assert version.startswith("othello@")
+    assert "first request" in before
+    assert "resnet" in after
 
 
 def test_long_games_of_go_are_scored_and_not_called_draws(client):

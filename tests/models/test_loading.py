@@ -8,9 +8,11 @@ import pytest
 import torch
 
 from leafpool_search import load_game
+from leafpool_search.plugin import PluginGame
 from leafpool_server import machine
 from leafpool_server.models import ModelError, hardware, loading, trainable
 from leafpool_server.models.checkpoint import save_checkpoint
+from support.sound_games import TicTacToe
 
 CONNECT_FOUR, SHOGI = load_game("connect_four"), load_game("shogi")
 
@@ -51,6 +53,13 @@ def test_a_game_with_none_defaults_to_playouts_or_else_to_uniform(load, monkeypa
     assert load(load_game("shogi"), None).version == "uniform"
     with pytest.raises(ModelError, match="playouts: shogi has none"):
         load(load_game("shogi"), "playouts")
+
+
+def test_a_plug_in_that_takes_a_built_in_name_does_not_get_that_network(load):
+    class Othello(TicTacToe):
+        name = "othello"
+
+    assert load(PluginGame(Othello()), None).version == "uniform"
 
 
 def test_a_bundled_model_that_cannot_start_is_a_model_error(load, monkeypatch):

@@ -24,7 +24,7 @@ from leafpool_server.engine import Engine, Memory
 from leafpool_server.errors import StoppedError
 from leafpool_server.metrics import Metrics
 from leafpool_server.models import Model, ModelError, load_model
-from leafpool_server.models.loading import PLAYOUTS, UNIFORM
+from leafpool_server.models.loading import PLAYOUTS, UNIFORM, bundled_file, file_version
 from leafpool_server.settings import MEGABYTE, Settings, StartupError
 
 logger = logging.getLogger(__name__)
@@ -59,6 +59,7 @@ class Catalog:
         self._watching: dict[str, asyncio.Task[None]] = {}  # by game
         # These games compile at their first request, so that a start does not wait for them.
         self._cold: dict[str, asyncio.Task[None] | None] = {}
+        self._deferred: dict[str, str] = {}  # Their bundled networks' versions load only then.
         self._loading = asyncio.Lock()  # Loads wait here, and not on threads that calls need.
         self._reclaimer = Reclaimer()
 
@@ -74,11 +75,15 @@ class Catalog:
                 raise StartupError(f"--models: {folder} is not a folder")
             in_folder = await asyncio.gather(*map(self._watch, games))
             for game, names in zip(games, in_folder, strict=True):
-                if (name := self._default_name(game)) not in names:
+                is_cold = game in self._games.unnamed and not names
+                if is_cold and (bundled := bundled_file(game)):
+                    self._deferred[game.name] = version = file_version(bundled)
+                    self._versions.add_default(game.name, version, None)
+                elif (name := self._default_name(game)) not in names:
                     models = await self._load(game, path := paths.get(game.name))
                     self._serve(game, name, models)
                     self._versions.add_default(game.name, models[0].version, path)
-                if game in self._games.unnamed and not names:
+                if is_cold:
                     self._cold[game.name] = None
                 else:
                     await self._warm_up(game)
@@ -108,7 +113,7 @@ class Catalog:
         if named_by_client and self._games.on_demand and name.startswith(openspiel.PREFIX):
             await self._on_demand.use(name)
         if name in self._cold:
-            task = self._cold[name] or self._start(self._warm_up(self.game(name)))
+            task = self._cold[name] or self._start(self._first_use(self.game(name)))
             self._cold[name] = task
             await asyncio.shield(task)  # Others may wait for it too.
             self._cold.pop(name, None)
@@ -139,6 +144,12 @@ class Catalog:
     def engines(self) -> list[Engine]:
         return list(self._served.values())
 
+    @property
+    def deferred_defaults(self) -> dict[str, str]:
+        """The version of each game's default that will load at the game's first request."""
+        deferred = self._deferred.items()
+        return {game: each for game, each in deferred if (game, DEFAULT_MODEL) not in self._served}
+
     def _default_name(self, game: Game) -> str:
         return self._default_names.get(game.name, DEFAULT_MODEL)
 
@@ -150,6 +161,22 @@ class Catalog:
         is_fixed = self._settings.model_folder is None or game.name in self._default_names
         default = self._served.get((game.name, default_name))
         return default if is_fixed and default and default.version == name else None
+
+    async def _first_use(self, game: Game) -> None:
+        if game.name in self.deferred_defaults:
+            try:
+                models = await self._load(game, None)
+            except ModelError as error:
+                logger.error("%s: the bundled network does not load: %s", game.name, error)
+                self._load_failed(game)
+                self._cold[game.name] = None  # The next request tries again.
+                raise StoppedError(f"the default model of {game.name} has not loaded") from None
+            if game.name in self.deferred_defaults:
+                self._serve(game, DEFAULT_MODEL, models)
+            else:  # The model folder has brought a default meanwhile.
+                for model in models:
+                    model.close()
+        await self._warm_up(game)
 
     async def _warm_up(self, game: Game) -> None:
         plays_out = any(each.version == PLAYOUTS for each in self.engines if each.game is game)

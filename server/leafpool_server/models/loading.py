@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from leafpool_search import Game
 from leafpool_search.core.game import NO_PLAYOUTS
+from leafpool_search.games import BUILT_IN, CORE_GAMES, built_in_game
 from leafpool_server.models.base import Model, ModelError
 from leafpool_server.models.hardware import Hardware
 from leafpool_server.models.no_network import PlayoutsModel, UniformModel
@@ -64,9 +65,16 @@ def load_model(
         raise ModelError(f"{path}: {error}") from error
 
 
+def bundled_file(game: Game) -> Path | None:
+    """Return the game's bundled network. A plug-in that has taken the game's name has none."""
+    path = BUNDLED / f"{game.name}.safetensors"
+    if game.name not in BUILT_IN or not path.is_file():
+        return None
+    return path if game.name in CORE_GAMES or game is built_in_game(game.name) else None
+
+
 def _default_model(game: Game, hardware: Hardware) -> Model:
-    bundled = BUNDLED / f"{game.name}.safetensors"
-    if not bundled.is_file():
+    if (bundled := bundled_file(game)) is None:
         plays_out = game.has_playouts and not game.has_progress
         return (PlayoutsModel if plays_out else UniformModel)(hardware.max_batch)
     if (shards := hardware.calibration) and not has_games_of(game, shards):

@@ -13,6 +13,7 @@ from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_search import LeafpoolError
 from leafpool_search.core.job import Job
 from leafpool_server.catalog import Catalog
+from leafpool_server.catalog.folder import DEFAULT_MODEL
 from leafpool_server.engine import Engine
 from leafpool_server.errors import AbandonedError, status_code
 from leafpool_server.metrics import Metrics
@@ -200,5 +201,13 @@ class Service:
                 is_default=self._catalog.is_default(engine),
                 description=engine.models[0].description,
                 warnings=dict.fromkeys(warnings),  # Several devices may give the same one.
+            )
+        for game, version in self._catalog.deferred_defaults.items():
+            reply.models.add(
+                game=game,
+                name=DEFAULT_MODEL,
+                version=version,
+                is_default=True,
+                description="the bundled network, which loads at the game's first request",
             )
         return reply
