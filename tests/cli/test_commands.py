@@ -62,7 +62,7 @@ def test_every_gumbel_setting_reaches_the_server(ask, server, field):
     flag = "--" + field.name.replace("_", "-")
     if field.type == field.TYPE_BOOL:
         stats = json.loads(ask("search", "shogi", flag, "--json"))["stats"]
-        expected = {"policy_only": 1, "rescale_values": 33}[field.name]
+        expected = {"policy_only": 1, "rescale_values": 33, "random_symmetry": 33}[field.name]
         assert stats["network_evaluations"] + stats["cache_hits"] == expected
     else:
         result = run("search", "shogi", flag, "-1", "--server", server.address)

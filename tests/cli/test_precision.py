@@ -79,4 +79,4 @@ def test_a_running_server_has_chosen_its_own(server, command, message, tmp_path,
 
 def test_training_from_files_takes_no_precision(shards, tmp_path):
     result = run("train", "connect_four", shards, "--out", tmp_path, *INT8)
-    assert_fails_in_one_line(result, "are for self-play")
+    assert_fails_in_one_line(result, "take no DATA")

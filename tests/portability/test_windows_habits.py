@@ -19,7 +19,7 @@ from leafpool_server.cli.usi import _decoded
 )
 def test_an_engines_command_keeps_its_paths(separator, line, words):
     with mock.patch.object(os, "sep", separator):
-        player = contestants.read_contestant("shogi", f"usi={line},nodes=1")
+        [player] = contestants.read_contestants("shogi", f"usi={line},nodes=1", versions=0)
     assert player._command == words
 
 

@@ -90,6 +90,7 @@ def of_server(client, game, moves, **settings):
 
 def test_these_tests_cover_every_field_of_the_protocol_and_of_the_library():
     covered = {field for field, _, _ in CASES} | {"gumbel_fallback_policy", "auxiliary_weight"}
+    covered.add("random_symmetry")  # It needs a game that has one, so it has a file of its own.
     assert covered == set(pb.IsmctsConfig.DESCRIPTOR.fields_by_name)
     assert covered == {field.name for field in dataclasses.fields(ISMCTSConfig)}
 
