@@ -81,7 +81,7 @@ def _requests(game: str, fleet: Fleet) -> tuple[Iterator[SelfPlayRequest], int]:
             for client in range(fleet.clients)
         ]
         return iter(requests), fleet.clients
-    # From the empty board a trained network plays the same few games, all out of the cache.
+    # From the empty board the cache would answer the first moves, and the peer has no cache.
     (openings,) = mid_game_batches(load_game(game), OPENINGS, seed=0)
     return iter(
         [SelfPlayRequest(position=position(game, moves=m), seeds=[0]) for m in openings]
