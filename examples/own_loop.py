@@ -1,8 +1,11 @@
 """An AlphaZero loop of one's own, in which Leafpool plays the games and loads them.
 
-Start `leafpool serve --game connect_four --models models`, and run this in the same folder.
+Run it in a folder where this is running too:
+
+    mkdir -p models && leafpool serve --game connect_four --models models
 """
 
+import tempfile
 from pathlib import Path
 
 import torch
@@ -26,13 +29,14 @@ class Network(nn.Module):
 def train(client, rounds=20, games=1000):
     network, folders = Network(), []
     optimizer = torch.optim.AdamW(network.parameters(), 2e-3)
-    recipe = selfplay.make_recipe({"game": "connect_four", "model": "mine"})
+    recipe = selfplay.make_recipe({"game": "connect_four", "model": "mine", "games": str(games)})
+    run = Path(tempfile.mkdtemp(prefix="games-", dir="."))
     for number in range(rounds):
         publish(network, "connect_four", "models", client, name="mine")
-        folders.append(Path("games", f"round-{number}"))
-        seeds = range(number * games, (number + 1) * games)
+        folders.append(run / f"round-{number}")
         with selfplay.open_run(folders[-1], recipe.experiment) as shards:
-            shards.store(selfplay.play({"server": client}, recipe.request, seeds, 60), games, 60)
+            played = selfplay.play({"server": client}, recipe.request, recipe.seeds_in(shards), 60)
+            shards.store(played, shard_games=games, shard_seconds=60)
         for packed in ShardDataset("connect_four", folders[-4:], seed=number):
             inputs, policy, legal, value, _ = packed.to("cpu")
             logits, predicted = network(*inputs)

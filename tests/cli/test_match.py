@@ -81,13 +81,18 @@ def test_a_run_and_other_files_share_one_server(tmp_path, monkeypatch):
     players = f"{RUN},simulations=4,name=run", f"model={other},policy_only=true,name=other"
     flags = "--games=2", "--json", "--records", tmp_path / "games"
     result = json.loads(run("match", "connect_four", *players, *flags).stdout)
-    assert [each["name"] for each in result["players"]] == ["run 0", "run 1", "run 2", "other"]
+    assert [each["name"] for each in result["players"]] == [
+        "run (0)",
+        "run (1)",
+        "run (2)",
+        "other",
+    ]
     assert len(started) == 1
     values = {}
     for game in read_records([tmp_path / "games"]):
         for each in game["decisions"]:
             values.setdefault(game["players"][each["mover"]], set()).add(each["value"])
-    assert 0.25 in values["other"] - values["run 0"]
+    assert 0.25 in values["other"] - values["run (0)"]
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from leafpool_client.selfplay.files import locked
 from leafpool_server.models.loading import BUNDLED, file_version
 from leafpool_server.training.run import Run
 from support.commands import assert_fails_in_one_line, run
+from support.examples import finding_plug_ins
 from support.selfplay import games_in, played
 from support.training import SMALL, train, versions_that_played
 
@@ -94,7 +95,7 @@ def test_a_module_of_ones_own_is_trained_and_resumed(shards, tmp_path, monkeypat
     interrupt_in_round(1, monkeypatch, "connect_four", "--out", resumed, *flags)
     assert train("connect_four", resumed, *flags) == curves
     without = run("train", "connect_four", shards, "--out", whole)
-    assert_fails_in_one_line(without, "holds a run with name Linear, not resnet")
+    assert_fails_in_one_line(without, "holds a run with the network Linear, not resnet")
 
 
 @pytest.mark.slow
@@ -108,11 +109,15 @@ def test_the_loop_trains_and_serves_a_resnet_on_one_device(device, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_loop_trains_a_game_that_is_named_by_its_class(tmp_path):
+def test_the_loop_trains_a_game_that_is_named_by_its_class(tmp_path, monkeypatch):
     flags = ("--rounds", 1, "--games", 4, "--precision", "bfloat16")  # This spares an export.
     train("support.sound_games:HighCard", tmp_path, *flags)
     versions = versions_that_played(tmp_path / "games" / "round-0000")
     assert versions == {file_version(tmp_path / "models/high_card/training/0.safetensors")}
+    monkeypatch.setenv("PYTHONPATH", finding_plug_ins()["PYTHONPATH"])
+    flags = ("--games", 2, "--precision", "bfloat16")
+    rated = run("match", "support.sound_games:HighCard", f"{tmp_path},name=run", *flags)
+    assert "run (1)" in rated.stdout, rated.stderr
 
 
 @pytest.mark.parametrize(
@@ -125,6 +130,7 @@ def test_the_loop_trains_a_game_that_is_named_by_its_class(tmp_path):
         ("connect_four SHARDS --set simulations=4", "take no DATA"),
         ("connect_four --follow", "--follow needs the DATA"),
         ("connect_four --promotion-games 3", "must be even"),
+        ("connect_four --network support.training:Linear --init absent.pt2", "absent.pt2 has no"),
         ("connect_four --network Linear", "takes module:Class"),
         ("connect_four --network absent:Net", "No module named 'absent'"),
         (

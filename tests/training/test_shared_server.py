@@ -77,7 +77,7 @@ def test_only_a_version_that_wins_its_match_plays(server, models, tmp_path):
     assert versions_that_played(tmp_path / "games") == {file_version(kept / "0.pt2")}
 
     passed = run("train", GAME.name, *flags, "--rounds", 3, "--promotion-score", 0)
-    assert "\npromoted, with" in passed.stdout
+    assert passed.stdout.count("\npromoted, with") == 2  # The last challenger has another match.
     assert (tmp_path / "best.pt2").read_bytes() == (tmp_path / "model.pt2").read_bytes()
     assert sorted(path.name for path in kept.glob("*.pt2")) == ["0.pt2", "2.pt2", "3.pt2"]
 
@@ -124,4 +124,4 @@ def test_the_example_of_an_own_loop_runs(client, models, monkeypatch):
     version = example("own_loop").train(client, rounds=2, games=8)
     assert client.search(GAME.name, model="mine").model_version == version
     second = file_version(models / GAME.name / "mine" / "1.pt2")
-    assert versions_that_played(models.parent / "games" / "round-1") == {second}
+    assert versions_that_played(next(models.parent.glob("games-*/round-1"))) == {second}

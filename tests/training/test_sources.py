@@ -112,6 +112,14 @@ def test_shards_give_each_decision(name, target, server, tmp_path):
     assert_holds(game, read(game, tmp_path, policy_target=target, outcome_weight=0.75), wanted)
 
 
+def test_a_game_with_no_decision_counts_as_no_position(server, tmp_path):
+    flags = ("--games", 20, "--first-seed", 0, "--set", "full_search_share=0.1")
+    games = played(tmp_path, "connect_four", "--server", server.address, *flags)
+    counts = [len(game["decisions"]) for game in games]
+    assert 0 in counts
+    assert sum(each.positions for each in require_pieces(CONNECT_FOUR, [tmp_path])) == sum(counts)
+
+
 def test_match_records_teach_the_moves_of_the_player_that_searched(server, tmp_path):
     path = tmp_path / "match.jsonl"
     flags = ("--server", server.address, "--games", 2, "--records", path)

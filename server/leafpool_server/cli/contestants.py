@@ -54,7 +54,7 @@ def read_contestants(game: str, text: str, versions: int) -> Sequence[Player | S
         if "model" in options:
             raise ValueError("a run's folder takes no model")
         return [
-            Search(f"{name} {version}", server, precision, options, file)
+            Search(f"{name} ({version})", server, precision, options, file)
             for version, file in run_versions(Path(run), game, versions).items()
         ]
     except ValueError as error:

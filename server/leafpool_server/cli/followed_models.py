@@ -39,7 +39,10 @@ def wait_for_model(client: Client, settings: Settings, name: str, seconds: float
             for file in scan(folder, model.game).get(name, ())
         )
 
-    what = f"model that loads in {folder / 'GAME' / name}"
+    (game,) = {model.game for model in client.list_models()}
+    what = f"model that loads in {folder / game / name}"
+    if others := sorted(scan(folder, game).keys() - {name}):
+        what += f"; --model can name {', '.join(others)}"
     _wait(is_served, what, seconds, settings.poll_seconds)
 
 

@@ -86,7 +86,9 @@ def match(
             records.parent.mkdir(parents=True, exist_ok=True)
         entries = [each for text in players for each in read_contestants(game, text, versions)]
         if len(entries) < 2:
-            raise CommandError("a match needs two players or more")
+            raise CommandError(
+                "a match needs two players or more, and a run has one for each version"
+            )
         is_duel = len(entries) == 2 and not any(
             isinstance(each, Search) and each.run_file for each in entries
         )

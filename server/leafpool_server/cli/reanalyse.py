@@ -14,7 +14,7 @@ from leafpool_server.cli.errors import CommandError
 from leafpool_server.cli.hardware_flags import HardwareFlags
 from leafpool_server.cli.selfplay import assigned_settings
 from leafpool_server.cli.stops import resumable
-from leafpool_server.settings import AUTO_DEVICE, Settings
+from leafpool_server.settings import AUTO_DEVICE, Settings, StartupError
 
 
 def reanalyse(
@@ -74,6 +74,9 @@ def reanalyse(
                 run.run(searcher, precision, advance)
     except (SelfPlayError, OSError) as error:
         raise CommandError(str(error)) from None
+    except StartupError as error:
+        hint = "; for a game of your own, give --game" if "no game" in str(error) else ""
+        raise CommandError(f"{error}{hint}") from None
     typer.echo(f"Shards in {target}: {run.done:,}, with the targets of {searcher.version}")
 
 

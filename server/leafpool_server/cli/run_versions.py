@@ -16,6 +16,7 @@ def run_versions(run: Path, game: str, count: int) -> dict[str, Path]:
     """
     from leafpool_server.catalog.folder import scan
 
+    game = _own_name(game)
     found = scan(run / "models", game) or scan(run, game)
     models = {name: each for name, each in found.items() if not CANDIDATE.fullmatch(name)}
     if not models:
@@ -31,3 +32,20 @@ def run_versions(run: Path, game: str, count: int) -> dict[str, Path]:
         prefix = f"{name}/" if len(models) > 1 else ""
         chosen |= {prefix + path.stem: path for path in paths}
     return chosen
+
+
+def _own_name(game: str) -> str:
+    """Return the name that the folders of a game have, which `module:Name` does not tell."""
+    from leafpool_search import LeafpoolError, load_game
+    from leafpool_search.games import is_class_name
+    from leafpool_search.plugin import WorkerGame
+
+    if not is_class_name(game):
+        return game
+    try:
+        loaded = load_game(game)
+    except LeafpoolError as error:
+        raise ValueError(str(error)) from None
+    if isinstance(loaded, WorkerGame):
+        loaded.close()
+    return loaded.name

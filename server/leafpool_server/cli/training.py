@@ -59,7 +59,8 @@ def opened_run(
         with locked(out):
             run = Run(out, game, first, config, device)
             if run.rounds_done:
-                typer.echo(f"{run.rounds_done} rounds are done already")
+                done = "1 round is" if run.rounds_done == 1 else f"{run.rounds_done} rounds are"
+                typer.echo(f"{done} done already" + (", so --init has no effect" if init else ""))
             with resumable(lambda: _saved(run)):
                 yield run
     except (LeafpoolError, MatchError, ModelError, OSError, selfplay.SelfPlayError) as error:
@@ -112,7 +113,7 @@ def publishing(
 
 def take_rounds(run: Run, source: Iterator[Round], versions: Versions) -> None:
     """Train the rounds that are left, and offer each one's network."""
-    versions.update()
+    _offer(versions)  # A run that was stopped may still owe the last round its match.
     with Board(run.folder / BOARD, run.learner.steps_done) as board:
         for each in itertools.islice(source, max(0, run.config.rounds - run.rounds_done)):
             run.train_round(each)
@@ -122,12 +123,17 @@ def take_rounds(run: Run, source: Iterator[Round], versions: Versions) -> None:
             )
             if each.played:
                 report_resignations(each.played)
-            others = {"positions": float(each.positions)}
-            if match := versions.update():
-                others["promotion_score"] = score = match.score.value
-                verdict = "promoted" if versions.promotion.passes(score) else "not promoted"
-                typer.echo(f"{verdict}, with {score:.1%} of {match.games} games")
+            others = {"positions": each.positions, "promotion_score": _offer(versions)}
             board.add(run.points[-1], others)
+
+
+def _offer(versions: Versions) -> float:
+    """Offer the newest network, and return its score in the promotion match, or NaN for none."""
+    if not (match := versions.update()):
+        return math.nan
+    verdict = "promoted" if versions.promotion.passes(match.score.value) else "not promoted"
+    typer.echo(f"{verdict}, with {match.score.value:.1%} of {match.games} games")
+    return match.score.value
 
 
 def show_wait(positions: int) -> None:

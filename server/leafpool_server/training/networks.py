@@ -7,6 +7,7 @@ import io
 import os
 import pkgutil
 import sys
+import textwrap
 from pathlib import Path
 
 import safetensors.torch
@@ -26,6 +27,7 @@ from leafpool_server.models.trainable import Trainable
 from leafpool_server.training.settings import TrainingError
 
 CHECKPOINT, PROGRAM = ".safetensors", ".pt2"
+MAX_CAUSE_LENGTH = 300  # Torch lists every weight that does not fit.
 
 
 def make_network(name: str, game: Game, seed: int, weights: Path | None = None) -> nn.Module:
@@ -45,10 +47,14 @@ def make_network(name: str, game: Game, seed: int, weights: Path | None = None) 
             check_outputs(game, network.cpu().eval()(*_blank_inputs(game)), EXAMPLE_ROWS)
         if not any(weight.requires_grad for weight in network.parameters()):
             raise TypeError("it has no weights to train")
-        if weights:
-            network.load_state_dict(_read_weights(weights))
     except Exception as error:  # A user's code may raise anything.
         raise TrainingError(f"{name}: {type(error).__name__}: {error}") from error
+    try:
+        if weights:
+            network.load_state_dict(_read_weights(weights))
+    except Exception as error:  # Torch refuses a damaged file with errors of any class.
+        cause = textwrap.shorten(str(error), MAX_CAUSE_LENGTH)
+        raise TrainingError(f"{weights} has no weights for {name}: {cause}") from error
     return network
 
 

@@ -44,6 +44,8 @@ def publish(
         name: What a request gives as its `model`. With "default" it is the game's default.
         timeout: The seconds to wait for the server.
     """
+    if not isinstance(network, nn.Module):
+        raise TypeError(f"network: it is a {type(network).__name__}, and not a torch module")
     game = load_game(game) if isinstance(game, str) else game
     with claimed(Path(models), game, name) as folder, tempfile.TemporaryDirectory() as scratch:
         save_network(network, game, file := Path(scratch, "network" + suffix_of(network)))

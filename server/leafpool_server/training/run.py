@@ -88,7 +88,8 @@ class Run:
         if not all(each.isfinite().all() for each in (*scores, *weights)):
             hint = ", or try --no-mixed-precision" if config.mixed_precision else ""
             raise TrainingError(
-                f"the network diverged in round {self.rounds_done + 1}: lower the rate{hint}"
+                f"the network diverged in round {self.rounds_done + 1}: lower the rate{hint}. "
+                "If the losses of the round before were huge too, begin in another folder"
             )
         with deferring_stops():  # A round that counts as done must also be saved.
             self.points.append(Point(self.learner.steps_done, _mean(scores), held_out))
@@ -132,7 +133,11 @@ class Run:
             return  # Nothing has come of the first weights, so any setting may still change.
         for key, wanted in self._identity.items():
             if (saved := state["identity"].get(key)) != wanted:
-                raise TrainingError(f"{self.folder} holds a run with {key} {saved}, not {wanted}")
+                what = "the network" if key == "name" else key
+                raise TrainingError(
+                    f"{self.folder} holds a run with {what} {saved}, not {wanted}: "
+                    "give the flags that it was begun with, or use another folder"
+                )
         try:
             self.learner.restore(state["learner"])
         except RuntimeError as error:

@@ -89,7 +89,9 @@ def _pieces(game: Game, path: Path) -> Iterator[Piece]:
         metadata = pq.read_metadata(path)
         plies = [column.path for column in metadata.schema].index(_DECISION + "ply")
         for group in range(metadata.num_row_groups):
-            yield Piece(path, group, group + 1, metadata.row_group(group).column(plies).num_values)
+            column = metadata.row_group(group).column(plies)
+            # Only the statistics leave out the null that stands for a game with no decision.
+            yield Piece(path, group, group + 1, (column.statistics or column).num_values)
         return
     with path.open("rb") as file:
         start = positions = 0
