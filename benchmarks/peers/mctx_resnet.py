@@ -12,6 +12,7 @@ import torch
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from benchmarks.measure import Tasks
+from leafpool_search import load_game
 from leafpool_server.models.resnet import NormalizedConv, PlanePolicy, ResNet
 
 NAME = "mctx + pgx, same network"
@@ -91,7 +92,8 @@ def _in_jax(network: Any) -> Callable[[Any], tuple[Any, Any]]:
 
 
 def _require_same_outputs(network: ResNet, forward: Callable[[Any], Any], planes: Any) -> None:
+    sizes = [tensor.shape[0] for tensor in load_game(network.game_name).layout.tensors]
     with torch.inference_mode():
-        wanted = network(torch.tensor(planes).permute(0, 3, 1, 2))
+        wanted = network(*torch.tensor(planes).permute(0, 3, 1, 2).split(sizes, 1))
     for got, expected in zip(forward(planes), wanted, strict=True):
         np.testing.assert_allclose(got, expected.numpy(), atol=1e-3, rtol=1e-3)

@@ -5,6 +5,7 @@ import random
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from leafpool_search import GumbelConfig, Searcher, load_game
 from leafpool_server.models import load_model
@@ -26,12 +27,13 @@ def test_connect_four_finds_most_best_moves_in_solved_positions():
         positions = [game.position(moves=list(moves)) for moves, _ in cases]
         results = Searcher(game, evaluate).search(positions, GumbelConfig())
     hits = [result.action in best for result, (_, best) in zip(results, cases, strict=True)]
-    assert np.mean(hits) > 0.7
+    assert np.mean(hits) > 0.87
 
 
-def test_shogi_mates_a_random_player_from_both_sides():
+@pytest.mark.parametrize("name", ["shogi", pytest.param("othello", marks=pytest.mark.slow)])
+def test_a_random_player_is_beaten_from_both_sides(name):
     luck = random.Random(0)
-    with bundled("shogi") as (game, evaluate):
+    with bundled(name) as (game, evaluate):
         searcher = Searcher(game, evaluate)
         for side in (0, 1):
             moves = []
@@ -40,7 +42,7 @@ def test_shogi_mates_a_random_player_from_both_sides():
                     moves.append(searcher.search([position])[0].action)
                 else:
                     moves.append(luck.choice(game.legal_actions(position)))
-            assert position.outcome == (side, "checkmate")
+            assert position.outcome.winner == side
 
 
 def test_leduc_raises_a_pair_and_folds_the_worst_hand():

@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 BUNDLED = Path(__file__).parent / "bundled"  # `<game>.safetensors` there is the game's default
 # At equal time on a CPU, these games' bundled networks play better in int8.
-BUNDLED_IN_INT8 = {"connect_four", "shogi"}
+BUNDLED_IN_INT8 = {"connect_four", "othello", "shogi"}
 UNIFORM, PLAYOUTS = UniformModel.version, PlayoutsModel.version
 # By name, since each of these imports torch.
 READERS = {
