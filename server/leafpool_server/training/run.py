@@ -50,6 +50,7 @@ class Run:
     ) -> None:
         self.folder, self.game, self.config = folder, game, config
         self.model = folder / f"model{suffix_of(network)}"
+        self._initial = self.model.with_stem("initial")  # It stands in until the first round ends.
         self.games, self.models = folder / "games", folder / "models"
         self.learner = Learner(game, network, config, device)
         self.points: list[Point] = []
@@ -68,7 +69,7 @@ class Run:
     @property
     def network_file(self) -> Path:
         """The file that has the network as it is between two rounds."""
-        return self.model if self.points else self.model.with_stem("initial")
+        return self.model if self.points else self._initial
 
     def begin(self) -> None:
         """Save a new run before its first round, and fail now if no server could load it."""
@@ -96,6 +97,7 @@ class Run:
             curves.write_table(self.points, self.folder / TABLE)
             curves.plot(self.points, self.folder / PLOT)
             self._save()
+            self._initial.unlink(missing_ok=True)
 
     def _score(self, examples: Examples) -> Scores:
         if not len(examples):
