@@ -5,6 +5,8 @@ import asyncio
 import pytest
 
 from leafpool_search import EvaluationError, GumbelConfig, ISMCTSConfig, load_game
+from leafpool_search.compiled_game.states import CompiledStates
+from leafpool_search.core.referee import Referee
 from leafpool_search.core.runner import Runner
 from leafpool_search.plugin import PluginGame
 from leafpool_search.selfplay import SelfPlay
@@ -37,6 +39,33 @@ async def test_seeds_and_chance_are_those_of_pythons_generator(game, config):
     assert sorted(each.seed for each in job.games) == seeds
     for record in job.games:
         assert_played_as_alone(game, config, record)
+
+
+@pytest.mark.parametrize(
+    ("name", "config", "max_moves"),
+    [
+        ("connect_four", NOISY, 42),
+        ("othello", NOISY, 35),
+        ("leduc_poker", ISMCTSConfig(simulations=16), 512),
+        ("leduc_poker", ISMCTSConfig(simulations=16), 4),
+    ],
+)
+async def test_openings_are_the_same_in_one_call_and_move_by_move(
+    monkeypatch, name, config, max_moves
+):
+    async def games():
+        job = self_play_job(game, config, range(200), max_moves, 64, opening_plies=30)
+        await engine.run([job])
+        return {
+            each.seed: (list(each.position.moves), [decision.ply for decision in each.decisions])
+            for each in job.games
+        }
+
+    async with running_engine(game := load_game(name), HashedModel()) as engine:
+        at_once = await games()
+        monkeypatch.setattr(CompiledStates, "play_at_random", Referee.play_at_random)
+        assert len(at_once) == 200
+        assert at_once == await games()
 
 
 @pytest.mark.parametrize("threads", [1, 2])

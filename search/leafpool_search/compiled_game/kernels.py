@@ -144,6 +144,30 @@ def play_moves(states: Records, works: Records, roots: Ints, codes: Ints, out: R
     _finish(work)
 
 
+def play_at_random(
+    states: Records,
+    works: Records,
+    roots: Ints,
+    fractions: NDArray[np.float64],
+    limits: Ints,
+    codes: Ints,
+) -> None:
+    """Do what `Referee.play_at_random` does."""
+    work = works[0]
+    for i in range(work.index, len(roots)):
+        work.index, root, state = i, states[roots[i]], work.state
+        _copy(root._words, state._words)
+        for j in range(limits[i]):
+            count = _mark_moves(work, state, _mover(work, state))
+            action = _marked_move(work, int(fractions[i, j] * count))
+            _play(work, state, action)
+            if not math.isnan(_payoff(work, state)) or _mover(work, state) == CHANCE:
+                break
+            _copy(state._words, root._words)
+            codes[i, j] = action
+    _finish(work)
+
+
 def draw_outcomes(
     states: Records, works: Records, roots: Ints, fractions: NDArray[np.float64], codes: Ints
 ) -> None:
@@ -264,7 +288,12 @@ def _random_move(work: Record, state: Record, mover: int) -> int:
         if not 0 <= action < ACTION_COUNT:
             raise IndexError("it gave no index of actions")
         return action
-    skipped, word = randrange(work.rng, _mark_moves(work, state, mover)), 0
+    return _marked_move(work, randrange(work.rng, _mark_moves(work, state, mover)))
+
+
+def _marked_move(work: Record, skipped: int) -> int:
+    """Return the marked move that has so many others before it."""
+    word = 0
     while skipped >= count_bits(work.legal_bits[word]):
         skipped, word = skipped - count_bits(work.legal_bits[word]), word + 1
     bits = work.legal_bits[word]

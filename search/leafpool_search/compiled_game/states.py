@@ -23,7 +23,7 @@ from leafpool_search.compiled_game.layout import place_of
 from leafpool_search.compiled_game.rules import CompiledRules
 from leafpool_search.core.game import Game, Position, States
 from leafpool_search.core.referee import STATUS, Opening, Referee
-from leafpool_search.core.views import Views
+from leafpool_search.core.views import STAY, Views
 from leafpool_search.errors import InvalidInputError, quoted
 from leafpool_search.evaluation.leaves import Evaluations, Leaves, uniform
 
@@ -113,6 +113,11 @@ class CompiledStates(States, Referee):
         statuses = np.zeros(len(roots), STATUS)
         arguments = self._states, self._works, roots, codes, statuses
         return self._fill(self._kernels.play_moves, arguments)
+
+    def play_at_random(self, roots: Ints, fractions: NDArray[np.float64], limits: Ints) -> Ints:
+        codes = np.full(fractions.shape, STAY, INT)
+        arguments = self._states, self._works, roots, fractions, limits, codes
+        return self._fill(self._kernels.play_at_random, arguments)
 
     def chance_codes(self, roots: Ints, fractions: NDArray[np.float64]) -> Ints:
         arguments = self._states, self._works, roots, fractions, np.empty(len(roots), INT)

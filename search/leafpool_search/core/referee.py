@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from leafpool_search.compiled import Ints, Records, record
+from leafpool_search.compiled import INT, Ints, Records, record
 from leafpool_search.core.game import Position
+from leafpool_search.core.views import STAY
 
 GOES_ON = 0  # This stands in place of a rule.
 DRAW = -1  # This stands in place of a winner.
@@ -53,6 +54,15 @@ class Referee(abc.ABC):
     @abc.abstractmethod
     def play(self, roots: Ints, codes: Ints) -> Records:
         """Replace each root by the state after a legal move, or `STAY`. Return their `STATUS`."""
+
+    def play_at_random(self, roots: Ints, fractions: NDArray[np.float64], limits: Ints) -> Ints:
+        """Play random moves while each leaves a player to move, and return their codes.
+
+        This only saves calls of `play`, so a referee may stop at any move. Root i makes at most
+        `limits[i]`, of which move j is the legal one at `fractions[i, j]` of all. The codes have
+        the shape of `fractions`, with `STAY` after a root's last move.
+        """
+        return np.full(fractions.shape, STAY, INT)
 
     def chance_codes(self, roots: Ints, fractions: NDArray[np.float64]) -> Ints:
         """Return the outcome of chance at each fraction, from 0 to 1, of its total probability."""

@@ -1,11 +1,8 @@
 """Games in a forest. Each keeps its row, and starts a new search there after each move."""
 
-import collections
 import contextlib
-import math
-import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -13,11 +10,9 @@ import numpy as np
 
 from leafpool_search.arrays import grown, picked
 from leafpool_search.compiled import INT, WORD, Bools, Floats, Ints, Records, Words, record
-from leafpool_search.core.config import SearchConfig
 from leafpool_search.core.diagnostics import DIAGNOSTICS
 from leafpool_search.core.forest import Forest
 from leafpool_search.core.game import CHANCE
-from leafpool_search.core.job import Work
 from leafpool_search.core.life_cycle import IDLE, QUEUED, READY
 from leafpool_search.core.referee import GOES_ON, STATUS, Opening, Referee
 from leafpool_search.core.report import MOVE, Report, shortcut_report
@@ -26,9 +21,10 @@ from leafpool_search.core.review import find_decided
 from leafpool_search.core.views import STAY
 from leafpool_search.errors import LeafpoolError
 from leafpool_search.selfplay import dice
-from leafpool_search.selfplay.config import PLAY, PlayConfig
+from leafpool_search.selfplay.config import PLAY
 from leafpool_search.selfplay.dice import Lot
 from leafpool_search.selfplay.games import DECISION, NO_PLAYER, PLAYED, Games, joined_report
+from leafpool_search.selfplay.job import SelfPlayJob
 from leafpool_search.selfplay.journal import Journal
 from leafpool_search.selfplay.moves import moves_at_temperature, random_actions
 from leafpool_search.selfplay.position_referee import PositionReferee
@@ -40,46 +36,14 @@ MIN_AT_WORK, MOVED_TOGETHER = 256, 1 / 2
 SENT_TOGETHER, MAX_WAIT_SECONDS = 1 / 8, 0.05
 MAX_SENT_ACTIONS = 2**17  # The games that are sent together have about this many root actions.
 MIN_BUDGET_PER_SENT_ACTION = 4096  # A message is copied many times, outside the memory budget.
-MAX_UNSENT = 2
 MOVE_LIMIT = "move_limit"  # This rule ends a game that would go on.
 RESIGNATION = "resignation"
 _RESIGNED = -1  # This stands in place of the referee's rule, until the game is sent.
 MAX_OPENING_ATTEMPTS = 8  # After so many random openings that end the game, it gets none.
-GAME_BYTES = 2048  # A game takes about this much before it has a tree or a move.
 EXPECTED_DECISIONS = 128  # Memory is planned for a game with this many.
 
 Moves: TypeAlias = tuple[Ints, Ints]  # These are rows, and the code of a move for each.
 _NO_MOVES: Moves = np.zeros(0, INT), np.zeros(0, INT)
-
-
-@dataclass(eq=False)
-class SelfPlayJob(Work[int]):
-    """Games from `openings` with one config, until `seeds` is empty. Its result is their number.
-
-    Several jobs may share their `seeds`. `on_games` is called on the forest's thread. Its receiver
-    must `release` `credit` when it has dealt with them, or no more games end and begin.
-    `on_progress` is called there too, at most every `progress_seconds`, if a game has advanced.
-    """
-
-    openings: Sequence[Opening]
-    config: SearchConfig
-    max_moves: int
-    parallel_games: int
-    seeds: collections.deque[int]
-    on_games: Callable[["SelfPlayJob", Games], object]
-    play: PlayConfig = field(default_factory=PlayConfig)
-    credit: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(MAX_UNSENT))
-    failed_seed: int | None = None  # This is the seed of the game that failed first.
-    progress_seconds: float = math.inf
-    on_progress: Callable[[], object] = lambda: None
-
-    def __post_init__(self) -> None:
-        self.nbytes = GAME_BYTES * self.parallel_games
-        self.fast_config = self.play.fast_search(self.config)
-
-    @property
-    def expected_bytes(self) -> int:
-        return self.config.tree_bytes(self.openings[0].position.game)
 
 
 @dataclass
@@ -242,6 +206,7 @@ class SelfPlay:
         games["seed"][rows], games["share"][rows] = seeds, progress.share
         games["start"][rows], games["max_plies"][rows] = starts, job.max_moves
         games["attempts"][rows], games["would_resign"][rows] = 0, NO_PLAYER
+        games["words_block"][rows] = -1
         games["config"][rows], games["fast_config"][rows] = (
             job.config.packed,
             job.fast_config.packed,
@@ -354,21 +319,27 @@ class SelfPlay:
                 moves.append(self._open_again(rows[too_soon]))
             self._finish(rows[over & ~too_soon], statuses[over & ~too_soon])
             rows, statuses = rows[~(over | too_soon)], statuses[~(over | too_soon)]
+        in_opening = games["own_moves"][rows] < games["random_moves"][rows]
+        if (at_random := in_opening & (statuses["mover"] != CHANCE)).any():
+            moves.append(self._random_moves(rows[at_random]))
+            rows, statuses = rows[~at_random], statuses[~at_random]
+        return moves + self._begin_turns(rows, statuses) if len(rows) else moves
+
+    def _begin_turns(self, rows: Ints, statuses: Records) -> list[Moves]:
+        """Start the searches of these games, and return the moves of chance and of shortcuts."""
+        games, moves = self._games, []
         games["mover"][rows], games["version"][rows] = statuses["mover"], len(self._versions) - 1
         lots = dice.lots(games["seed"][rows], Lot.FULL_SEARCH, games["plies"][rows])
         games["is_full"][rows] = lots < games["play"]["full_search_share"][rows]
         words = self._next_words(rows)
         by_chance, at_once = statuses["mover"] == CHANCE, statuses["has_shortcut"]
-        at_random = ~by_chance & (games["own_moves"][rows] < games["random_moves"][rows])
-        searched = ~(by_chance | at_once | at_random)
+        searched = ~(by_chance | at_once)
         seeds = dice.search_seeds(words)
         self._search(rows[searched], seeds[searched])
         if by_chance.any():
             roots = self.forest.searches["origin"][rows[by_chance]]
             codes = self._referee.chance_codes(roots, dice.fractions(words[by_chance]))
             moves.append((rows[by_chance], codes))
-        if at_random.any():
-            moves.append(self._random_moves(rows[at_random]))
         return moves + [
             self._take_shortcut(rows[place : place + 1], seeds[place].item())
             for place in np.flatnonzero(at_once).tolist()
@@ -383,11 +354,20 @@ class SelfPlay:
         forest.searches["share"][rows] = games["share"][rows]
 
     def _random_moves(self, rows: Ints) -> Moves:
+        """Play as much of these openings as the referee can at once, and return a move of each."""
         games, origins = self._games, self.forest.searches["origin"]
-        numbers = games["own_moves"][rows] * MAX_OPENING_ATTEMPTS + games["attempts"][rows]
-        lots = dice.lots(games["seed"][rows], Lot.OPENING_MOVE, numbers)
-        rows, actions = self._sound(rows, random_actions(self.forest.states, origins[rows], lots))
-        games["own_moves"][rows] += 1
+        own_moves, plies = games["own_moves"][rows], games["plies"][rows]
+        left = np.minimum(games["random_moves"][rows] - own_moves, games["max_plies"][rows] - plies)
+        numbers = own_moves[:, None] + np.arange(left.max(), dtype=INT)
+        numbers = numbers * MAX_OPENING_ATTEMPTS + games["attempts"][rows, None]
+        seeds = games["seed"][rows].repeat(numbers.shape[1])
+        lots = dice.lots(seeds, Lot.OPENING_MOVE, numbers.ravel()).reshape(numbers.shape)
+        codes = self._referee.play_at_random(origins[rows], lots[:, :-1].copy(), left - 1)
+        counts = (codes != STAY).sum(axis=1, dtype=INT)
+        self._played.append(rows, codes[codes != STAY], counts)
+        games["plies"][rows], games["own_moves"][rows] = plies + counts, own_moves + counts + 1
+        last = lots[np.arange(len(rows)), counts]
+        rows, actions = self._sound(rows, random_actions(self.forest.states, origins[rows], last))
         return rows, self._referee.move_codes(origins[rows], actions)
 
     def _take_shortcut(self, row: Ints, seed: int) -> Moves:
@@ -407,10 +387,12 @@ class SelfPlay:
 
     def _next_words(self, rows: Ints) -> Words:
         games = self._games
-        places = games["plies"][rows] % dice.MOVES
-        if len(empty := rows[places == 0]):
+        blocks, places = np.divmod(games["plies"][rows], dice.MOVES)
+        if (stale := blocks != games["words_block"][rows]).any():
+            empty, blocks = rows[stale], blocks[stale]
+            games["words_block"][empty] = blocks
             games["words"][empty] = dice.draw(
-                games["seed"][empty].tolist(), games["plies"][empty].tolist()
+                games["seed"][empty].tolist(), (blocks * dice.MOVES).tolist()
             )
         words: Words = games["words"][rows, places]
         return words
@@ -480,6 +462,7 @@ def _game_dtype(forest: Forest) -> np.dtype[np.void]:
     return record(
         seed=np.uint64,
         words=(np.uint64, dice.MOVES),
+        words_block=np.int32,  # This numbers the block of moves that `words` is for, or is -1.
         ending=STATUS,
         play=PLAY,
         start=np.int32,  # This is its place among the job's openings.

@@ -31,7 +31,7 @@ from leafpool_search.core.runner import Runner
 from leafpool_search.core.shares import LOAD
 from leafpool_search.evaluation.cache import EvaluationCache
 from leafpool_search.evaluation.priors import finite_rows, priors
-from leafpool_search.selfplay import SelfPlay, SelfPlayJob
+from leafpool_search.selfplay import PlayConfig, SelfPlay, SelfPlayJob
 
 logger = logging.getLogger(__name__)
 
@@ -90,8 +90,9 @@ def _stop_in_mid_stage(runner: Runner, job: Job) -> None:
 
 def _play_games(forest: Forest) -> None:
     self_play, opening = SelfPlay(forest, "uniform"), Opening("", (), forest.game.position())
-    seeds = collections.deque([0])
-    self_play.admit(SelfPlayJob([opening], forest.config_class(), 3, 1, seeds, lambda *_: None), 0)
+    seeds, play = collections.deque([0]), PlayConfig(opening_plies=2)  # This seed draws one.
+    job = SelfPlayJob([opening], forest.config_class(), 4, 1, seeds, lambda *_: None, play)
+    self_play.admit(job, 0)
     forest.survey(loads := np.zeros(1, LOAD))
     forest.start_queued(loads, np.ones(1, np.int64))
 
