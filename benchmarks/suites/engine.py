@@ -46,19 +46,22 @@ def run(options: Options) -> Iterator[Row]:
 
 
 def _self_play_costs(options: Options) -> Iterator[Row]:
-    trees = [{}, run_from(options.baseline)] if options.baseline else [{}]
     for game in GAMES:
-        ours, *theirs = [_decisions_per_cpu_second(game, tree) for tree in trees]
-        peer = Peer("the baseline", theirs[0]) if theirs else None
-        yield Row(f"leafpool selfplay --server, {game}", "decisions per CPU second", ours, peer)
+        work, unit = f"leafpool selfplay --server, {game}", "decisions per CPU second"
+        yield Row(work, unit, _decisions_per_cpu_second(game, {}))
+        # The baseline has no random openings, which leave a game fewer decisions.
+        ours, peer = _decisions_per_cpu_second(game, {}, "--set", "opening_plies=0"), None
+        if options.baseline:
+            peer = Peer("the baseline", _decisions_per_cpu_second(game, run_from(options.baseline)))
+        yield Row(f"{work}, no random openings", unit, ours, peer)
 
 
-def _decisions_per_cpu_second(game: str, environment: dict[str, str]) -> float:
+def _decisions_per_cpu_second(game: str, environment: dict[str, str], *flags: str) -> float:
     """Count the CPU time of the server while it plays, and all of the command's."""
     with served(*FLAGS, **environment) as server, tempfile.TemporaryDirectory() as folder:
         before = _server_seconds(server) + _children_seconds()
         subprocess.run(
-            _command(server, game, folder),
+            [*_command(server, game, folder), *flags],
             env=os.environ | environment,
             check=True,
             capture_output=True,
