@@ -105,9 +105,7 @@ class SelfPlay:
             progress.share = share_of(job)
             searches, rows = self.forest.searches, np.array(list(progress.rows), INT)
             self._games["share"][rows] = progress.share
-            queued = rows[searches["phase"][rows] == QUEUED]  # These have evaluated nothing yet.
-            searches["share"][queued] = progress.share
-            self._games["version"][queued] = len(self._versions) - 1
+            self._use_newest_model(rows[searches["phase"][rows] == QUEUED])
 
     def give_up_games(self, fraction: float) -> bool:
         """Free this fraction of each job's records, and return whether any game was given up.
@@ -130,10 +128,11 @@ class SelfPlay:
             self._remove(rows)
         return len(self.forest.owners) < before
 
-    def restore_budgets(self, rows: Ints) -> None:
-        """Make the fast searches among `rows` fast again, after the forest has requeued them."""
+    def restart_searches(self, rows: Ints) -> None:
+        """Give the games' searches among these requeued rows their own settings and a model."""
         searches = self.forest.searches
         rows = rows[searches["in_game"][rows]]
+        self._use_newest_model(rows)
         self._search(rows, searches["seed"][rows])
         searches["phase"][rows] = QUEUED
 
@@ -328,7 +327,8 @@ class SelfPlay:
     def _begin_turns(self, rows: Ints, statuses: Records) -> list[Moves]:
         """Start the searches of these games, and return the moves of chance and of shortcuts."""
         games, moves = self._games, []
-        games["mover"][rows], games["version"][rows] = statuses["mover"], len(self._versions) - 1
+        games["mover"][rows] = statuses["mover"]
+        self._use_newest_model(rows)
         lots = dice.lots(games["seed"][rows], Lot.FULL_SEARCH, games["plies"][rows])
         games["is_full"][rows] = lots < games["play"]["full_search_share"][rows]
         words = self._next_words(rows)
@@ -351,7 +351,14 @@ class SelfPlay:
         if (is_fast := ~games["is_full"][rows]).any():
             configs[is_fast] = games["fast_config"][rows[is_fast]]
         forest.start(rows, seeds, configs.view(forest.search_dtype["config"]))
-        forest.searches["share"][rows] = games["share"][rows]
+
+    def _use_newest_model(self, rows: Ints) -> None:
+        """Move searches that have evaluated nothing to the newest model, and name it in the record.
+
+        A search's share decides which model answers it, so share and version only change together.
+        """
+        self.forest.searches["share"][rows] = self._games["share"][rows]
+        self._games["version"][rows] = len(self._versions) - 1
 
     def _random_moves(self, rows: Ints) -> Moves:
         """Play as much of these openings as the referee can at once, and return a move of each."""

@@ -79,7 +79,7 @@ def shrink_searches(workloads: Sequence[Workload], excess: float, tree_limit: in
             runner.requeue(requeued)
             for self_play in _self_plays(workloads):
                 if self_play.forest is runner.forest:
-                    self_play.restore_budgets(requeued)
+                    self_play.restart_searches(requeued)
             runner.forest.abort(rows[own & is_too_large], error)
     return bool((is_queued | is_too_large).any())
 
