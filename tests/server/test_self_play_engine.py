@@ -1,6 +1,7 @@
 """Self-play games inside an engine, under memory pressure, new models and failures."""
 
 import asyncio
+import math
 
 import pytest
 
@@ -11,6 +12,7 @@ from leafpool_search.core.runner import Runner
 from leafpool_search.plugin import PluginGame
 from leafpool_search.selfplay import SelfPlay
 from leafpool_server.engine import Memory
+from leafpool_server.engine.eviction import shrink_searches
 from support.engine_games import assert_played_as_alone, self_play_job
 from support.examples import example
 from support.gated_model import GatedModel, running_engine
@@ -123,6 +125,22 @@ async def test_a_new_model_plays_from_the_next_move_and_the_old_one_is_closed():
     (record,) = job.games
     assert [each.search.model_version for each in record.decisions] == ["gated"] * 3 + ["new"] * 3
     assert_played_as_alone(CONNECT_FOUR, config, record)
+
+
+async def test_a_search_that_is_requeued_after_a_new_model_names_the_one_that_it_used():
+    job = self_play_job(CONNECT_FOUR, NOISY, range(4), 1, 4)
+    async with running_engine(CONNECT_FOUR, old := GatedModel(64)) as engine:
+        playing, (thread,) = engine.run([job]), engine.threads
+        batch = await old.next()
+        engine.use([HashedModel("new")])
+        # With no end to the excess, every search but one is requeued.
+        thread.post(lambda: shrink_searches([thread.workload], math.inf, 2**30))
+        batch.answer(hashed("gated"))
+        await old.answer_until(playing, evaluator=hashed("gated"))
+    versions = [each.decisions[0].search.model_version for each in job.games]
+    assert sorted(versions) == ["gated", "new", "new", "new"]
+    for record in job.games:
+        assert_played_as_alone(CONNECT_FOUR, NOISY, record)
 
 
 async def test_a_model_error_fails_only_the_call_in_its_batch():

@@ -35,13 +35,13 @@ class GatedModel(Model):
     async def next(self):
         return await asyncio.to_thread(self._submissions.get, timeout=120)
 
-    async def answer_until(self, *tasks):
+    async def answer_until(self, *tasks, evaluator=scrambled):
         """Answer every batch until the tasks are done. Returns the sizes of the batches."""
         sizes = []
         while not all(task.done() for task in tasks):
             with contextlib.suppress(queue.Empty):
                 submission = self._submissions.get_nowait()
-                submission.answer()
+                submission.answer(evaluator)
                 sizes.append(submission.size)
             await asyncio.sleep(0.0005)
         return sizes
