@@ -129,7 +129,7 @@ class SelfPlay:
         return len(self.forest.owners) < before
 
     def restart_searches(self, rows: Ints) -> None:
-        """Give the games' searches among these requeued rows their own settings and a model."""
+        """Restart the games' requeued searches on the newest model, keeping fast ones fast."""
         searches = self.forest.searches
         rows = rows[searches["in_game"][rows]]
         self._use_newest_model(rows)
@@ -353,7 +353,7 @@ class SelfPlay:
         forest.start(rows, seeds, configs.view(forest.search_dtype["config"]))
 
     def _use_newest_model(self, rows: Ints) -> None:
-        """Move searches that have evaluated nothing to the newest model, and name it in the record.
+        """Move searches that have evaluated nothing to the newest model, and record its version.
 
         A search's share decides which model answers it, so share and version only change together.
         """
@@ -361,7 +361,7 @@ class SelfPlay:
         self._games["version"][rows] = len(self._versions) - 1
 
     def _random_moves(self, rows: Ints) -> Moves:
-        """Play as much of these openings as the referee can at once, and return a move of each."""
+        """Play the random moves that the referee can in one call, and return each game's next."""
         games, origins = self._games, self.forest.searches["origin"]
         own_moves, plies = games["own_moves"][rows], games["plies"][rows]
         left = np.minimum(games["random_moves"][rows] - own_moves, games["max_plies"][rows] - plies)
