@@ -22,7 +22,7 @@ from leafpool_server.engine import Memory, PositionJob, TensorJob
 from leafpool_server.errors import StoppedError
 from leafpool_server.models import Model
 from support.evaluators import essence, scrambled
-from support.gated_model import gated_engine, running_engine, start
+from support.gated_model import answer_in_turn, gated_engine, running_engine, start
 from support.positions import random_moves
 
 pytestmark = pytest.mark.asyncio
@@ -46,12 +46,7 @@ async def saturate(engine):
     """Fill the model's queue, so that all jobs started next meet at the batch after `release`."""
     blocker = start(engine, evaluation(range(200, 201 + engine.model.max_batch)))
     first, second = await engine.model.next(), await engine.model.next()
-
-    def release():
-        second.answer()  # the engine takes batches in order, so it finds both ready at once
-        first.answer()
-
-    return blocker, release
+    return blocker, lambda: answer_in_turn(engine, first, second)
 
 
 def assert_as_if_alone(job):
@@ -79,7 +74,7 @@ async def test_searches_and_evaluations_share_a_batch_without_duplicates():
         tasks = [start(engine, jobs[0])]
         root = await engine.model.next()
         tasks += [start(engine, job) for job in jobs[1:]]
-        root.answer()
+        answer_in_turn(engine, root)
         sizes = await engine.model.answer_until(*tasks)
         assert sizes[0] == 16 + 3
         for job in jobs:
@@ -178,7 +173,7 @@ async def test_a_search_cancelled_while_the_model_runs_harms_no_other():
         survivor = start(engine, job := search(1))
         doomed.cancel()
         await asyncio.sleep(0)
-        running.answer()
+        answer_in_turn(engine, running)
         assert await engine.model.answer_until(survivor) == [1, 16, 8, 4, 4]
         assert_as_if_alone(job)
 
@@ -312,14 +307,19 @@ class Quick(Model):
 
     def __init__(self):
         self.threads, self._pool = [], ThreadPoolExecutor(1, "model")
+        self._last_batch_sent = threading.Event()
 
     def submit(self, parts):
+        if len(parts[0]) == 2:
+            self._last_batch_sent.set()
         return self._pool.submit(lambda: list(map(self.evaluate, parts)))
 
     def evaluate(self, leaves):
         self.threads.append(threading.current_thread().name[:5])
         if len(leaves) == 3:
             raise MemoryError
+        if len(leaves) == self.max_batch:  # Once this is done, the rows left over would be alone.
+            self._last_batch_sent.wait(10)
         return scrambled(leaves)
 
 

@@ -15,7 +15,7 @@ from leafpool_server.engine import Memory
 from leafpool_server.engine.eviction import shrink_searches
 from support.engine_games import assert_played_as_alone, self_play_job
 from support.examples import example
-from support.gated_model import GatedModel, running_engine
+from support.gated_model import GatedModel, answer_in_turn, running_engine
 from support.growth import FULL_HANDS
 from support.hashed_model import HashedModel, hashed
 
@@ -119,7 +119,7 @@ async def test_a_new_model_plays_from_the_next_move_and_the_old_one_is_closed():
         third = await old.next()
         engine.use([new])
         assert not closed.is_set()
-        third.answer(hashed("gated"))
+        answer_in_turn(engine, third, evaluator=hashed("gated"))
         await playing
         await closed.wait()
     (record,) = job.games
@@ -135,7 +135,7 @@ async def test_a_search_that_is_requeued_after_a_new_model_names_the_one_that_it
         engine.use([HashedModel("new")])
         # With no end to the excess, every search but one is requeued.
         thread.post(lambda: shrink_searches([thread.workload], math.inf, 2**30))
-        batch.answer(hashed("gated"))
+        answer_in_turn(engine, batch, evaluator=hashed("gated"))
         await old.answer_until(playing, evaluator=hashed("gated"))
     versions = [each.decisions[0].search.model_version for each in job.games]
     assert sorted(versions) == ["gated", "new", "new", "new"]
@@ -154,7 +154,8 @@ async def test_a_model_error_fails_only_the_call_in_its_batch():
         tasks = [engine.run([failing])]
         batch = await model.next()
         tasks.append(engine.run([sound]))
-        batch.answer(not_finite)  # The server would mend a batch that only raised once.
+        # The server would mend a batch that only raised once.
+        answer_in_turn(engine, batch, evaluator=not_finite)
         await model.answer_until(*tasks)
     assert (type(failing.result), failing.failed_seed) == (EvaluationError, 7)
     assert sound.result == len(sound.games) == 2

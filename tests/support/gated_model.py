@@ -66,5 +66,19 @@ async def running_engine(game, model, cache_bytes=0, memory=None, threads=1):
         assert (memory.jobs, memory.held_bytes) == (0, 0)
 
 
+def answer_in_turn(engine, *submissions, evaluator=scrambled):
+    """Answer batches once the search thread has read all that it was sent before.
+
+    The thread may be anywhere in its step, so a plain answer can overtake a job or a cancellation.
+    """
+
+    def answer():
+        for submission in submissions:
+            submission.answer(evaluator)
+
+    (thread,) = engine.threads
+    thread.post(answer)
+
+
 def start(engine, *jobs, **share):
     return engine.run(jobs, **share)
