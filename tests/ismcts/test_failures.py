@@ -167,8 +167,10 @@ def test_failed_halving_is_an_error_or_a_marked_visit_search(reason):
 
 
 def test_a_fallback_keeps_a_target_that_needs_no_halving():
-    config = ISMCTSConfig(gumbel_fallback_policy="marked_fallback", policy_target="q_softmax")
-    assert (config.fallback.root_selection, config.fallback.target) == ("visit", "q_softmax")
+    rules, target = Worlds(*BROKEN_HALVING["root_step_refused"]), {"policy_target": "q_softmax"}
+    result = search(rules, gumbel_fallback_policy="marked_fallback", **target)
+    assert essence(result) == essence(search(rules, root_selection="visit", **target))
+    assert essence(result) != essence(search(rules, root_selection="visit"))
 
 
 def test_with_no_world_that_offers_a_root_action_the_target_is_the_prior():

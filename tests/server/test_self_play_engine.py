@@ -18,6 +18,7 @@ from support.examples import example
 from support.gated_model import GatedModel, answer_in_turn, running_engine
 from support.growth import FULL_HANDS
 from support.hashed_model import HashedModel, hashed
+from support.worlds import Worlds, bandit
 
 pytestmark = pytest.mark.asyncio
 
@@ -107,6 +108,20 @@ async def test_a_fast_search_that_is_requeued_stays_fast(monkeypatch):
     assert games[0] == games[1]
 
 
+async def test_a_fast_search_that_falls_back_has_no_root_noise():
+    async def moves(noise):
+        config = ISMCTSConfig(gumbel_fallback_policy="marked_fallback", dirichlet_fraction=noise)
+        fast = {"full_search_share": 1e-9, "fast_simulations": 32}
+        await engine.run([job := self_play_job(game, config, range(32), 1, 32, **fast)])
+        return {each.seed: each.position.moves[0] for each in job.games}
+
+    # The second world lacks the last action, so halving fails.
+    game = PluginGame(Worlds(bandit(0.0, 0.0, 0.0, -1.0), bandit(0.0, 0.0, 0.0)))
+    async with running_engine(game, HashedModel()) as engine:
+        assert len(quiet := await moves(0)) == 32
+        assert await moves(1) == quiet
+
+
 async def test_a_new_model_plays_from_the_next_move_and_the_old_one_is_closed():
     old, new, closed = GatedModel(64), HashedModel("new"), asyncio.Event()
     loop = asyncio.get_running_loop()
@@ -127,19 +142,19 @@ async def test_a_new_model_plays_from_the_next_move_and_the_old_one_is_closed():
     assert_played_as_alone(CONNECT_FOUR, config, record)
 
 
-async def test_a_search_that_is_requeued_after_a_new_model_names_the_one_that_it_used():
-    job = self_play_job(CONNECT_FOUR, NOISY, range(4), 1, 4)
+async def test_a_search_that_is_requeued_after_a_new_model_keeps_the_old_one():
+    job, freed = self_play_job(CONNECT_FOUR, NOISY, range(4), 2, 4), []
     async with running_engine(CONNECT_FOUR, old := GatedModel(64)) as engine:
         playing, (thread,) = engine.run([job]), engine.threads
         batch = await old.next()
         engine.use([HashedModel("new")])
         # With no end to the excess, every search but one is requeued.
-        thread.post(lambda: shrink_searches([thread.workload], math.inf, 2**30))
+        thread.post(lambda: freed.append(shrink_searches([thread.workload], math.inf, 2**30)))
         answer_in_turn(engine, batch, evaluator=hashed("gated"))
         await old.answer_until(playing, evaluator=hashed("gated"))
-    versions = [each.decisions[0].search.model_version for each in job.games]
-    assert sorted(versions) == ["gated", "new", "new", "new"]
+    assert (freed, len(job.games)) == ([True], 4)
     for record in job.games:
+        assert [each.search.model_version for each in record.decisions] == ["gated", "new"]
         assert_played_as_alone(CONNECT_FOUR, NOISY, record)
 
 

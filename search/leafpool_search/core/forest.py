@@ -153,12 +153,12 @@ class Forest(abc.ABC):
             self.abort(np.flatnonzero(spoiled).astype(INT), error)
 
     def requeue(self, rows: Ints) -> None:
-        """Free these trees, and queue their searches to start again with the same seeds."""
+        """Free these trees, and queue their searches to start again as they first did."""
+        searches = self.searches
         self._abandon_leaves(rows)
-        self._measure(self.searches[rows])
-        owners = [self.owners[row] for row in rows.tolist()]
-        self.start(rows, self.searches["seed"][rows], self.packed_configs(owners))
-        self.searches["phase"][rows] = QUEUED
+        self._measure(searches[rows])
+        self.start(rows, searches["seed"][rows], searches["first_config"][rows])
+        searches["phase"][rows] = QUEUED
 
     def close(self) -> None:
         """Release the game's states. The forest is of no use afterwards."""

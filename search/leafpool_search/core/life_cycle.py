@@ -35,7 +35,8 @@ LIMITS = record(
     lines=np.int32,  # A plain search has 0, and none of these limits.
     open_ended=np.bool_,
 )
-# These fields start every algorithm's record, which must also have a `config` with a `budget`.
+# These fields start every algorithm's record. It must also have a `config` with a `budget`, which
+# stages may change, and the `first_config` that the search began with, to begin again from.
 # Those that each batch's scans read come first, so that they share a cache line.
 SEARCH_FIELDS: dict[str, Any] = {
     "phase": np.int8,

@@ -19,7 +19,8 @@ def start(
     for i, row in enumerate(rows):
         search = searches[row]
         begin(search, seeds[i])
-        search.config, search.kept_depth, search.above = configs[i], 0, NONE
+        search.config = search.first_config = configs[i]
+        search.kept_depth, search.above = 0, NONE
         if search.node_count:
             _free_units(arena, search, search.origin // BLOCK)
             tree.clear_node(arena.nodes[search.origin])

@@ -83,6 +83,7 @@ SEARCH = record(
     page_chain=np.int32,
     next_edge=np.int64,  # the free part of the newest page
     page_end=np.int64,
+    first_config=CONFIG,
 )
 
 

@@ -126,18 +126,6 @@ class ISMCTSConfig(SearchConfig):
         )
 
     @functools.cached_property
-    def fallback(self) -> "ISMCTSConfig | None":
-        """The settings to search with if Gumbel halving fails, or None if that is an error."""
-        if self.gumbel_fallback_policy is GumbelFallback.ERROR:
-            return None
-        return dataclasses.replace(
-            self,
-            root_selection=RootSelection.VISIT,
-            policy_target=PolicyTarget.VISIT if self.target.needs_halving else self.target,
-            gumbel_scope=GumbelScope.ROOT,
-        )
-
-    @functools.cached_property
     def packed(self) -> bytes:
         fields = {
             **vars(self),

@@ -24,6 +24,7 @@ from leafpool_search.errors import EvaluationError, GameError, LeafpoolError
 from leafpool_search.evaluation.leaves import Leaves
 from leafpool_search.ismcts import records, starts, waves
 from leafpool_search.ismcts.config import ISMCTSConfig
+from leafpool_search.ismcts.modes import BY_VISITS, VISIT, GumbelFallback
 from leafpool_search.ismcts.records import PAGE_SIZE, Arena, Waiting, Walk
 from leafpool_search.ismcts.report import update_ending, write_report
 from leafpool_search.ismcts.table import enlarged_table
@@ -94,7 +95,8 @@ class IsmctsForest(Forest):
         if stage.planned > stage.simulations:  # A run-up is no part of any budget.
             searches["earlier_simulations"][rows] += searches["simulations"][rows]
         assert isinstance(job.config, ISMCTSConfig)
-        self._restart(rows, job.config.resized(stage.simulations, stage.waves.width))
+        packed = job.config.resized(stage.simulations, stage.waves.width).packed
+        self._restart(rows, np.frombuffer(bytearray(packed) * len(rows), records.CONFIG))
 
     def is_exhausted(self, row: int) -> bool:
         return bool(2 * self.searches["simulations"][row] > MAX_SIMULATIONS)
@@ -104,15 +106,19 @@ class IsmctsForest(Forest):
         search, config = self.searches[row], self.owners[row].config
         if not (failure := int(search["failure"])):
             return super().recover(row)
-        if not config.fallback:
+        if config.gumbel_fallback_policy is GumbelFallback.ERROR:
             return GameError(
                 f"Gumbel halving failed with {REASON_NAMES[failure]}: "
                 f"{FALLBACK_REASONS[str(REASON_NAMES[failure])]}; "
                 "set gumbel_fallback_policy to marked_fallback to search by visits instead"
             )
-        stage = search["config"]
-        config = config.resized(int(stage["budget"]), int(stage["width"]))
-        self._restart(np.array([row], INT), config.fallback)
+        # The row's own settings hold, since a stage or a fast search has others than its job.
+        rows = np.array([row], INT)
+        by_visits = self.searches["config"][rows]
+        by_visits["selection"], by_visits["tree_noise"] = BY_VISITS, 0
+        if config.target.needs_halving:
+            by_visits["target"] = VISIT
+        self._restart(rows, by_visits)
         search["fallback"] = failure
         return None
 
@@ -176,8 +182,7 @@ class IsmctsForest(Forest):
         starts.start(self._arena, self.searches, rows, seeds, configs, hidden, same_job, roots)
         return roots
 
-    def _restart(self, rows: Ints, config: ISMCTSConfig) -> None:
-        configs = np.frombuffer(bytearray(config.packed) * len(rows), records.CONFIG)
+    def _restart(self, rows: Ints, configs: Records) -> None:
         self._start(rows, self.searches["seed"][rows], configs, same_job=True)
 
     def _report(self, rows: Ints) -> Report:

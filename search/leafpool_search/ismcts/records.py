@@ -121,6 +121,7 @@ SEARCH = record(
     stops=STOPS,
     tally=TALLY,
     trace=TRACE,
+    first_config=CONFIG,
 )
 
 NODES, PAGES, PLIES = range(3)  # These are the pools, in the order of a search's `units`.

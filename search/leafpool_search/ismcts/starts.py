@@ -34,6 +34,7 @@ def start(
             search.phase, search.width, search.simulations, search.failed = READY, 1, 0, False
         else:
             begin(search, seeds[i])
+            search.first_config = configs[i]
         search.config = configs[i]
         search.stops, search.tally = _BLANK[0].stops, _BLANK[0].tally
         search.trace[:] = 0

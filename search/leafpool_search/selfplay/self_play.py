@@ -128,14 +128,6 @@ class SelfPlay:
             self._remove(rows)
         return len(self.forest.owners) < before
 
-    def restart_searches(self, rows: Ints) -> None:
-        """Restart the games' requeued searches on the newest model, keeping fast ones fast."""
-        searches = self.forest.searches
-        rows = rows[searches["in_game"][rows]]
-        self._use_newest_model(rows)
-        self._search(rows, searches["seed"][rows])
-        searches["phase"][rows] = QUEUED
-
     def take_finished(self) -> list[SelfPlayJob]:
         """Hand over the games that are due, and return the jobs that have ended."""
         if not self.jobs:

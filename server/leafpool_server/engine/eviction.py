@@ -13,7 +13,6 @@ from leafpool_search import InvalidInputError
 from leafpool_search.compiled import INT, Records, record
 from leafpool_search.core.life_cycle import READY, WAITING
 from leafpool_search.core.runner import Runner
-from leafpool_search.selfplay import SelfPlay
 from leafpool_server.engine.scheduler import Scheduler
 from leafpool_server.engine.workload import Workload
 from leafpool_server.settings import MEGABYTE
@@ -47,7 +46,7 @@ def drop_kept_trees(workloads: Sequence[Workload], excess: float) -> bool:
 
 def give_up_games(workloads: Sequence[Workload], allowed: float) -> bool:
     """Cut the records of unsent games to `allowed` bytes. Return whether any game was given up."""
-    self_plays = _self_plays(workloads)
+    self_plays = [self_play for each in workloads for self_play in each.self_plays.values()]
     if (size := sum([each.resident_bytes for each in self_plays])) <= max(allowed, 0):
         return False
     return sum([each.give_up_games(1 - allowed / size) for each in self_plays]) > 0
@@ -62,9 +61,8 @@ def shrink_searches(workloads: Sequence[Workload], excess: float, tree_limit: in
     is_pruned = np.isin(searches["kind"], (LARGE_TREE, SMALL_TREE))
     gains = np.where(is_pruned, searches["size"] // 2, searches["size"]) * ~searches["shrinking"]
     chosen = (gains.cumsum() - gains < excess) & ~searches["shrinking"]
-    chosen[-1:] &= is_pruned[
-        -1:
-    ]  # The search with the best claim goes on, so that some search ends.
+    # The search with the best claim goes on, so that some search ends.
+    chosen[-1:] &= is_pruned[-1:]
     is_too_large = (searches["size"] > tree_limit) & ~is_pruned
     is_queued = chosen & ~is_pruned & ~is_too_large
 
@@ -77,15 +75,8 @@ def shrink_searches(workloads: Sequence[Workload], excess: float, tree_limit: in
         runner.forest.searches["must_shrink"][rows[own & chosen & is_pruned]] = True
         if len(requeued := rows[own & (is_queued | is_too_large)]):
             runner.requeue(requeued)
-            for self_play in _self_plays(workloads):
-                if self_play.forest is runner.forest:
-                    self_play.restart_searches(requeued)
             runner.forest.abort(rows[own & is_too_large], error)
     return bool((is_queued | is_too_large).any())
-
-
-def _self_plays(workloads: Sequence[Workload]) -> list[SelfPlay]:
-    return [self_play for each in workloads for self_play in each.self_plays.values()]
 
 
 def _candidates(number: int, runner: Runner, scheduler: Scheduler, tree_limit: int) -> Records:
