@@ -66,7 +66,7 @@ async def test_openings_are_the_same_in_one_call_and_move_by_move(
 
     async with running_engine(game := load_game(name), HashedModel()) as engine:
         at_once = await games()
-        monkeypatch.setattr(CompiledStates, "play_at_random", Referee.play_at_random)
+        monkeypatch.setattr(CompiledStates, "play_openings", Referee.play_openings)
         assert len(at_once) == 200
         assert at_once == await games()
 

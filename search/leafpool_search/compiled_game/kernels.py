@@ -22,7 +22,7 @@ from leafpool_search.compiled_game.tools import count_bits, lowest_bit, randrang
 from leafpool_search.core.game import CHANCE, MAX_MOVES
 from leafpool_search.core.referee import DRAW, GOES_ON
 from leafpool_search.core.views import BY_PATH, DETERMINIZE, STAY
-from leafpool_search.noise import hash_words
+from leafpool_search.noise import draw, hash_words, unit_interval
 
 # A leaf's value is the mean of this many playouts, or of fewer once they have had so many moves.
 MAX_PLAYOUTS, PLAYOUT_MOVES = 64, 1000  # A word has a bit for each playout.
@@ -144,27 +144,36 @@ def play_moves(states: Records, works: Records, roots: Ints, codes: Ints, out: R
     _finish(work)
 
 
-def play_at_random(
+def play_openings(
     states: Records,
     works: Records,
     roots: Ints,
-    fractions: NDArray[np.float64],
-    limits: Ints,
+    streams: Words,
+    lengths: Ints,
     codes: Ints,
+    out: Records,
 ) -> None:
-    """Do what `Referee.play_at_random` does."""
-    work = works[0]
+    """Do what `Referee.play_openings` does. Each root has a row of `codes`."""
+    work, attempts = works[0], lengths.shape[1]
     for i in range(work.index, len(roots)):
         work.index, root, state = i, states[roots[i]], work.state
-        _copy(root._words, state._words)
-        for j in range(limits[i]):
-            count = _mark_moves(work, state, _mover(work, state))
-            action = _marked_move(work, int(fractions[i, j] * count))
-            _play(work, state, action)
-            if not math.isnan(_payoff(work, state)) or _mover(work, state) == CHANCE:
+        out[i].attempt, out[i].moves = attempts, 0
+        for attempt in range(attempts):
+            _copy(root._words, state._words)
+            moves, goes_on = 0, math.isnan(_payoff(work, state))
+            while goes_on:
+                mover = _mover(work, state)
+                if moves == lengths[i, attempt] or mover == CHANCE:
+                    break
+                lot = unit_interval(np.uint64(draw(streams[i], moves * attempts + attempt)))
+                action = _marked_move(work, int(lot * _mark_moves(work, state, mover)))
+                _play(work, state, action)
+                codes[i, moves], moves = action, moves + 1
+                goes_on = math.isnan(_payoff(work, state))
+            if goes_on:
+                _copy(state._words, root._words)
+                out[i].attempt, out[i].moves = attempt, moves
                 break
-            _copy(state._words, root._words)
-            codes[i, j] = action
     _finish(work)
 
 

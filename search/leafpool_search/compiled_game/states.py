@@ -22,8 +22,8 @@ from leafpool_search.compiled_game.kernels import NOT_STARTED
 from leafpool_search.compiled_game.layout import place_of
 from leafpool_search.compiled_game.rules import CompiledRules
 from leafpool_search.core.game import Game, Position, States
-from leafpool_search.core.referee import STATUS, Opening, Referee
-from leafpool_search.core.views import STAY, Views
+from leafpool_search.core.referee import OPENED, STATUS, Opening, Referee
+from leafpool_search.core.views import Views
 from leafpool_search.errors import InvalidInputError, quoted
 from leafpool_search.evaluation.leaves import Evaluations, Leaves, uniform
 
@@ -100,11 +100,12 @@ class CompiledStates(States, Referee):
         names: list[str] = self._names.take(actions).tolist()
         return names
 
-    def begin_games(self, roots: Ints, opening: Opening) -> None:
-        try:
-            opening.position.state.require_seen("since self-play plays both sides")
-        except InvalidInputError as error:
-            self.failures.update(dict.fromkeys(roots.tolist(), error))
+    def begin_games(self, roots: Ints, openings: Sequence[Opening]) -> None:
+        for root, opening in zip(roots.tolist(), openings, strict=True):
+            try:
+                opening.position.state.require_seen("since self-play plays both sides")
+            except InvalidInputError as error:
+                self.failures[root] = error
 
     def move_codes(self, slots: Ints, actions: Ints) -> Ints:
         return actions
@@ -114,10 +115,11 @@ class CompiledStates(States, Referee):
         arguments = self._states, self._works, roots, codes, statuses
         return self._fill(self._kernels.play_moves, arguments)
 
-    def play_at_random(self, roots: Ints, fractions: NDArray[np.float64], limits: Ints) -> Ints:
-        codes = np.full(fractions.shape, STAY, INT)
-        arguments = self._states, self._works, roots, fractions, limits, codes
-        return self._fill(self._kernels.play_at_random, arguments)
+    def play_openings(self, roots: Ints, streams: Words, lengths: Ints) -> tuple[Records, Ints]:
+        codes, played = np.empty((len(roots), lengths.max()), INT), np.empty(len(roots), OPENED)
+        arguments = self._states, self._works, roots, streams, lengths, codes, played
+        self._fill(self._kernels.play_openings, arguments)
+        return played, codes[np.arange(codes.shape[1]) < played["moves"][:, None]]
 
     def chance_codes(self, roots: Ints, fractions: NDArray[np.float64]) -> Ints:
         arguments = self._states, self._works, roots, fractions, np.empty(len(roots), INT)

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from leafpool_search.compiled import INT, Ints, Records, record
+from leafpool_search.compiled import INT, Ints, Records, Words, record
 from leafpool_search.core.game import Position
-from leafpool_search.core.views import STAY
 
 GOES_ON = 0  # This stands in place of a rule.
 DRAW = -1  # This stands in place of a winner.
@@ -21,6 +20,7 @@ STATUS = record(
     winner=np.int8,
     has_shortcut=np.bool_,  # `Game.shortcut` gives the next move.
 )
+OPENED = record(attempt=np.int32, moves=np.int32)
 
 
 class Opening(NamedTuple):
@@ -41,8 +41,8 @@ class Referee(abc.ABC):
     move_names: Sequence[str] | NDArray[np.object_]
     rule_names: Sequence[str]
 
-    def begin_games(self, roots: Ints, opening: Opening) -> None:  # noqa: B027 (it is optional)
-        """Take note of new games, whose roots hold `opening`."""
+    def begin_games(self, roots: Ints, openings: Sequence[Opening]) -> None:  # noqa: B027
+        """Take note of new games, each of whose roots holds its opening. This is optional."""
 
     def end_games(self, roots: Ints) -> None:  # noqa: B027 (it is optional)
         """Forget these games."""
@@ -55,14 +55,15 @@ class Referee(abc.ABC):
     def play(self, roots: Ints, codes: Ints) -> Records:
         """Replace each root by the state after a legal move, or `STAY`. Return their `STATUS`."""
 
-    def play_at_random(self, roots: Ints, fractions: NDArray[np.float64], limits: Ints) -> Ints:
-        """Play random moves while each leaves a player to move, and return their codes.
+    def play_openings(self, roots: Ints, streams: Words, lengths: Ints) -> tuple[Records, Ints]:
+        """Play random openings. Return how far each root has got, as `OPENED`, and all the codes.
 
-        This only saves calls of `play`, so a referee may stop at any move. Root i makes at most
-        `limits[i]`, of which move j is the legal one at `fractions[i, j]` of all. The codes have
-        the shape of `fractions`, with `STAY` after a root's last move.
+        Root i tries an opening of `lengths[i, a]` moves for each attempt a, until one leaves the
+        game going. Its move j is the legal one at the fraction that draw `j * attempts + a` of
+        `streams[i]` gives. If all end the game, it gets no move and the attempt after the last.
+        This only saves calls of `play`, so a referee may stop anywhere, as it must at chance.
         """
-        return np.full(fractions.shape, STAY, INT)
+        return np.zeros(len(roots), OPENED), np.zeros(0, INT)
 
     def chance_codes(self, roots: Ints, fractions: NDArray[np.float64]) -> Ints:
         """Return the outcome of chance at each fraction, from 0 to 1, of its total probability."""

@@ -47,6 +47,19 @@ def _draw_lots(seeds: Words, lot: int, numbers: Ints, drawn: Fractions) -> None:
         drawn[i] = noise.unit_interval(noise.draw(noise.draw(seed, lot), numbers[i] + 0))
 
 
+def streams(seeds: Words, lot: Lot) -> Words:
+    """Return the stream from which `noise.draw` gives each game's lots of this kind."""
+    drawn = np.empty_like(seeds)
+    _draw_streams(seeds, lot.value, drawn)
+    return drawn
+
+
+@keeps_gil
+def _draw_streams(seeds: Words, lot: int, drawn: Words) -> None:
+    for i, seed in enumerate(seeds):
+        drawn[i] = noise.draw(seed, lot)
+
+
 def draw(seeds: Iterable[int], plies: Iterable[int]) -> Words:
     """Return, for each game, the words of the `MOVES` moves that follow so many plies."""
     generator, drawn = random.Random(0), []

@@ -11,6 +11,8 @@ from leafpool_search.core.referee import Opening
 from leafpool_search.core.report import SUMMARY, Report
 
 NO_PLAYER = -1  # This stands in `would_resign` for a game in which nobody would have.
+MOVE_LIMIT = "move_limit"  # This rule ends a game that would go on.
+RESIGNATION = "resignation"
 PLAYED = record(code=np.int32)
 DECISION = record(summary=SUMMARY, ply=np.int32, mover=np.int32, version=np.int32)
 

@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,8 +23,8 @@ class PositionReferee(Referee):
         self.rule_names: list[str] = [""]
         self._games: dict[int, Opening] = {}  # Each root has its game so far.
 
-    def begin_games(self, roots: Ints, opening: Opening) -> None:
-        self._games.update(dict.fromkeys(roots.tolist(), opening))
+    def begin_games(self, roots: Ints, openings: Sequence[Opening]) -> None:
+        self._games.update(zip(roots.tolist(), openings, strict=True))
 
     def end_games(self, roots: Ints) -> None:
         for root in roots.tolist():

@@ -85,8 +85,7 @@ class _Replayer:
             return
         with self._states.holding([each.position for each in openings]) as held:
             roots = held  # These are the games that go on.
-            for root, opening in enumerate(openings):
-                referee.begin_games(roots[root : root + 1], opening)
+            referee.begin_games(roots, openings)
             samples, ends = recordings.sample_offsets[games], recordings.sample_offsets[games + 1]
             plies = recordings.plies[samples]
             movers = np.array([each.position.mover for each in openings], INT)

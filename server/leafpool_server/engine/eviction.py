@@ -47,7 +47,7 @@ def drop_kept_trees(workloads: Sequence[Workload], excess: float) -> bool:
 def give_up_games(workloads: Sequence[Workload], allowed: float) -> bool:
     """Cut the records of unsent games to `allowed` bytes. Return whether any game was given up."""
     self_plays = [self_play for each in workloads for self_play in each.self_plays.values()]
-    if (size := sum([each.resident_bytes for each in self_plays])) <= max(allowed, 0):
+    if (size := sum([each.log.resident_bytes for each in self_plays])) <= max(allowed, 0):
         return False
     return sum([each.give_up_games(1 - allowed / size) for each in self_plays]) > 0
 

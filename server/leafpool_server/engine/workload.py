@@ -14,6 +14,7 @@ from leafpool_search.core.job import Job, Work
 from leafpool_search.core.report import Report
 from leafpool_search.core.runner import Runner
 from leafpool_search.selfplay import SelfPlay, SelfPlayJob
+from leafpool_search.selfplay.game_log import GameLog
 from leafpool_server.engine.batch_queue import BatchQueue
 from leafpool_server.engine.evaluations import EvaluationJob, EvaluationQueue
 from leafpool_server.engine.scheduler import Scheduler, Share
@@ -47,7 +48,7 @@ class Workload:
         self._batches, self._max_bytes, self._on_report = batches, max_bytes, on_report
         self._evaluations: dict[type, EvaluationQueue[Any]] = {}
         self._job_holders: list[Runner | SelfPlay | EvaluationQueue[Any]] = []
-        self._memory_users: list[Forest | SelfPlay] = []
+        self._memory_users: list[Forest | GameLog] = []
 
     def admit(self, orders: Sequence[Order]) -> None:
         searches: dict[tuple[type, int, bool], list[Job]] = collections.defaultdict(list)
@@ -132,7 +133,7 @@ class Workload:
         if (self_play := self.self_plays.get(type(config))) is None:
             forest, version = self._runner(config).forest, self._batches.model.version
             self_play = self.self_plays[type(config)] = SelfPlay(forest, version)
-            self._memory_users.append(self_play)
+            self._memory_users.append(self_play.log)
             self._job_holders.append(self_play)
         return self_play
 

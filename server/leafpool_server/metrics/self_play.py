@@ -11,8 +11,7 @@ from leafpool_search.compiled import Floats
 from leafpool_search.core.referee import DRAW
 from leafpool_search.core.report import Report
 from leafpool_search.selfplay import Games
-from leafpool_search.selfplay.games import NO_PLAYER
-from leafpool_search.selfplay.self_play import RESIGNATION
+from leafpool_search.selfplay.games import NO_PLAYER, RESIGNATION
 from leafpool_server.metrics.histogram import Histogram
 from leafpool_server.metrics.ismcts import NATS
 from leafpool_server.metrics.numbers import Numbers

@@ -1,0 +1,71 @@
+"""The moves and decisions of the games that have not been sent."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leafpool_search.arrays import grown
+from leafpool_search.compiled import Bools, Ints, Records
+from leafpool_search.core.diagnostics import DIAGNOSTICS
+from leafpool_search.core.forest import Forest
+from leafpool_search.core.report import MOVE, Report
+from leafpool_search.selfplay.games import DECISION, PLAYED, joined_report
+from leafpool_search.selfplay.journal import Journal
+
+
+class GameLog:
+    """Journals with a list for each row of a forest."""
+
+    def __init__(self, forest: Forest) -> None:
+        self.moves, self.decisions, self._diagnostics = (
+            Journal(dtype, forest.max_bytes) for dtype in (PLAYED, DECISION, DIAGNOSTICS)
+        )
+        # Where these are many, a game has whole pages of the system's, which can be given back.
+        self.actions = Journal(MOVE, forest.max_bytes, 4 * forest.game.typical_actions)
+        self.decision_bytes = DECISION.itemsize + forest.game.typical_actions * MOVE.itemsize
+        self._journals = self.moves, self.decisions, self.actions, self._diagnostics
+        self._has_diagnostics = forest.has_diagnostics
+
+    @property
+    def held_bytes(self) -> int:
+        return sum([each.pool.taken * each.pool.unit_bytes for each in self._journals])
+
+    @property
+    def resident_bytes(self) -> int:
+        return sum([each.pool.resident_bytes for each in self._journals])
+
+    def sizes(self, rows: Ints) -> NDArray[np.int64]:
+        """Return the bytes of each game's records."""
+        sizes = sum(each.lengths(rows) * each.pool.records.itemsize for each in self._journals)
+        return np.asarray(sizes, np.int64)
+
+    def reserve_rows(self, count: int) -> None:
+        for journal in self._journals:
+            journal.reserve_rows(count)
+
+    def add_decisions(self, rows: Ints, decisions: Records, report: Report, kept: Bools) -> None:
+        """Append the `kept` decisions, each with its search in `report`."""
+        summaries, moves, _, diagnostics = report
+        decisions["summary"], counts = summaries, summaries["end"] - summaries["start"]
+        if self._has_diagnostics:
+            diagnostics = grown(diagnostics, len(rows))  # A shortcut has none.
+        if not kept.all():
+            rows, decisions, moves = rows[kept], decisions[kept], moves[kept.repeat(counts)]
+            diagnostics, counts = diagnostics[kept[: len(diagnostics)]], counts[kept]
+        self.decisions.append(rows, decisions)
+        self.actions.append(rows, moves, counts)
+        if self._has_diagnostics:
+            self._diagnostics.append(rows, diagnostics)
+
+    def read_decisions(self, rows: Ints) -> tuple[Records, Report]:
+        """Return the decisions of these games, and a report with the search of each."""
+        decisions = self.decisions.read(rows)
+        actions, diagnostics = self.actions.read(rows), self._diagnostics.read(rows)
+        return decisions, joined_report(decisions, actions, diagnostics)
+
+    def clear(self, rows: Ints) -> None:
+        for journal in self._journals:
+            journal.clear(rows)
+
+    def trim(self) -> None:
+        for journal in self._journals:
+            journal.pool.trim()
