@@ -15,6 +15,7 @@ import traceback
 from collections.abc import Iterator
 from typing import IO
 
+from leafpool_client.signals import STOP_SIGNALS
 from leafpool_server.cli.errors import show_warnings
 from leafpool_server.cli.stdio import take_stdin, take_stdout
 from leafpool_server.settings import Settings, StartupError
@@ -42,7 +43,9 @@ def child_server(settings: Settings) -> Iterator[str]:
 
 def serve_parent() -> None:
     """Read the settings from stdin, write the address to stdout, and serve until stdin closes."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
+    # A terminal, `timeout` and systemd signal every process. The parent decides when this one ends.
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
     show_warnings()
     parent, answer = take_stdin(), take_stdout()
     settings = pickle.load(parent)
