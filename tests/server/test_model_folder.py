@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 from leafpool_client import (
     Client,
@@ -28,9 +29,10 @@ from leafpool_search import load_game
 from leafpool_server.catalog import stillness
 from leafpool_server.catalog.folder import examine
 from leafpool_server.catalog.watcher import Watcher
-from leafpool_server.models.checkpoint import load_checkpoint, save_checkpoint
-from leafpool_server.models.loading import file_version
+from leafpool_server.models.checkpoint import save_checkpoint
+from leafpool_server.models.loading import file_version, read_network
 from leafpool_server.models.trainable import seeded
+from leafpool_server.training.networks import save_network
 from support import constant_network
 from support.constant_network import network, publish
 from support.outside_weights import write_with_weights
@@ -187,18 +189,23 @@ def test_only_a_file_that_has_long_been_still_is_trusted_at_the_start(tmp_path, 
 
 
 @pytest.mark.asyncio
-async def test_a_checkpoint_is_tried_at_once_and_serves_only_when_whole(tmp_path, monkeypatch):
+@pytest.mark.parametrize("suffix", [".safetensors", ".pt2"])
+async def test_a_file_with_checksums_is_tried_at_once_and_serves_only_when_whole(
+    tmp_path, monkeypatch, suffix
+):
     monkeypatch.setattr(stillness, "STILL_SECONDS", math.inf)
     game, served, failures, tries = load_game("leduc_poker"), [], [], []
-    (path := tmp_path / "leduc_poker/default/1.safetensors").parent.mkdir(parents=True)
-    save_checkpoint(seeded(game), path)
+    (path := tmp_path / f"leduc_poker/default/1{suffix}").parent.mkdir(parents=True)
+    module = seeded(game)
+    save_network(module if suffix == ".safetensors" else torch.nn.Sequential(module), game, path)
     whole = path.read_bytes()
-    path.write_bytes(whole[:-5000] + bytes(5000))
+    weights = max(module.parameters(), key=torch.numel).detach().numpy().tobytes()
+    path.write_bytes(whole.replace(weights, bytes(len(weights))))
 
     async def load(file):
         tries.append(file)
         try:
-            return [load_checkpoint(file, game)]
+            return [read_network(Path(file), game)]
         finally:
             if len(tries) == 1:
                 path.write_bytes(whole)

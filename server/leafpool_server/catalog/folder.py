@@ -68,6 +68,8 @@ def _read(path: Path, _stamp: Stamp | None) -> tuple[list[str], bool]:
     path.stat()  # Unlike `is_file`, this raises the cause for a link that leads nowhere.
     if not path.is_file():
         raise OSError("not a regular file")  # Opening a pipe would block.
+    if path.suffix == ".pt2":  # It is a ZIP archive, whose records are checked as they are read.
+        return [], True
     try:
         return weight_locations(path), path.suffix == ".safetensors" and has_checksum(path)
     except ModelError:
