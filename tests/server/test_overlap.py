@@ -41,8 +41,7 @@ async def inline_share(options):
 async def test_a_search_on_the_clock_leaves_its_waves_to_the_thread_of_the_model():
     limits = Limits(seconds=600)
     options = AnalysisOptions(limits=limits, open_ended=True, max_width=64, cost=FastDevice.cost)
-    # The share is 1 without overlap. With it, a pause of the search thread can leave a wave alone.
-    assert await inline_share(options) < 0.5
+    assert await inline_share(options) < 0.1
 
 
 @pytest.mark.asyncio

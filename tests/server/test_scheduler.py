@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leafpool_search import BatchCost, GumbelConfig, ISMCTSConfig, load_game, uniform
+from leafpool_search import BatchCost, GumbelConfig, ISMCTSConfig, Limits, load_game, uniform
 from leafpool_search.algorithms import new_forest
-from leafpool_search.core.job import Job
+from leafpool_search.core.job import AnalysisOptions, Job
 from leafpool_search.core.runner import Runner
 from leafpool_server.engine import PositionJob
 from leafpool_server.engine.batch_size import INTERACTIVE_SECONDS, BatchSize
@@ -33,15 +33,19 @@ class Clients:
             self._client_of[job := PositionJob([self.game.position()] * rows)] = client
             self._evaluations.admit(job, self._share(client, self._background))
 
-    def search(self, client, *configs, background=False):
-        jobs = [Job(self.game.position(), config, seed) for seed, config in enumerate(configs)]
+    def search(self, client, *configs, background=False, options=None):
+        position = self.game.position()
+        jobs = [Job(position, config, seed, options) for seed, config in enumerate(configs)]
         self._runner.admit(jobs, self._share(client, background))
 
-    def plan(self, max_batch):
+    def plan(self, max_batch, model_is_busy=False):
         if max_batch != self.model.max_batch:
             self.model.max_batch, self.size = max_batch, BatchSize(max_batch, self._cost)
         self._scheduler.survey()
-        return self._scheduler.plan(self, model_is_busy=False, max_leaves=max_batch)
+        return self._scheduler.plan(self, model_is_busy, max_leaves=max_batch)
+
+    def plan_again(self):
+        return self._scheduler.plan_again()
 
     def batch(self, max_batch):
         """Return each client's rows. The model never answers, so each share stays."""
@@ -152,6 +156,21 @@ def test_the_searches_of_each_share_take_turns():
 
 
 CPU, GPU = BatchCost(fixed=1e-4, per_row=1e-4), BatchCost(fixed=4e-4, per_row=2e-6)
+
+
+def test_a_search_whose_two_waves_come_back_together_is_not_taken_for_a_serial_one():
+    cost = BatchCost(fixed=300e-6, per_row=2e-6)
+    options = AnalysisOptions(limits=Limits(seconds=600), open_ended=True, max_width=32, cost=cost)
+    clients = Clients("shogi")
+    clients.search(None, GumbelConfig(simulations=4096), options=options)
+    for _ in range(4):  # In a smaller tree, the second wave would find only the first's leaves.
+        clients.answered_batch(128)
+    first, second = clients.plan(128), clients.plan(128, model_is_busy=True)
+    assert (first.overlaps, len(second.waves)) == (True, 1)
+    for source, wave in first.waves + second.waves:
+        source.deliver(wave, uniform(wave.leaves))
+    assert clients.plan_again() is None
+    assert clients.plan(128).overlaps
 
 
 def beside_self_play(cost):

@@ -129,7 +129,9 @@ class Scheduler:
             self._overdrawn, taken = max(0, added - allowance), taken + added
         self.sources.rotate()
         overlaps = bool(interactive) and bool(self._current_loads()["overlapping"].any())
-        if self.jobs == 1 and interactive and waves and taken == demand and not overlaps:
+        # `plan_again` runs one wave at a time, so it is not for a search that overlaps its waves.
+        is_serial = not (overlaps or model_is_busy)
+        if self.jobs == 1 and interactive and waves and taken == demand and is_serial:
             self._lone = waves[0][0], queue, np.full(len(self._loads), _UNLIMITED)
         return Plan(waves, taken, not interactive, taken_urgent < demand, overlaps)
 
