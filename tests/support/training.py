@@ -38,5 +38,11 @@ class Linear(nn.Module):
         return outputs[:, 2:], outputs[:, 0].tanh(), outputs[:, 1].tanh()
 
 
+class Softmaxed(Linear):
+    def forward(self, inputs):
+        logits, *values = super().forward(inputs)
+        return logits.softmax(1), *values
+
+
 def too_wide(game):
     return Linear(game, extra_logits=1)

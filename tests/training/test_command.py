@@ -137,6 +137,7 @@ def test_the_loop_trains_a_game_that_is_named_by_its_class(tmp_path, monkeypatch
             "connect_four --network support.training:too_wide",
             "are [2, 8], but connect_four needs [2, 7]",
         ),
+        ("connect_four --network support.training:Softmaxed", "return the logits, before softmax"),
         ("connect_four SHARDS --learning-rate 1e30 --channels 4", "diverged"),
         ("connect_four --server localhost:1", "--server needs --models"),
         ("connect_four --set simulation=4", "did you mean simulations?"),

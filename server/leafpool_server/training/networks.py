@@ -44,7 +44,10 @@ def make_network(name: str, game: Game, seed: int, weights: Path | None = None) 
         if not isinstance(network, nn.Module):
             raise TypeError(f"it gives a {type(network).__name__}, and not a torch module")
         with torch.no_grad():  # This also gives lazy layers their weights.
-            check_outputs(game, network.cpu().eval()(*_blank_inputs(game)), EXAMPLE_ROWS)
+            outputs = network.cpu().eval()(*_blank_inputs(game))
+        check_outputs(game, outputs, EXAMPLE_ROWS)
+        if _are_probabilities(outputs[0]):
+            raise ValueError("its first output is probabilities: return the logits, before softmax")
         if not any(weight.requires_grad for weight in network.parameters()):
             raise TypeError("it has no weights to train")
     except Exception as error:  # A user's code may raise anything.
@@ -91,6 +94,10 @@ def require_servable(path: Path, game: Game) -> None:
             raise ModelError("its outputs are not finite")
     except ModelError as error:
         raise TrainingError(f"this network cannot be served: {error}") from error
+
+
+def _are_probabilities(rows: torch.Tensor) -> bool:
+    return bool(rows.min() >= 0) and torch.allclose(rows.float().sum(1), torch.ones(len(rows)))
 
 
 def _blank_inputs(game: Game) -> tuple[torch.Tensor, ...]:
