@@ -160,17 +160,8 @@ def play_openings(
         out[i].attempt, out[i].moves = attempts, 0
         for attempt in range(attempts):
             _copy(root._words, state._words)
-            moves, goes_on = 0, math.isnan(_payoff(work, state))
-            while goes_on:
-                mover = _mover(work, state)
-                if moves == lengths[i, attempt] or mover == CHANCE:
-                    break
-                lot = unit_interval(np.uint64(draw(streams[i], moves * attempts + attempt)))
-                action = _marked_move(work, int(lot * _mark_moves(work, state, mover)))
-                _play(work, state, action)
-                codes[i, moves], moves = action, moves + 1
-                goes_on = math.isnan(_payoff(work, state))
-            if goes_on:
+            moves = _play_opening(work, streams[i], attempt, lengths[i], codes[i])
+            if math.isnan(_payoff(work, state)):
                 _copy(state._words, root._words)
                 out[i].attempt, out[i].moves = attempt, moves
                 break
@@ -219,6 +210,19 @@ def replay(works: Records, codes: Sequence[int]) -> tuple[int, int, int, float, 
 
 def _finish(work: Record) -> None:
     work.index, work.calling = 0, NOT_STARTED
+
+
+def _play_opening(work: Record, stream: np.uint64, attempt: int, lengths: Ints, codes: Ints) -> int:
+    """Play one attempt in `work.state`, up to chance or the game's end, and count its moves."""
+    state = work.state
+    for move in range(lengths[attempt]):
+        if not math.isnan(_payoff(work, state)) or _mover(work, state) == CHANCE:
+            return move
+        lot = unit_interval(np.uint64(draw(stream, move * len(lengths) + attempt)))
+        action = _marked_move(work, int(lot * _mark_moves(work, state, _mover(work, state))))
+        _play(work, state, action)
+        codes[move] = action
+    return np.int64(lengths[attempt])
 
 
 def _let_chance_move(work: Record, state: Record, payoff: float) -> tuple[float, int]:

@@ -36,8 +36,8 @@ LIMITS = record(
     open_ended=np.bool_,
 )
 # These fields start every algorithm's record. It must also have a `config` with a `budget`, which
-# stages may change, and the `first_config` that the search began with, to begin again from.
-# Those that each batch's scans read come first, so that they share a cache line.
+# stages may change, and a `first_config`, from which a requeued search starts again.
+# The fields that each batch's scans read come first, so that they share a cache line.
 SEARCH_FIELDS: dict[str, Any] = {
     "phase": np.int8,
     "failed": np.bool_,

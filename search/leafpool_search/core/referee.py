@@ -20,6 +20,7 @@ STATUS = record(
     winner=np.int8,
     has_shortcut=np.bool_,  # `Game.shortcut` gives the next move.
 )
+# A root has played so many moves of this attempt at a random opening.
 OPENED = record(attempt=np.int32, moves=np.int32)
 
 
@@ -59,9 +60,10 @@ class Referee(abc.ABC):
         """Play random openings. Return how far each root has got, as `OPENED`, and all the codes.
 
         Root i tries an opening of `lengths[i, a]` moves for each attempt a, until one leaves the
-        game going. Its move j is the legal one at the fraction that draw `j * attempts + a` of
-        `streams[i]` gives. If all end the game, it gets no move and the attempt after the last.
-        This only saves calls of `play`, so a referee may stop anywhere, as it must at chance.
+        game going. Random number `j * attempts + a` of `streams[i]` picks move j from the legal
+        ones. If every attempt ends the game, the root stays as it is and reports `attempts`.
+
+        This only saves calls of `play`, so a referee may stop early. It must stop at a chance node.
         """
         return np.zeros(len(roots), OPENED), np.zeros(0, INT)
 

@@ -112,7 +112,7 @@ class IsmctsForest(Forest):
                 f"{FALLBACK_REASONS[str(REASON_NAMES[failure])]}; "
                 "set gumbel_fallback_policy to marked_fallback to search by visits instead"
             )
-        # The row's own settings hold, since a stage or a fast search has others than its job.
+        # Start from the row's settings, since those of a stage or a fast search are not the job's.
         rows = np.array([row], INT)
         by_visits = self.searches["config"][rows]
         by_visits["selection"], by_visits["tree_noise"] = BY_VISITS, 0

@@ -13,13 +13,13 @@ from leafpool_search.selfplay.journal import Journal
 
 
 class GameLog:
-    """Journals with a list for each row of a forest."""
+    """It keeps the moves and decisions of each game under the game's row in the forest."""
 
     def __init__(self, forest: Forest) -> None:
         self.moves, self.decisions, self._diagnostics = (
             Journal(dtype, forest.max_bytes) for dtype in (PLAYED, DECISION, DIAGNOSTICS)
         )
-        # Where these are many, a game has whole pages of the system's, which can be given back.
+        # With large pages, a game with many actions fills whole memory pages, which can be freed.
         self.actions = Journal(MOVE, forest.max_bytes, 4 * forest.game.typical_actions)
         self.decision_bytes = DECISION.itemsize + forest.game.typical_actions * MOVE.itemsize
         self._journals = self.moves, self.decisions, self.actions, self._diagnostics

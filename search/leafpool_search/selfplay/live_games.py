@@ -37,7 +37,7 @@ _NO_MOVES: Moves = np.zeros(0, INT), np.zeros(0, INT)
 
 
 class LiveGames:
-    """Plays the games in its rows, and tells `on_finished` of those that end."""
+    """It plays the games in its rows, and tells `on_finished` of those that end."""
 
     def __init__(
         self, forest: Forest, log: GameLog, version: str, on_finished: Callable[[Ints], object]
@@ -59,7 +59,7 @@ class LiveGames:
         self._log.reserve_rows(len(searches))
         games["seed"][rows], games["share"][rows] = seeds, share
         games["start"][rows], games["max_plies"][rows] = starts, job.max_moves
-        games["opening_plies"][rows] = [len(opening.moves) for opening in openings]
+        games["start_plies"][rows] = [len(opening.moves) for opening in openings]
         games["would_resign"][rows], games["words_block"][rows] = NO_PLAYER, -1
         games["config"][rows] = job.config.packed
         games["fast_config"][rows] = job.fast_config.packed
@@ -194,7 +194,7 @@ class LiveGames:
     def _record(self, rows: Ints, report: Report, kept: Bools) -> None:
         """Add the `kept` searches of `report` to the decisions of their games."""
         games, decisions = self._games, np.empty(len(rows), DECISION)
-        decisions["ply"] = games["opening_plies"][rows] + games["plies"][rows]
+        decisions["ply"] = games["start_plies"][rows] + games["plies"][rows]
         decisions["mover"], decisions["version"] = games["mover"][rows], games["version"][rows]
         self._log.add_decisions(rows, decisions, report, kept)
 
@@ -337,9 +337,10 @@ def _game_dtype(forest: Forest) -> np.dtype[np.void]:
         ending=STATUS,
         play=PLAY,
         start=np.int32,  # This is its place among the job's openings.
-        opening_plies=np.int32,
+        start_plies=np.int32,  # That opening has so many moves.
         attempts=np.int32,  # So many random openings have been taken back.
-        random_moves=(np.int32, MAX_OPENING_ATTEMPTS + 1),  # Each attempt has so many, the last 0.
+        # These are the lengths of its attempts at a random opening, and then 0 for no opening.
+        random_moves=(np.int32, MAX_OPENING_ATTEMPTS + 1),
         own_moves=np.int32,  # The players have made so many of `plies`, and chance the rest.
         plies=np.int32,  # These were played after the opening.
         max_plies=np.int32,
