@@ -216,10 +216,13 @@ def _play_opening(work: Record, stream: np.uint64, attempt: int, lengths: Ints, 
     """Play one attempt in `work.state`, up to chance or the game's end, and count its moves."""
     state = work.state
     for move in range(lengths[attempt]):
-        if not math.isnan(_payoff(work, state)) or _mover(work, state) == CHANCE:
+        if not math.isnan(_payoff(work, state)):
+            return move
+        mover = _mover(work, state)
+        if mover == CHANCE:
             return move
         lot = unit_interval(np.uint64(draw(stream, move * len(lengths) + attempt)))
-        action = _marked_move(work, int(lot * _mark_moves(work, state, _mover(work, state))))
+        action = _marked_move(work, int(lot * _mark_moves(work, state, mover)))
         _play(work, state, action)
         codes[move] = action
     return np.int64(lengths[attempt])

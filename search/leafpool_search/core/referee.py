@@ -20,7 +20,7 @@ STATUS = record(
     winner=np.int8,
     has_shortcut=np.bool_,  # `Game.shortcut` gives the next move.
 )
-# A root has played so many moves of this attempt at a random opening.
+# This records which attempt at a random opening a root has reached, and the moves played in it.
 OPENED = record(attempt=np.int32, moves=np.int32)
 
 

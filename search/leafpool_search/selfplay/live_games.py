@@ -337,7 +337,7 @@ def _game_dtype(forest: Forest) -> np.dtype[np.void]:
         ending=STATUS,
         play=PLAY,
         start=np.int32,  # This is its place among the job's openings.
-        start_plies=np.int32,  # That opening has so many moves.
+        start_plies=np.int32,  # This is the number of moves in that opening.
         attempts=np.int32,  # So many random openings have been taken back.
         # These are the lengths of its attempts at a random opening, and then 0 for no opening.
         random_moves=(np.int32, MAX_OPENING_ATTEMPTS + 1),
