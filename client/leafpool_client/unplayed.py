@@ -6,6 +6,7 @@ import time
 import grpc
 
 from leafpool_client import errors
+from leafpool_client.played_settings import older_server_problem
 from leafpool_client.v1 import leafpool_pb2 as pb
 
 
@@ -28,7 +29,9 @@ class UnplayedGames:
         return self._request
 
     def receive(self, reply: pb.SelfPlayResponse) -> pb.SelfPlayResponse:
-        if not self._request.columns:  # Whoever decodes the columns knows their seeds, and resumes.
+        if not self._request.columns:  # Whoever decodes the columns checks them, and resumes.
+            if problem := older_server_problem(self._request, reply):
+                raise errors.from_status(grpc.StatusCode.UNIMPLEMENTED, problem)
             self._received[reply.seed] += 1
         return reply
 

@@ -176,6 +176,21 @@ def test_self_play_asks_again_for_the_games_that_are_missing(stand):
             assert sorted(game.seed for game in games) == sorted(request.seeds)
 
 
+def test_self_play_refuses_the_games_of_a_server_that_ignores_a_setting(stand):
+    address, request = stand().address, pb.SelfPlayRequest(seeds=[1, 2], play={"temperature": 1})
+    message = "the server runs an older Leafpool, which does not know temperature: upgrade it"
+
+    async def play():
+        async with lc.AsyncClient(address) as client:
+            await anext(client.self_play(request))
+
+    with pytest.raises(lc.ServiceError, match=message):
+        asyncio.run(play())
+    with lc.Client(address) as client, pytest.raises(lc.ServiceError, match=message) as refusal:
+        next(client.self_play(request))
+    assert refusal.value.code == grpc.StatusCode.UNIMPLEMENTED
+
+
 def test_closing_a_self_play_stream_cancels_it(server):
     request = pb.SelfPlayRequest(position={"game": "connect_four"}, seeds=range(10**5))
     request.parallel_games = 1

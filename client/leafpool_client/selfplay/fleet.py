@@ -11,11 +11,11 @@ import grpc
 
 from leafpool_client.client import Client
 from leafpool_client.errors import ServiceError
+from leafpool_client.played_settings import older_server_problem
 from leafpool_client.selfplay.batches import GameBatch, read_batch
 from leafpool_client.selfplay.errors import NoServerError, SelfPlayError
 from leafpool_client.selfplay.inbox import Inbox
 from leafpool_client.selfplay.ledger import Call, Ledger
-from leafpool_client.selfplay.played_settings import settings_new_with_play
 from leafpool_client.selfplay.server_state import ServerState
 from leafpool_client.v1 import leafpool_pb2 as pb
 
@@ -105,7 +105,6 @@ class _Fleet:
         self.inbox: Inbox[GameBatch] = Inbox(MAX_UNREAD_REPLIES, MAX_UNREAD_BYTES)
         self.error: Exception | None = None  # This ends the run.
         self._request, self._servers = request, servers
-        self._new_settings = settings_new_with_play(request)
         self._ledger = Ledger(seeds, request.parallel_games, len(servers) * STREAMS_PER_SERVER)
         self._lock = threading.Lock()  # It guards the ledger and the servers' states.
         self._stopped = threading.Event()
@@ -174,11 +173,8 @@ class _Fleet:
         with contextlib.closing(client.self_play(self._request_for(unplayed))) as replies:
             for reply in replies:
                 batch = None if reply.progress else read_batch(reply, server.name)
-                if batch and self._new_settings and not reply.HasField("play"):
-                    raise SelfPlayError(
-                        f"{server.name} runs an older Leafpool, which does not know "
-                        f"{', '.join(self._new_settings)}: upgrade it"
-                    )
+                if batch and (problem := older_server_problem(self._request, reply, server.name)):
+                    raise SelfPlayError(problem)
                 seeds = batch.seeds() if batch else []
                 left = len(unplayed) - len(seeds)
                 unplayed.difference_update(seeds)

@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from leafpool_client.played_settings import comparable_settings
 from leafpool_client.selfplay.batches import GameBatch
 from leafpool_client.selfplay.diagnostics_csv import CSV_SOURCES, csv_header, csv_rows
 from leafpool_client.selfplay.errors import SelfPlayError
 from leafpool_client.selfplay.files import atomic_write, locked
-from leafpool_client.selfplay.played_settings import comparable_settings
 from leafpool_client.selfplay.shards import EXPERIMENT_KEY, experiment_of, read_shard, write_shard
 from leafpool_client.selfplay.table import games_table
 

@@ -12,11 +12,11 @@ import pyarrow as pa
 from leafpool_client.client import Client
 from leafpool_client.errors import ResourceExhaustedError, ServiceError
 from leafpool_client.messages import GAME_SETTINGS, search_request
+from leafpool_client.played_settings import played_settings
 from leafpool_client.selfplay.arrays import lengths, lists_of
 from leafpool_client.selfplay.batches import read_batch
 from leafpool_client.selfplay.diagnostics import game_diagnostics
 from leafpool_client.selfplay.errors import SelfPlayError
-from leafpool_client.selfplay.played_settings import played_settings
 from leafpool_client.selfplay.search_columns import SEARCHED, search_columns
 from leafpool_client.v1 import leafpool_pb2 as pb
 

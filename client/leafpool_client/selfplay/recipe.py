@@ -10,9 +10,9 @@ import yaml
 
 from leafpool_client.messages import position
 from leafpool_client.options import ConfigOptions, parse_number, parse_options, search_config
+from leafpool_client.played_settings import played_settings
 from leafpool_client.selfplay.errors import SelfPlayError
 from leafpool_client.selfplay.folder import MAX_GAMES, RunFolder
-from leafpool_client.selfplay.played_settings import played_settings
 from leafpool_client.selfplay.shards import experiment_of, read_shard
 from leafpool_client.selfplay.starts import StartsFile
 from leafpool_client.v1 import leafpool_pb2 as pb

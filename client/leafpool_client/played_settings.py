@@ -1,4 +1,4 @@
-"""The `settings` of a shard's games, which older releases wrote with fewer names."""
+"""Older releases know fewer of self-play's settings, in their shards and in their servers."""
 
 import json
 from typing import Any
@@ -31,9 +31,16 @@ def comparable_settings(first: str, second: str) -> tuple[dict[str, Any], dict[s
     return one, other
 
 
-def settings_new_with_play(request: pb.SelfPlayRequest) -> list[str]:
-    """Return what `request` asks for that a server would ignore if it knows no `PlayConfig`."""
+def older_server_problem(
+    request: pb.SelfPlayRequest, reply: pb.SelfPlayResponse, server: str = "the server"
+) -> str | None:
+    """Return a message if `server` has played the games of `reply` without a requested setting."""
+    if reply.HasField("play"):
+        return None
     algorithm = request.config.WhichOneof("algorithm") or "gumbel"
     fields = *request.play.ListFields(), *getattr(request.config, algorithm).ListFields()
     names = [field.name for field, value in fields if value != _OFF.get(field.name, value)]
-    return names + ["starts"] * bool(request.starts) + ["puct"] * (algorithm == "puct")
+    names += ["starts"] * bool(request.starts) + ["puct"] * (algorithm == "puct")
+    if not names:
+        return None
+    return f"{server} runs an older Leafpool, which does not know {', '.join(names)}: upgrade it"
