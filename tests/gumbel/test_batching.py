@@ -50,6 +50,17 @@ def test_a_batch_of_one_is_the_papers_algorithm(length, config, rescale, seed):
     assert result.policy == pytest.approx(softmax(root.improved_logits()), abs=1e-6)
 
 
+@pytest.mark.parametrize("leaf_batch", [None, 1])
+@pytest.mark.parametrize("moves", ["4 1 4 1 4 2", "4 4 5 5 3"])
+def test_long_runs_of_waves_that_meet_only_finished_games_change_nothing(moves, leaf_batch):
+    config = GumbelConfig(simulations=3000, leaf_batch=leaf_batch)
+    position = CONNECT_FOUR.position(moves=moves.split())
+    (result,) = Searcher(CONNECT_FOUR, scrambled).search([position], config, [0])
+    root, action = plain_search(CONNECT_FOUR, moves.split(), scrambled, config, 0)
+    assert (result.action, result.visits.tolist()) == (action, root.visits.tolist())
+    assert result.stats.network_evaluations < config.simulations / 2
+
+
 @pytest.mark.parametrize(
     ("config", "sizes"),
     [

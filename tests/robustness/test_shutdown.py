@@ -76,7 +76,7 @@ def test_each_of_500_calls_in_flight_finishes_or_gets_unavailable_and_is_counted
 
     with faulty_server(*ENDLESS_GRACE) as server:
         # A long game keeps the server, and so its metrics, until it is cancelled.
-        games = pb.SelfPlayRequest(position=SEARCH.position, seeds=[0])
+        games = pb.SelfPlayRequest(position=SEARCH.position, seeds=[0], play={"opening_plies": 0})
         games.config.gumbel.simulations, games.config.gumbel.leaf_batch = 200_000, 1
         lasting = server.stub.SelfPlay(games)
         asyncio.run(crowd())

@@ -87,6 +87,7 @@ def test_a_run_fails_when_its_last_server_stalls(sick):
 @pytest.mark.slow
 def test_a_server_whose_games_outlast_the_stall_limit_has_not_stalled(sick, caplog):
     endless = {"game": "connect_four", "simulations": "100000", "leaf_batch": "1"}
+    endless["opening_plies"] = "0"  # A random opening may leave little to search.
     with Client(sick.address) as client:
         ticks = play_in_ticks({"slow": client}, make_recipe(endless).request, [0], 0, 3)
         with contextlib.closing(ticks):

@@ -88,7 +88,7 @@ def test_repetition_ends_a_game(stub):
 @pytest.mark.parametrize("algorithm", ["gumbel", "ismcts"])
 def test_progress_is_reported_within_one_long_search(stub, algorithm):
     long = {"config": {algorithm: {"simulations": 10**5}}, "seeds": [0], "columns": True}
-    replies = stub.SelfPlay(request(progress_seconds=0.01, **long))
+    replies = stub.SelfPlay(request(progress_seconds=0.01, play=NO_OPENING, **long))
     assert [next(replies) for _ in range(3)] == [pb.SelfPlayResponse(progress=True)] * 3
     replies.cancel()
 

@@ -100,3 +100,13 @@ def test_an_expired_search_leaves_the_queue():
         assert 0 < server.metric("leaves_total") < 10**6 / 2
         assert server.metric("queue_jobs") == 0
         assert server.metric("requests_total", method="Search", code="CANCELLED") == 1
+
+
+def test_a_search_of_a_decided_position_leaves_time_for_other_calls():
+    """A step for each simulation would hold the GIL so tightly that hardly a call is read."""
+    flags = ("--game", GAME.name, "--model", "connect_four=uniform")
+    with ServerProcess(*flags) as server, Client(server.address) as client:
+        for settings in ({}, {"leaf_batch": 1}, {"algorithm": "puct"}):
+            reply = client.search(GAME.name, moves="4 4 5 5 3", simulations=100_000, **settings)
+            assert sum(reply.visits) == 100_000
+        assert server.metric("steps_total") < 10_000

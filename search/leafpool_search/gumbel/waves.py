@@ -6,6 +6,7 @@ from leafpool_search.compiled import Ints, Record, Records, entry_point, inlined
 from leafpool_search.core.life_cycle import (
     DONE,
     NOBODY,
+    READY,
     WAITING,
     Answers,
     count_and_check,
@@ -27,6 +28,8 @@ from leafpool_search.prefetch import prefetch
 
 LOOK_AHEAD = 4  # This many leaves lie between the stages of prefetching.
 MAX_PREFETCHED_NODES = 64  # A wave touches too little of a larger tree.
+# Limits are checked between calls, so one runs only about this many beyond its first waves.
+MAX_EXTRA_SIMULATIONS = 1024
 
 
 @entry_point
@@ -44,29 +47,45 @@ def descend(
 
     Writes the steps that they need, and the row of each one's search to the first half of `rows`.
     Returns the number of steps, and whether a search is done.
+
+    A wave that meets only finished games needs no step, so the search's next wave follows at once.
+    Returning for each would be slow, and would starve other threads of the GIL: see `keeps_gil`.
     """
     chosen = rows[len(steps) :]
-    count, some_done = 0, False
+    count, some_done, extra = 0, False, 0
     chosen = chosen[: choose(searches, quotas, cursors, limit, lone_limit, chosen)]
     for i, row in enumerate(chosen):
         _prefetch_tree(arena, searches, chosen[i + 1 :])
         search = searches[row]
-        at_root, is_only_wave = not search.has_answer, search.pending == 0
-        search.phase = WAITING
-        for _ in range(search.width):
-            leaf = search.root if at_root else _simulate(arena, search)
-            if leaf != NONE:
-                node, step = arena.nodes[leaf], steps[count]
-                node.status = PENDING
-                search.pending += 1
-                rows[count], step.child = row, leaf
-                step.parent = leaf if at_root else node.parent
-                step.action = STAY if at_root else arena.edges[node.edge].action
-                count += 1
-        if search.pending == 0 or (is_only_wave and _can_overlap(search)):
-            plan_wave(search)
-            some_done |= search.phase == DONE
+        granted = search.width
+        while True:
+            count += _start_wave(arena, search, row, steps[count:], rows[count:])
+            has_next = search.pending == 0 and search.phase == READY and search.width <= granted
+            if not has_next or extra >= MAX_EXTRA_SIMULATIONS:
+                break
+            extra += search.width
+        some_done |= search.phase == DONE
     return count, some_done
+
+
+@inlined
+def _start_wave(arena: Arena, search: Record, row: int, steps: Records, rows: Ints) -> int:
+    """Run a wave's simulations as far as their leaves, and return the number of steps written."""
+    count, at_root, is_only_wave = 0, not search.has_answer, search.pending == 0
+    search.phase = WAITING
+    for _ in range(search.width):
+        leaf = search.root if at_root else _simulate(arena, search)
+        if leaf != NONE:
+            node, step = arena.nodes[leaf], steps[count]
+            node.status = PENDING
+            search.pending += 1
+            rows[count], step.child = row, leaf
+            step.parent = leaf if at_root else node.parent
+            step.action = STAY if at_root else arena.edges[node.edge].action
+            count += 1
+    if search.pending == 0 or (is_only_wave and _can_overlap(search)):
+        plan_wave(search)
+    return count
 
 
 @inlined
