@@ -95,3 +95,11 @@ def test_more_simulations_play_better():
     openings = [random_moves(CONNECT_FOUR, seed, 4) for seed in range(20)]
     for weak, strong in [(16, 200), (200, 3000)]:
         assert sum(score(strong, weak, o) - score(weak, strong, o) for o in openings) >= 12
+
+
+def test_a_depth_limit_stops_at_the_first_wave_that_reaches_it_in_a_kept_tree():
+    """The first search has found the nodes that the second meets, so its waves need no step."""
+    analyst, config = Analyst(CONNECT_FOUR, scrambled), GumbelConfig(leaf_batch=1, max_depth=2)
+    analyst.analyze(limits=Limits(nodes=2000), config=config, seed=0)
+    result = analyst.analyze(limits=Limits(depth=2), config=config, seed=0)
+    assert (result.analysis.reused_visits, result.stats.simulations) == (2000, 1)

@@ -57,11 +57,12 @@ def descend(
     for i, row in enumerate(chosen):
         _prefetch_tree(arena, searches, chosen[i + 1 :])
         search = searches[row]
-        granted = search.width
+        granted, depth = search.width, search.max_depth
         while True:
             count += _start_wave(arena, search, row, steps[count:], rows[count:])
             has_next = search.pending == 0 and search.phase == READY and search.width <= granted
-            if not has_next or extra >= MAX_EXTRA_SIMULATIONS:
+            # A search that has gone deeper may have reached its depth limit.
+            if not has_next or search.max_depth > depth or extra >= MAX_EXTRA_SIMULATIONS:
                 break
             extra += search.width
         some_done |= search.phase == DONE
