@@ -3,6 +3,7 @@
 import asyncio
 import collections
 import contextlib
+import gc
 import signal
 
 import grpc
@@ -79,7 +80,11 @@ def test_each_of_500_calls_in_flight_finishes_or_gets_unavailable_and_is_counted
         games = pb.SelfPlayRequest(position=SEARCH.position, seeds=[0], play={"opening_plies": 0})
         games.config.gumbel.simulations, games.config.gumbel.leaf_batch = 200_000, 1
         lasting = server.stub.SelfPlay(games)
-        asyncio.run(crowd())
+        gc.disable()  # A collection in a test worker can stall the callers for a second.
+        try:
+            asyncio.run(crowd())
+        finally:
+            gc.enable()
         assert set(codes) == {"OK", "UNAVAILABLE"}
         counted = {code: server.metric("requests_total", code=code) for code in codes}
         assert counted == codes

@@ -9,10 +9,11 @@ from collections.abc import AsyncIterator
 from leafpool_server.errors import StoppedError
 
 # Several short waits prove more than a long one, during which the event loop may not have run.
-QUIET_WAITS, WAIT_SECONDS = 10, 0.01
+# Together they outlast a distant client's round trip, or its usual pause for garbage collection.
+QUIET_WAITS, WAIT_SECONDS = 25, 0.01
 # A client that sends on a timer never pauses, and must not hold up the others' replies for long.
 # After this many waits, calls that come far slower than a backlog is read count as a pause.
-PATIENT_WAITS, TRICKLE_CALLS = 50, 50
+PATIENT_WAITS, TRICKLE_CALLS = 100, 100
 
 
 class Gate:
