@@ -2,6 +2,7 @@
 
 from leafpool_search.core.game import CHANCE
 from leafpool_search.plugin.game import PluginGame
+from leafpool_search.plugin.live import LiveGame
 from leafpool_search.plugin.process import RulesSpec, WorkerLimits
 from leafpool_search.plugin.rules import Action, Key, Rules, StepRefusedError
 from leafpool_search.plugin.worker_game import WorkerGame
@@ -10,6 +11,7 @@ __all__ = [
     "CHANCE",
     "Action",
     "Key",
+    "LiveGame",
     "PluginGame",
     "Rules",
     "RulesSpec",

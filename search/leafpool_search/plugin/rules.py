@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from leafpool_search.core.symmetry import Transform
+from leafpool_search.plugin.live import LiveGame
 
 State = TypeVar("State")
 # Keys are compared by their `repr`, so a tuple may hold only numbers, text, None and such tuples.
@@ -117,6 +118,14 @@ class Rules(abc.ABC, Generic[State]):
     def progress(self, state: State) -> float | None:
         """Return the first player's lead, from -1 to 1, to blend into the values of leaves."""
         return None
+
+    def new_game(self, start: str, rng: random.Random) -> LiveGame:
+        """Begin a real game, for rules whose games cannot be replayed from their moves.
+
+        That is so if `play` has randomness of its own, or if a request's state is a mere
+        observation. Self-play and matches then store the observation of each decision.
+        """
+        raise NotImplementedError("this game is replayed from its moves")
 
     def release(self, state: State) -> None:
         """Free what `state` holds, such as a simulator's handle.
