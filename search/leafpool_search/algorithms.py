@@ -1,8 +1,13 @@
 """The search algorithms, by the names that the protocol gives them."""
 
+import functools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
 from leafpool_search.core.config import SearchConfig
 from leafpool_search.core.forest import Forest
 from leafpool_search.core.game import Game
+from leafpool_search.errors import GameError, InvalidInputError
 from leafpool_search.gumbel.forest import GumbelForest, PuctForest
 from leafpool_search.ismcts.forest import IsmctsForest
 
@@ -11,12 +16,47 @@ ALGORITHMS: dict[str, type[Forest]] = {
     "puct": PuctForest,
     "ismcts": IsmctsForest,
 }
-_DEFAULT_CONFIGS = {name: forest.config_class() for name, forest in ALGORITHMS.items()}
+BUDGET_FIELDS = frozenset({"simulations", "determinizations", "simulations_per_determinization"})
 
 
-def default_config(game: Game) -> SearchConfig:
-    """Return the default settings of the search that suits `game`."""
-    return _DEFAULT_CONFIGS[game.default_search]
+class Defaults(NamedTuple):
+    """The search that suits a game, and the settings that the game declares for it."""
+
+    algorithm: str
+    settings: tuple[tuple[str, Any], ...]
+
+    def under(self, algorithm: str, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the declared settings that still apply to a search with the `given` ones."""
+        declared = dict(self.settings) if algorithm == self.algorithm else {}
+        # The fields of the budget depend on each other, so they are replaced together.
+        replaced = given.keys() | (BUDGET_FIELDS if BUDGET_FIELDS & given.keys() else set())
+        return {name: value for name, value in declared.items() if name not in replaced}
+
+
+def defaults_of(game: Game) -> Defaults:
+    """Return the defaults of `game`, or raise `GameError` if it declares some that are invalid."""
+    try:
+        return _checked(game.default_search, tuple(game.default_settings.items()))
+    except (InvalidInputError, TypeError) as error:
+        raise GameError(f"the default_settings of {game.name} are not valid: {error}") from None
+
+
+@functools.lru_cache(maxsize=256)
+def _checked(algorithm: str, settings: tuple[tuple[str, Any], ...]) -> Defaults:
+    ALGORITHMS[algorithm].config_class(**dict(settings))
+    return Defaults(algorithm, settings)
+
+
+def default_config(game: Game, **settings: Any) -> SearchConfig:
+    """Return the config of the search that suits `game`, with `settings` over its defaults."""
+    return _config(defaults_of(game), **settings)
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _config(defaults: Defaults, /, **given: Any) -> SearchConfig:
+    # Checking and packing a config costs more than a small search.
+    config_class = ALGORITHMS[defaults.algorithm].config_class
+    return config_class(**defaults.under(defaults.algorithm, given), **given)
 
 
 def new_forest(game: Game, config: SearchConfig, max_bytes: int = 0) -> Forest:

@@ -1,7 +1,7 @@
 """What the author of a compiled game declares."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from leafpool_search.compiled import Bools, Words
@@ -85,6 +85,8 @@ class CompiledRules:
     players: tuple[str, str] = ("first", "second")
     symmetries: Sequence[Transform] = ()
     """Each takes the input and the logits of one position, and returns those of its image."""
+    default_settings: Mapping[str, Any] = field(default_factory=dict)
+    """The game's own defaults for the search that suits it, such as `{"simulations": 200}`."""
 
     def __post_init__(self) -> None:
         names = [*self.actions, *self.outcomes]

@@ -9,7 +9,7 @@ import contextlib
 import enum
 import functools
 import numbers
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -119,6 +119,7 @@ class Game(abc.ABC):
     max_bytes = 2**62  # All trees together may take this much. A worker process limits it.
     state_bytes = 256  # Estimates of memory allow this much for the state of each node.
     search_bytes = 0  # Each running search takes this much beside its tree, in any process.
+    default_settings: Mapping[str, Any] = {}  # They are those of `default_search`, by name.
 
     @property
     def default_search(self) -> Literal["gumbel", "ismcts"]:

@@ -2,7 +2,7 @@
 
 import abc
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -67,6 +67,8 @@ class Rules(abc.ABC, Generic[State]):
     symmetries: Sequence[Transform] = ()
     """Each takes the inputs and then the logits of one position, and returns those of its image,
     such as its reflection. Training shows each example as a random one of its images."""
+    default_settings: Mapping[str, Any] = {}
+    """The game's own defaults for the search that suits it, such as `{"simulations": 200}`."""
 
     @abc.abstractmethod
     def initial_state(self, start: str) -> State:

@@ -23,6 +23,7 @@ class Traits(NamedTuple):
     chance: bool
     search_bytes: int
     symmetries: tuple[Symmetry, ...]
+    default_settings: dict[str, Any]
 
 
 class Summary(NamedTuple):
@@ -51,7 +52,16 @@ def traits_of(rules: Rules[Any]) -> Traits:
     name, outside = str(rules.name), max(0, operator.index(rules.search_bytes))
     symmetries = symmetries_of(_transforms(rules), shapes, logit_count)
     return Traits(
-        name, (first, second), shapes, logit_count, most, hidden, chance, outside, symmetries
+        name,
+        (first, second),
+        shapes,
+        logit_count,
+        most,
+        hidden,
+        chance,
+        outside,
+        symmetries,
+        dict(rules.default_settings),
     )
 
 
