@@ -10,12 +10,14 @@ from google.protobuf.message import Message
 from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_search import (
     BatchCost,
+    Game,
     GumbelConfig,
     InvalidInputError,
     ISMCTSConfig,
     Limits,
     PuctConfig,
 )
+from leafpool_search.algorithms import BUDGET_FIELDS, Defaults, defaults_of
 from leafpool_search.core.config import SearchConfig
 from leafpool_search.core.job import AnalysisOptions, require_tree
 from leafpool_server.engine import Engine, Memory
@@ -28,7 +30,6 @@ MAX_TREE_NODES = 20_000  # A reply with more would keep other calls waiting whil
 MIN_PROGRESS_SECONDS = 0.01
 SELF_PLAY_DIRICHLET_FRACTION = 0.25
 SELF_PLAY_C_SCALE = 0.1  # At a search's own 1, targets are one-hot and noise changes no move.
-_BUDGET_FIELDS = {"simulations", "determinizations", "simulations_per_determinization"}
 _ANALYSIS_FIELDS = {"limits", "prove", "tree_key", "lines"}
 
 _Settings = TypeVar("_Settings")
@@ -85,7 +86,7 @@ def read_plan(message: pb.SearchConfig, engine: Engine, memory: Memory, *, strea
     """Return the plan of a message, whose seed this clears."""
     message.ClearField("seed")
     message.DiscardUnknownFields()
-    plan = _plan(message.SerializeToString(), engine.game.default_search, streamed)
+    plan = _plan(message.SerializeToString(), defaults_of(engine.game), streamed)
     if plan.options is None:
         return plan
     model, budgets = engine.models[0], (memory.max_bytes, memory.budget(engine.game))
@@ -96,15 +97,16 @@ def read_plan(message: pb.SearchConfig, engine: Engine, memory: Memory, *, strea
 
 
 @functools.lru_cache(maxsize=256)
-def _plan(serialized: bytes, default: str, streamed: bool) -> Plan:
+def _plan(serialized: bytes, defaults: Defaults, streamed: bool) -> Plan:
     # Clients repeat a few configs, and checking one costs more than a small search.
     message = pb.SearchConfig.FromString(serialized)
-    algorithm, settings = _choose_algorithm(message, default)
-    config = _build(_ALGORITHMS[algorithm].config, settings, algorithm)
+    algorithm, settings = _choose_algorithm(message, defaults.algorithm)
+    declared = defaults.under(algorithm, settings)
+    config = _build(_ALGORITHMS[algorithm].config, declared | settings, algorithm)
     background = _is_background(message.priority, by_default=False)
     options = None
     if streamed or _ANALYSIS_FIELDS & _set_fields(message).keys():
-        options = _options(message, bool(_BUDGET_FIELDS & settings.keys()), streamed)
+        options = _options(message, bool(BUDGET_FIELDS & settings.keys()), streamed)
     if nodes := message.tree_nodes:
         try:
             require_tree(config, nodes, MAX_TREE_NODES)
@@ -133,12 +135,13 @@ def _fitted(
     return dataclasses.replace(options, limits=limits, max_width=max(1, max_batch // 2), cost=cost)
 
 
-def self_play_config(message: pb.SearchConfig, default: str) -> tuple[SearchConfig, bool]:
+def self_play_config(message: pb.SearchConfig, game: Game) -> tuple[SearchConfig, bool]:
     """Return the config with self-play's own defaults, and whether it runs in the background."""
     for field in _set_fields(message).keys() & {"seed", "tree_nodes", *_ANALYSIS_FIELDS}:
         raise InvalidInputError(f"config.{field}: self-play takes only an algorithm and a priority")
-    algorithm, settings = _choose_algorithm(message, default)
-    settings = _ALGORITHMS[algorithm].self_play_defaults(settings) | settings
+    algorithm, given = _choose_algorithm(message, game.default_search)
+    declared = defaults_of(game).under(algorithm, given)
+    settings = declared | _ALGORITHMS[algorithm].self_play_defaults(declared | given) | given
     config = _build(_ALGORITHMS[algorithm].config, settings, algorithm)
     return config, _is_background(message.priority, by_default=True)
 

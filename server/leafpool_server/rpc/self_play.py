@@ -32,7 +32,7 @@ class SelfPlay:
         self._request, where = request, request.position
         game = catalog.game(where.game)
         self._engine = engine = catalog.engine(game, request.model)
-        self._config, self._background = self_play_config(request.config, game.default_search)
+        self._config, self._background = self_play_config(request.config, game)
         self._openings = read_openings(catalog, request, self._config)
         config = config_message(self._config)
         opening_plies = default_opening_plies(request, self._openings[0].position)
