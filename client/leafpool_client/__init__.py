@@ -15,6 +15,7 @@ from leafpool_client.errors import (
     UnauthenticatedError,
     UnavailableError,
 )
+from leafpool_client.hosted_game import AsyncHostedGame, HostedGame
 from leafpool_client.messages import position, search_request
 from leafpool_client.options import ConfigOptions, SearchOptions, search_config
 from leafpool_client.tensors import TensorEvaluation
@@ -26,11 +27,13 @@ __all__ = [
     "Analysis",
     "AsyncAnalysis",
     "AsyncClient",
+    "AsyncHostedGame",
     "Client",
     "ConfigOptions",
     "Credentials",
     "DeadlineExceededError",
     "GameOverError",
+    "HostedGame",
     "InvalidArgumentError",
     "NotFoundError",
     "ResourceExhaustedError",

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 import grpc
 
 from leafpool_client import errors
+from leafpool_client.streams import first_answer
 from leafpool_client.v1 import leafpool_pb2 as pb
 
 if TYPE_CHECKING:
@@ -36,18 +37,7 @@ class Analysis:
         self._call = service.Analyze(requests(), timeout=timeout)
         if not self._call.add_callback(stopped.set):  # which ends the thread that sends
             stopped.set()
-
-        # If a server dies before its first reply and the retries run out, gRPC gives the status but
-        # ends neither a read nor a wait for the headers. So reading starts when either has come.
-        self._answered = answered = threading.Event()
-
-        def await_headers(call: grpc.Call) -> None:
-            call.initial_metadata()
-            answered.set()
-
-        threading.Thread(target=await_headers, args=[self._call], daemon=True).start()
-        if not self._call.add_callback(answered.set):
-            answered.set()
+        self._answered = first_answer(self._call)
 
     def __iter__(self) -> Iterator[pb.SearchResponse]:
         """What a stop would give, every `progress_seconds`, until the search ends."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Iterable, Sequence
 from typing import Any, Self, TypeVar, Unpack, cast
 
 import grpc
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from leafpool_client import connection, errors, messages, tensors
 from leafpool_client.analysis import AsyncAnalysis
 from leafpool_client.credentials import Credentials
+from leafpool_client.hosted_game import AsyncHostedGame
 from leafpool_client.messages import Moves
 from leafpool_client.options import SearchOptions
 from leafpool_client.unplayed import UnplayedGames
@@ -98,6 +99,25 @@ class AsyncClient:
         """The legal actions, the mover and the outcome of a position."""
         request = pb.InspectRequest(position=messages.position(game, start, moves))
         return await _call(self._service.Inspect, request, timeout)
+
+    async def describe(self, game: str, *, timeout: float | None = None) -> pb.InspectResponse:
+        """The fields of `inspect` that depend on no position, such as whether the game is live."""
+        request = pb.InspectRequest(position=messages.position(game), game_only=True)
+        return await _call(self._service.Inspect, request, timeout)
+
+    def play(
+        self,
+        game: str,
+        start: str = "",
+        *,
+        seed: int = 0,
+        reveal_to: Sequence[int] = (),
+        timeout: float | None = None,
+    ) -> AsyncHostedGame:
+        """Have the server host one live game, for as long as the result's `with` block lasts."""
+        return AsyncHostedGame(
+            self._service, messages.play_begin(game, start, seed, reveal_to), timeout
+        )
 
     async def self_play(
         self, request: pb.SelfPlayRequest, *, timeout: float | None = None

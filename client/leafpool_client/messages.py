@@ -65,3 +65,9 @@ def batch_results(reply: pb.SearchBatchResponse) -> list[pb.SearchResponse | Ser
         else result.response
         for result in reply.results
     ]
+
+
+def play_begin(game: str, start: str, seed: int, reveal_to: Sequence[int]) -> pb.PlayRequest:
+    """The first message of a `Play` call."""
+    begin = pb.PlayRequest.Begin(game=game, start=start, seed=seed, reveal_to=reveal_to)
+    return pb.PlayRequest(begin=begin)

@@ -1324,15 +1324,19 @@ class InspectRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     POSITION_FIELD_NUMBER: builtins.int
+    GAME_ONLY_FIELD_NUMBER: builtins.int
+    game_only: builtins.bool
+    """Reads no position, and gives only `players`, `default_search`, `default_max_moves` and `live`."""
     @property
     def position(self) -> global___Position: ...
     def __init__(
         self,
         *,
         position: global___Position | None = ...,
+        game_only: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["position", b"position"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["position", b"position"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["game_only", b"game_only", "position", b"position"]) -> None: ...
 
 global___InspectRequest = InspectRequest
 
@@ -1349,6 +1353,7 @@ class InspectResponse(google.protobuf.message.Message):
     CHANCE_PROBABILITIES_FIELD_NUMBER: builtins.int
     DEFAULT_SEARCH_FIELD_NUMBER: builtins.int
     DEFAULT_MAX_MOVES_FIELD_NUMBER: builtins.int
+    LIVE_FIELD_NUMBER: builtins.int
     mover: builtins.int
     """0 for the player who starts an even game (Black in shogi), 1 for the other, -1 for chance."""
     notation: builtins.str
@@ -1359,6 +1364,10 @@ class InspectResponse(google.protobuf.message.Message):
     """The search that suits the game: "gumbel" or "ismcts"."""
     default_max_moves: builtins.int
     """Unless told otherwise, self-play and matches call a game a draw after so many moves."""
+    live: builtins.bool
+    """The game cannot be replayed from its moves. So `Play` hosts its matches, and each decision of
+    its self-play has an `observation`.
+    """
     @property
     def actions(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The legal actions; none when the game is over."""
@@ -1387,11 +1396,89 @@ class InspectResponse(google.protobuf.message.Message):
         chance_probabilities: collections.abc.Iterable[builtins.float] | None = ...,
         default_search: builtins.str = ...,
         default_max_moves: builtins.int = ...,
+        live: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["outcome", b"outcome"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["actions", b"actions", "chance_probabilities", b"chance_probabilities", "default_max_moves", b"default_max_moves", "default_search", b"default_search", "diagram", b"diagram", "mover", b"mover", "notation", b"notation", "outcome", b"outcome", "players", b"players"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["actions", b"actions", "chance_probabilities", b"chance_probabilities", "default_max_moves", b"default_max_moves", "default_search", b"default_search", "diagram", b"diagram", "live", b"live", "mover", b"mover", "notation", b"notation", "outcome", b"outcome", "players", b"players"]) -> None: ...
 
 global___InspectResponse = InspectResponse
+
+@typing.final
+class PlayRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class Begin(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        GAME_FIELD_NUMBER: builtins.int
+        START_FIELD_NUMBER: builtins.int
+        SEED_FIELD_NUMBER: builtins.int
+        REVEAL_TO_FIELD_NUMBER: builtins.int
+        game: builtins.str
+        start: builtins.str
+        """How a game is set up, such as CABT's decks."""
+        seed: builtins.int
+        """Decides as much of the game's chance as the game lets it."""
+        @property
+        def reveal_to(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+            """The observations of these players, 0 or 1, also hold what is hidden, for `fixed_hidden`."""
+
+        def __init__(
+            self,
+            *,
+            game: builtins.str = ...,
+            start: builtins.str = ...,
+            seed: builtins.int = ...,
+            reveal_to: collections.abc.Iterable[builtins.int] | None = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["game", b"game", "reveal_to", b"reveal_to", "seed", b"seed", "start", b"start"]) -> None: ...
+
+    BEGIN_FIELD_NUMBER: builtins.int
+    MOVE_FIELD_NUMBER: builtins.int
+    move: builtins.str
+    """One of the last reply's actions."""
+    @property
+    def begin(self) -> global___PlayRequest.Begin: ...
+    def __init__(
+        self,
+        *,
+        begin: global___PlayRequest.Begin | None = ...,
+        move: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["begin", b"begin", "command", b"command", "move", b"move"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["begin", b"begin", "command", b"command", "move", b"move"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["command", b"command"]) -> typing.Literal["begin", "move"] | None: ...
+
+global___PlayRequest = PlayRequest
+
+@typing.final
+class PlayResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    OBSERVATION_FIELD_NUMBER: builtins.int
+    STATE_FIELD_NUMBER: builtins.int
+    LEAD_FIELD_NUMBER: builtins.int
+    observation: builtins.str
+    """What the mover knows, as the `start` of a position with no moves."""
+    lead: builtins.float
+    """Player 0's lead from -1 to 1, such as in prizes, if the game tells it."""
+    @property
+    def state(self) -> global___InspectResponse:
+        """Of that position. Chance never moves next."""
+
+    def __init__(
+        self,
+        *,
+        observation: builtins.str = ...,
+        state: global___InspectResponse | None = ...,
+        lead: builtins.float | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_lead", b"_lead", "lead", b"lead", "state", b"state"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_lead", b"_lead", "lead", b"lead", "observation", b"observation", "state", b"state"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_lead", b"_lead"]) -> typing.Literal["lead"] | None: ...
+
+global___PlayResponse = PlayResponse
 
 @typing.final
 class Outcome(google.protobuf.message.Message):
@@ -1578,6 +1665,7 @@ class SelfPlayResponse(google.protobuf.message.Message):
     PROGRESS_FIELD_NUMBER: builtins.int
     PLAY_FIELD_NUMBER: builtins.int
     WOULD_RESIGN_FIELD_NUMBER: builtins.int
+    LEAD_FIELD_NUMBER: builtins.int
     seed: builtins.int
     max_moves: builtins.int
     games: builtins.bytes
@@ -1588,6 +1676,8 @@ class SelfPlayResponse(google.protobuf.message.Message):
     """Set in a reply that `progress_seconds` asked for, which has no other field."""
     would_resign: builtins.int
     """In a game that was played out, the player who would have resigned first, if any."""
+    lead: builtins.float
+    """Player 0's lead at the end of a live game, if the game tells it."""
     @property
     def position(self) -> global___Position:
         """The request's position, and all the moves that followed, those of chance included."""
@@ -1619,9 +1709,13 @@ class SelfPlayResponse(google.protobuf.message.Message):
         progress: builtins.bool = ...,
         play: global___PlayConfig | None = ...,
         would_resign: builtins.int | None = ...,
+        lead: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_would_resign", b"_would_resign", "config", b"config", "outcome", b"outcome", "play", b"play", "position", b"position", "would_resign", b"would_resign"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_would_resign", b"_would_resign", "config", b"config", "decisions", b"decisions", "games", b"games", "max_moves", b"max_moves", "outcome", b"outcome", "play", b"play", "position", b"position", "progress", b"progress", "seed", b"seed", "would_resign", b"would_resign"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_lead", b"_lead", "_would_resign", b"_would_resign", "config", b"config", "lead", b"lead", "outcome", b"outcome", "play", b"play", "position", b"position", "would_resign", b"would_resign"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_lead", b"_lead", "_would_resign", b"_would_resign", "config", b"config", "decisions", b"decisions", "games", b"games", "lead", b"lead", "max_moves", b"max_moves", "outcome", b"outcome", "play", b"play", "position", b"position", "progress", b"progress", "seed", b"seed", "would_resign", b"would_resign"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_lead", b"_lead"]) -> typing.Literal["lead"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_would_resign", b"_would_resign"]) -> typing.Literal["would_resign"] | None: ...
 
 global___SelfPlayResponse = SelfPlayResponse
@@ -1635,9 +1729,12 @@ class Decision(google.protobuf.message.Message):
     PLY_FIELD_NUMBER: builtins.int
     MOVER_FIELD_NUMBER: builtins.int
     SEARCH_FIELD_NUMBER: builtins.int
+    OBSERVATION_FIELD_NUMBER: builtins.int
     ply: builtins.int
     """How many of the game's `position.moves` came before it."""
     mover: builtins.int
+    observation: builtins.str
+    """In a live game, the position that was searched, as a `start` with no moves."""
     @property
     def search(self) -> global___SearchResponse: ...
     def __init__(
@@ -1646,9 +1743,11 @@ class Decision(google.protobuf.message.Message):
         ply: builtins.int = ...,
         mover: builtins.int = ...,
         search: global___SearchResponse | None = ...,
+        observation: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["search", b"search"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["mover", b"mover", "ply", b"ply", "search", b"search"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_observation", b"_observation", "observation", b"observation", "search", b"search"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_observation", b"_observation", "mover", b"mover", "observation", b"observation", "ply", b"ply", "search", b"search"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_observation", b"_observation"]) -> typing.Literal["observation"] | None: ...
 
 global___Decision = Decision
 

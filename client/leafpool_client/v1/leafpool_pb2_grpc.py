@@ -53,6 +53,11 @@ class LeafpoolServiceStub(object):
                 request_serializer=leafpool_dot_v1_dot_leafpool__pb2.SelfPlayRequest.SerializeToString,
                 response_deserializer=leafpool_dot_v1_dot_leafpool__pb2.SelfPlayResponse.FromString,
                 )
+        self.Play = channel.stream_stream(
+                '/leafpool.v1.LeafpoolService/Play',
+                request_serializer=leafpool_dot_v1_dot_leafpool__pb2.PlayRequest.SerializeToString,
+                response_deserializer=leafpool_dot_v1_dot_leafpool__pb2.PlayResponse.FromString,
+                )
         self.ListModels = channel.unary_unary(
                 '/leafpool.v1.LeafpoolService/ListModels',
                 request_serializer=leafpool_dot_v1_dot_leafpool__pb2.ListModelsRequest.SerializeToString,
@@ -115,6 +120,14 @@ class LeafpoolServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Play(self, request_iterator, context):
+        """Hosts one game that cannot be replayed from its moves. Send a `begin`, and then each move. Each
+        gets one reply. The game is freed when it is over, or when the call ends.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListModels(self, request, context):
         """The models that serve now.
         """
@@ -154,6 +167,11 @@ def add_LeafpoolServiceServicer_to_server(servicer, server):
                     servicer.SelfPlay,
                     request_deserializer=leafpool_dot_v1_dot_leafpool__pb2.SelfPlayRequest.FromString,
                     response_serializer=leafpool_dot_v1_dot_leafpool__pb2.SelfPlayResponse.SerializeToString,
+            ),
+            'Play': grpc.stream_stream_rpc_method_handler(
+                    servicer.Play,
+                    request_deserializer=leafpool_dot_v1_dot_leafpool__pb2.PlayRequest.FromString,
+                    response_serializer=leafpool_dot_v1_dot_leafpool__pb2.PlayResponse.SerializeToString,
             ),
             'ListModels': grpc.unary_unary_rpc_method_handler(
                     servicer.ListModels,
@@ -278,6 +296,23 @@ class LeafpoolService(object):
         return grpc.experimental.unary_stream(request, target, '/leafpool.v1.LeafpoolService/SelfPlay',
             leafpool_dot_v1_dot_leafpool__pb2.SelfPlayRequest.SerializeToString,
             leafpool_dot_v1_dot_leafpool__pb2.SelfPlayResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def Play(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(request_iterator, target, '/leafpool.v1.LeafpoolService/Play',
+            leafpool_dot_v1_dot_leafpool__pb2.PlayRequest.SerializeToString,
+            leafpool_dot_v1_dot_leafpool__pb2.PlayResponse.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 

@@ -68,6 +68,14 @@ class LeafpoolServiceStub:
     ]
     """Plays whole games, and sends each as it ends. A client that reads slowly slows the play."""
 
+    Play: grpc.StreamStreamMultiCallable[
+        leafpool_client.v1.leafpool_pb2.PlayRequest,
+        leafpool_client.v1.leafpool_pb2.PlayResponse,
+    ]
+    """Hosts one game that cannot be replayed from its moves. Send a `begin`, and then each move. Each
+    gets one reply. The game is freed when it is over, or when the call ends.
+    """
+
     ListModels: grpc.UnaryUnaryMultiCallable[
         leafpool_client.v1.leafpool_pb2.ListModelsRequest,
         leafpool_client.v1.leafpool_pb2.ListModelsResponse,
@@ -123,6 +131,14 @@ class LeafpoolServiceAsyncStub:
         leafpool_client.v1.leafpool_pb2.SelfPlayResponse,
     ]
     """Plays whole games, and sends each as it ends. A client that reads slowly slows the play."""
+
+    Play: grpc.aio.StreamStreamMultiCallable[
+        leafpool_client.v1.leafpool_pb2.PlayRequest,
+        leafpool_client.v1.leafpool_pb2.PlayResponse,
+    ]
+    """Hosts one game that cannot be replayed from its moves. Send a `begin`, and then each move. Each
+    gets one reply. The game is freed when it is over, or when the call ends.
+    """
 
     ListModels: grpc.aio.UnaryUnaryMultiCallable[
         leafpool_client.v1.leafpool_pb2.ListModelsRequest,
@@ -191,6 +207,16 @@ class LeafpoolServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[leafpool_client.v1.leafpool_pb2.SelfPlayResponse], collections.abc.AsyncIterator[leafpool_client.v1.leafpool_pb2.SelfPlayResponse]]:
         """Plays whole games, and sends each as it ends. A client that reads slowly slows the play."""
+
+    @abc.abstractmethod
+    def Play(
+        self,
+        request_iterator: _MaybeAsyncIterator[leafpool_client.v1.leafpool_pb2.PlayRequest],
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[leafpool_client.v1.leafpool_pb2.PlayResponse], collections.abc.AsyncIterator[leafpool_client.v1.leafpool_pb2.PlayResponse]]:
+        """Hosts one game that cannot be replayed from its moves. Send a `begin`, and then each move. Each
+        gets one reply. The game is freed when it is over, or when the call ends.
+        """
 
     @abc.abstractmethod
     def ListModels(

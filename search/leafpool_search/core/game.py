@@ -113,6 +113,7 @@ class Game(abc.ABC):
     chance = False
     is_compiled = False  # Its rules are kernels in this process, and safe to run at any time.
     draw_after = DRAW_AFTER  # By default, self-play and matches call a longer game a draw.
+    is_live = False  # Its games cannot be replayed from moves, so they are played as `LiveGame`s.
     has_progress = False
     has_playouts = False  # Its `States` implement `play_out`.
     symmetries: Sequence[Symmetry] = ()  # These are all but the identity.

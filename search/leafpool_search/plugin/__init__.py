@@ -3,6 +3,7 @@
 from leafpool_search.core.game import CHANCE
 from leafpool_search.plugin.game import PluginGame
 from leafpool_search.plugin.live import LiveGame
+from leafpool_search.plugin.notated_game import NotatedGame
 from leafpool_search.plugin.process import RulesSpec, WorkerLimits
 from leafpool_search.plugin.rules import Action, Key, Rules, StepRefusedError
 from leafpool_search.plugin.worker_game import WorkerGame
@@ -12,6 +13,7 @@ __all__ = [
     "Action",
     "Key",
     "LiveGame",
+    "NotatedGame",
     "PluginGame",
     "Rules",
     "RulesSpec",

@@ -10,7 +10,7 @@ import pkgutil
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -23,8 +23,10 @@ from leafpool_search.errors import GameError, InvalidInputError, LeafpoolError
 from leafpool_search.plugin import checks, status
 from leafpool_search.plugin.audit import registration
 from leafpool_search.plugin.audit.faults import load_failure
+from leafpool_search.plugin.audit.replayable import is_replayable
 from leafpool_search.plugin.child import read_message, write_message
 from leafpool_search.plugin.game import PluginGame
+from leafpool_search.plugin.live_store import Answer, Command, LiveStore, NewGame, Observed
 from leafpool_search.plugin.meter import Measure, StateMeter, resident_bytes
 from leafpool_search.plugin.packing import PackedRows, logit_dtype
 from leafpool_search.plugin.process import OUT_OF_MEMORY, RulesSpec, WorkerLimits
@@ -118,7 +120,7 @@ class Host:
         self._postpone_exit()
         threading.Thread(target=self._exit_when_overdue, daemon=True).start()
         self._replay = replay if checks.overrides(rules, "release") else RecentStates()
-        self._meter = StateMeter()
+        self._meter, self._live = StateMeter(), LiveStore(rules, self._attend)
         gc.freeze()
         gc.set_threshold(OBJECTS_PER_COLLECTION)
 
@@ -129,8 +131,25 @@ class Host:
     def check_rules(self) -> None:
         registration.check_rules(self._compiled or self._game.rules)
 
-    def summarize(self, script: Script) -> Summary:
-        return summarize(self._game.rules, script, self._replay)
+    def is_live(self) -> bool:
+        return not (self._compiled or is_replayable(self._game.rules))
+
+    def summarize(self, script: Script, afresh: bool) -> Summary:
+        return summarize(self._game.rules, script, replay if afresh else self._replay)
+
+    def first_observation(self, new: NewGame) -> Observed:
+        return self._game.first_observation(new)
+
+    def advance_live(self, commands: Mapping[int, Command]) -> dict[int, Answer]:
+        answers = self._live.advance(commands)
+        for number, answer in answers.items():
+            if isinstance(answer, LeafpoolError):
+                self._attend(number)
+                answers[number] = _portable(answer)
+        return answers
+
+    def end_live(self, numbers: Sequence[int]) -> None:
+        self._live.end(numbers)
 
     def use_store(
         self, number: int, method: str, *arguments: Any

@@ -58,13 +58,13 @@ def _play_on(rules: Rules[Any], state: Any, script: Script, played: int) -> Any:
     for number, move in enumerate(script.moves[played:], played):
         before = state
         try:
-            state = rules.play(before, _action_named(rules, before, move, f"moves[{number}]"))
+            state = rules.play(before, action_named(rules, before, move, f"moves[{number}]"))
         finally:
             rules.release(before)
     return state
 
 
-def _action_named(rules: Rules[Any], state: Any, move: str, field: str) -> Action:
+def action_named(rules: Rules[Any], state: Any, move: str, field: str) -> Action:
     if rules.payoff(state) is not None:
         raise InvalidInputError(f"{field}: the game is already over")
     actions, name = rules.actions(state), move.strip()

@@ -1,10 +1,13 @@
 """A plug-in that runs in processes of its own, where it can harm nothing else."""
 
 import contextlib
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from leafpool_search.core.game import States
 from leafpool_search.errors import GameError, InvalidInputError
 from leafpool_search.plugin.game import ScriptedGame
+from leafpool_search.plugin.live_store import Answer, Command, NewGame, Observed
 from leafpool_search.plugin.process import RulesSpec, Worker, WorkerLimits, WorkerLostError
 from leafpool_search.plugin.replay import Script
 from leafpool_search.plugin.steppers import Steppers
@@ -22,14 +25,16 @@ class CompiledRulesError(GameError):
 class WorkerGame(ScriptedGame):
     """One worker reads positions and others step searches, which a bad position never meets.
 
-    This process does not import the plug-in.
+    One more holds the live games, if any is played. This process does not import the plug-in.
     """
 
     def __init__(self, spec: RulesSpec, limits: WorkerLimits = DEFAULT_LIMITS) -> None:
-        self._reader = Worker(spec, limits)
+        self._reader, self._live = Worker(spec, limits), Worker(spec, limits)
         try:
             traits, idle_bytes = self._reader.call("traits")
             # A crash or a hang in some position fails only the requests that reach it.
+            with contextlib.suppress(WorkerLostError):
+                self.is_live = self._reader.call("is_live")
             with contextlib.suppress(WorkerLostError):
                 self._reader.call("check_rules")
             if traits is None:
@@ -52,12 +57,39 @@ class WorkerGame(ScriptedGame):
         """End the workers now, and not when this object is collected."""
         self._reader.close()
         self._steppers.close()
+        self._live.close()
 
-    def _summarize(self, script: Script) -> Summary:
+    def advance_live(self, commands: Mapping[int, Command]) -> dict[int, Answer]:
+        """If the worker dies, the game that it was busy with fails, and all others are lost."""
+        self._live.notice_death()
+        try:
+            answers: dict[int, Answer] = self._live.call("advance_live", commands)
+        except WorkerLostError as lost:
+            answers = dict.fromkeys(commands)
+            if lost.root in answers:
+                answers[lost.root] = GameError(f"the game {self.name} {lost}")
+        except GameError as error:  # The worker is closed, or cannot start.
+            answers = dict.fromkeys(commands, error)
+        return answers
+
+    def end_live(self, numbers: Collection[int]) -> None:
+        with contextlib.suppress(GameError):  # A dead worker holds nothing.
+            if numbers:
+                self._live.call("end_live", list(numbers))
+
+    def first_observation(self, new: NewGame) -> Observed:
+        observed: Observed = self._read("start", "first_observation", new)
+        return observed
+
+    def _summarize(self, script: Script, afresh: bool = False) -> Summary:
+        field = "moves" if script.moves else "start"
+        summary: Summary = self._read(field, "summarize", script, afresh)
+        return summary
+
+    def _read(self, field: str, method: str, *arguments: Any) -> Any:
+        """Call the reader, and blame `field` if it dies."""
         self._reader.notice_death()
         try:
-            summary: Summary = self._reader.call("summarize", script)
+            return self._reader.call(method, *arguments)
         except WorkerLostError as lost:
-            field = "moves" if script.moves else "start"
             raise InvalidInputError(f"{field}: given this, the game {self.name} {lost}") from None
-        return summary

@@ -1,7 +1,9 @@
 """Positions from messages, and the reply to `Inspect`."""
 
+from typing import Any
+
 from leafpool_client.v1 import leafpool_pb2 as pb
-from leafpool_search import InvalidInputError, Position
+from leafpool_search import Game, InvalidInputError, Position
 from leafpool_search.core.game import MAX_MOVES
 from leafpool_server.catalog import Catalog
 
@@ -16,8 +18,13 @@ def read_position(catalog: Catalog, message: pb.Position, field: str = "position
         raise InvalidInputError(f"{field}.{error}") from None
 
 
-def inspection(catalog: Catalog, message: pb.Position) -> pb.InspectResponse:
-    position = read_position(catalog, message)
+def inspection(catalog: Catalog, request: pb.InspectRequest) -> pb.InspectResponse:
+    if request.game_only:
+        return pb.InspectResponse(**_game_fields(catalog.game(request.position.game)))
+    return state_message(read_position(catalog, request.position))
+
+
+def state_message(position: Position) -> pb.InspectResponse:
     game = position.game
     return pb.InspectResponse(
         actions=game.legal_actions(position),
@@ -25,11 +32,18 @@ def inspection(catalog: Catalog, message: pb.Position) -> pb.InspectResponse:
         outcome=outcome_message(position, position.mover),
         notation=game.notation(position),
         diagram=game.diagram(position),
-        players=game.players,
         chance_probabilities=game.chance_outcomes(position).values(),
-        default_search=game.default_search,
-        default_max_moves=game.draw_after,
+        **_game_fields(game),
     )
+
+
+def _game_fields(game: Game) -> dict[str, Any]:
+    return {
+        "players": game.players,
+        "default_search": game.default_search,
+        "default_max_moves": game.draw_after,
+        "live": game.is_live,
+    }
 
 
 def outcome_message(position: Position, player: int) -> pb.Outcome | None:

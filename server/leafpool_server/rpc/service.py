@@ -26,6 +26,7 @@ from leafpool_server.rpc.evaluations import (
 )
 from leafpool_server.rpc.failures import log_failure, pin_seeds, record_items
 from leafpool_server.rpc.gate import Gate
+from leafpool_server.rpc.hosted_games import HostedGames
 from leafpool_server.rpc.offloading import offloaded
 from leafpool_server.rpc.positions import inspection
 from leafpool_server.rpc.searches import (
@@ -128,6 +129,7 @@ class Service:
         self._catalog = catalog
         self.metrics = metrics
         self.gate = Gate()
+        self._hosted = HostedGames(catalog, self.gate.draining)
 
     @_handler
     async def Search(self, request: pb.SearchRequest, context: Context) -> pb.SearchResponse:
@@ -179,13 +181,17 @@ class Service:
     @_handler
     async def Inspect(self, request: pb.InspectRequest, context: Context) -> pb.InspectResponse:
         thread = await self._catalog.prepare(request.position.game)
-        return await offloaded(thread, inspection, self._catalog, request.position)
+        return await offloaded(thread, inspection, self._catalog, request)
 
     @_handler
     async def SelfPlay(self, request: pb.SelfPlayRequest, context: Context) -> None:
         thread = await self._catalog.prepare(request.position.game, request.model)
         games = await offloaded(thread or bool(request.starts), SelfPlay, self._catalog, request)
         await games.run(context.peer(), _writer(context), self.gate.draining)
+
+    @_handler
+    async def Play(self, requests: AsyncIterator[pb.PlayRequest], context: Context) -> None:
+        await self._hosted.play(aiter(requests), _writer(context))
 
     @_handler
     async def ListModels(

@@ -22,9 +22,8 @@ def check_rules(rules: Rules[Any] | CompiledRules) -> None:
     """Raise `GameError` if a method changes its state, or a compiled function returns wrongly.
 
     These faults could spoil searches unnoticed. Any other is left to the request that meets it.
-    Leafpool's own adapters are passed over: their simulators must see only a search's steps.
     """
-    if isinstance(rules, Rules) and type(rules).play.__module__.startswith("leafpool_search."):
+    if isinstance(rules, Rules) and is_own_adapter(rules):
         return
     try:
         probe, rng = Probe(as_rules(rules), seconds=SECONDS), random.Random(0)
@@ -43,6 +42,11 @@ def check_rules(rules: Rules[Any] | CompiledRules) -> None:
             return
         except (Exception, SystemExit):  # The next game may get further.
             continue
+
+
+def is_own_adapter(rules: Rules[Any]) -> bool:
+    """Loading passes over Leafpool's own adapters, whose simulators must see only a search."""
+    return type(rules).play.__module__.startswith("leafpool_search.")
 
 
 def _play(probe: Probe, rng: random.Random, end: float) -> None:
