@@ -47,6 +47,7 @@ class CompiledGame(Game):
         self.max_legal_actions = constants_of(rules)["MAX_LEGAL_ACTIONS"]
         self.chance, self.hidden_information = bool(rules.outcomes), bool(rules.determinize)
         self.has_progress, self.draw_after = bool(rules.progress), rules.draw_after
+        self.has_history = bool(rules.determinize and rules.previous_decision)
         self.default_settings = dict(rules.default_settings)
         shapes = [tuple(rules.input_shape)]
         self.symmetries = symmetries_of(rules.symmetries, shapes, self.logit_count)

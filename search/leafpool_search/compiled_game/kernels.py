@@ -21,7 +21,7 @@ from leafpool_search.compiled_game.rules import CompiledRules
 from leafpool_search.compiled_game.tools import count_bits, lowest_bit, randrange
 from leafpool_search.core.game import CHANCE, MAX_MOVES
 from leafpool_search.core.referee import DRAW, GOES_ON
-from leafpool_search.core.views import BY_PATH, DETERMINIZE, STAY
+from leafpool_search.core.views import BY_PATH, DETERMINIZE, REWIND, STAY
 from leafpool_search.noise import draw, hash_words, unit_interval
 
 # A leaf's value is the mean of this many playouts, or of fewer once they have had so many moves.
@@ -31,10 +31,10 @@ _WINNING_LOGIT = 20.0  # This is far above the Gumbel noise, so a search conside
 
 FUNCTIONS = (
     *("", "mover", "payoff", "legal_actions", "play", "encode", "weight", "determinize"),
-    *("information_set", "progress", "playout_action", "ending"),
+    *("information_set", "progress", "playout_action", "ending", "previous_decision"),
 )
 NOT_STARTED, MOVER, PAYOFF, LEGAL_ACTIONS, PLAY, ENCODE, WEIGHT, REDEAL = range(8)
-INFORMATION_SET, PROGRESS, PLAYOUT_ACTION, ENDING = range(8, len(FUNCTIONS))
+INFORMATION_SET, PROGRESS, PLAYOUT_ACTION, ENDING, PREVIOUS_DECISION = range(8, len(FUNCTIONS))
 
 _ONE, _GATHER_BYTES = np.uint64(1), np.uint64(0x0102040810204080)
 _FEW_ACTIONS = 16
@@ -44,7 +44,7 @@ _MAX_WEIGHT = 2**40  # Their sum then fits in a word.
 rules: Any = None
 ACTION_COUNT = OUTCOME_COUNT = MAX_LEGAL_ACTIONS = ENDING_COUNT = 0
 HAS_CHANCE = HAS_HIDDEN = HAS_WEIGHT = HAS_KEY = HAS_PROGRESS = HAS_PLAYOUT = HAS_ENDING = False
-ENCODES_BOOLS = False
+HAS_HISTORY = ENCODES_BOOLS = False
 
 
 def constants_of(game: CompiledRules) -> dict[str, int]:
@@ -60,6 +60,7 @@ def constants_of(game: CompiledRules) -> dict[str, int]:
         "HAS_PROGRESS": bool(game.progress),
         "HAS_PLAYOUT": bool(game.playout_action),
         "HAS_ENDING": bool(game.ending),
+        "HAS_HISTORY": bool(game.previous_decision),
         "ENCODES_BOOLS": game.encoding == "bools",
     }
 
@@ -81,6 +82,10 @@ def step(
             _play(work, state, np.int64(steps[i].action))
         elif HAS_HIDDEN and steps[i].action == DETERMINIZE:
             _determinize(work, state)
+        elif HAS_HISTORY and steps[i].action == REWIND:
+            view.taken = _rewind(work, state)
+            if view.taken < 0:
+                continue
         payoff, mover = _payoff(work, state), _mover(work, state)
         if HAS_CHANCE and mover == CHANCE:
             payoff, mover = _let_chance_move(work, state, payoff)
@@ -442,6 +447,21 @@ def _play(work: Record, state: Record, move: int) -> None:
 def _determinize(work: Record, state: Record) -> None:
     work.calling = REDEAL
     rules.determinize(state, work.rng)
+
+
+def _rewind(work: Record, state: Record) -> int:
+    work.calling = PREVIOUS_DECISION
+    given = rules.previous_decision(state)
+    if given is None:
+        return -1
+    action, is_over = np.int64(given + 0), not math.isnan(_payoff(work, state))
+    mover = np.int64(CHANCE) if is_over else _mover(work, state)
+    if mover != CHANCE and 0 <= action < ACTION_COUNT:
+        _mark_moves(work, state, mover)
+        if work.legal.mask[action]:
+            return action
+    work.calling = PREVIOUS_DECISION
+    raise ValueError("it must go back to a player's decision, and give an action that is legal")
 
 
 def _encode(work: Record, state: Record, row: Words) -> None:

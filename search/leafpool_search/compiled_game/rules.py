@@ -16,9 +16,9 @@ Rng: TypeAlias = Words  # Pass it to `randrange` and `shuffle`.
 class CompiledRules:
     """A two-player zero-sum game as plain functions on one state of a fixed size.
 
-    Numba compiles the functions, and those that they call, with every index checked. Only `play`
-    and `determinize` may change a state. An action is an index into `actions`, and is also the
-    index of its logit.
+    Numba compiles the functions, and those that they call, with every index checked. Only `play`,
+    `determinize` and `previous_decision` may change a state. An action is an index into `actions`,
+    and is also the index of its logit.
     """
 
     name: str
@@ -57,6 +57,9 @@ class CompiledRules:
     never drawn, but `moves` may name it in place of an outcome that its sender has not seen."""
     determinize: Callable[[State, Rng], None] | None = None
     """Draw anew all that the mover cannot see. A game that has this has hidden information."""
+    previous_decision: Callable[[State], int | None] | None = None
+    """Take the state back to the last decision of a player, and return the action that was taken
+    there, or None if there was none. Mirror descent weighs its worlds by those actions."""
     information_set: Callable[[State], int] | None = None
     """Return a key for all that the mover can see; by default a hash of the encoding."""
     progress: Callable[[State], float] | None = None

@@ -115,6 +115,7 @@ class Game(abc.ABC):
     draw_after = DRAW_AFTER  # By default, self-play and matches call a longer game a draw.
     is_live = False  # Its games cannot be replayed from moves, so they are played as `LiveGame`s.
     has_progress = False
+    has_history = False  # Its worlds can be stepped back, by `REWIND`.
     has_playouts = False  # Its `States` implement `play_out`.
     symmetries: Sequence[Symmetry] = ()  # These are all but the identity.
     max_bytes = 2**62  # All trees together may take this much. A worker process limits it.

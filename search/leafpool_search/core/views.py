@@ -6,10 +6,11 @@ import numpy as np
 
 from leafpool_search.compiled import Ints, Records, record
 
-# These stand in for an action. Only a game with hidden information is given the last two.
+# These stand in for an action. Only a game with hidden information is given any but the first.
 STAY = -1  # observe the parent, which is also the child, as it is
 DETERMINIZE = -2  # the child is a world drawn from what the mover of the parent, a root, can see
 REVEAL = -3  # the child is the true world of the parent, a root
+REWIND = -4  # the child is the parent's world at the decision before; see `Game.has_history`
 
 BY_PATH = 0  # in place of a view's key: the moves from the root identify the state
 
@@ -22,9 +23,10 @@ STEP = record(
 VIEW = record(
     key=np.uint64,  # equal for states that the mover cannot tell apart; the search adds the mover
     first_action=np.int32,  # where this state's actions start in `Views.actions`
-    action_count=np.int32,  # 0 when the game is over, or the step was refused
+    action_count=np.int32,  # 0 when the game is over, or the step was refused or impossible
     value=np.float32,  # of a finished game, for `mover`
     progress=np.float32,  # how far `mover` is ahead, from -1 to 1; NaN if the game does not say
+    taken=np.int32,  # after REWIND, the action that was taken here
     mover=np.int8,  # 0 or 1, since chance has had its turn
     refused=np.bool_,  # the simulator could not play the action, which ends this simulation only
 )
@@ -32,7 +34,7 @@ LABEL = record(
     key=np.uint64,  # what the action does, in any world; equal keys in one state are merged
     category=np.int32,  # a cap on candidates keeps the best of each category first
 )
-BLANK_VIEW = np.array((BY_PATH, 0, 0, 0.0, np.nan, 0, False), VIEW)  # It reads as a drawn game.
+BLANK_VIEW = np.array((BY_PATH, 0, 0, 0.0, np.nan, 0, 0, False), VIEW)  # It reads as a drawn game.
 
 
 class Views(NamedTuple):

@@ -119,6 +119,23 @@ def determinize(state: State, rng: Rng) -> None:
     state.cards[1 - state.mover] = card + (card >= max(own, board))
 
 
+def previous_decision(state: State) -> int | None:
+    """Play all bets but the last again, from the deal."""
+    bets, board = state.bets, state.cards[BOARD]
+    if bets == 0:
+        return None
+    state.bets = state.owed = state.turns = state.raises = state.mover = 0
+    state.cards[BOARD], state.matched, last = UNKNOWN, 1, FOLD
+    for bit in range(INPUT_BITS - BETS_BIT):
+        if bets >> bit & 1:
+            if last != FOLD:
+                play(state, last)
+            if state.phase == BOARD:
+                play(state, board)
+            last = RAISE if bit & 1 else CALL
+    return last
+
+
 def validate(state: State) -> None:
     needed = {BETTING: [state.mover], SHOWDOWN: [0, 1]}.get(state.phase, [])
     reason = "a showdown needs both cards" if needed[1:] else "the player to move can see this card"
@@ -161,6 +178,7 @@ LEDUC_POKER = CompiledRules(
     encode=encode,
     information_set=seen_bits,
     determinize=determinize,
+    previous_decision=previous_decision,
     validate=validate,
     why_illegal=why_illegal,
     diagram=diagram,

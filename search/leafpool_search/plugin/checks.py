@@ -28,6 +28,14 @@ def overrides(rules: Rules[Any], method: str) -> bool:
     return getattr(getattr(rules, method), "__func__", None) is not getattr(Rules, method)
 
 
+def earlier_mover(rules: Rules[Any], state: Any, taken: int) -> int:
+    """Return the mover of a state that `previous_decision` gave with the logit `taken`."""
+    player = mover(rules, state) if rules.payoff(state) is None else CHANCE
+    if player == CHANCE or taken not in actions(rules, state):
+        raise ValueError("previous_decision must give a player's decision, and a legal logit")
+    return player
+
+
 def payoff(rules: Rules[Any], state: Any) -> float | None:
     value = rules.payoff(state)
     return None if value is None else unit("payoff", value)

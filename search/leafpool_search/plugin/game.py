@@ -34,7 +34,7 @@ class ScriptedGame(Game):
         self.hidden_information, self.chance = traits.hidden_information, traits.chance
         self.logit_count, self.max_legal_actions = traits.logit_count, traits.max_legal_actions
         self.search_bytes, self.symmetries = traits.search_bytes, traits.symmetries
-        self.default_settings = traits.default_settings
+        self.default_settings, self.has_history = traits.default_settings, traits.has_history
         tensors = (InputTensor(shape, Packing.FLOAT32) for shape in traits.input_shapes)
         self.layout = InputLayout(tuple(tensors))
         self.live_numbers = itertools.count()  # Each live game takes the next of these.

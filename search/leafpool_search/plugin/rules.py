@@ -113,6 +113,14 @@ class Rules(abc.ABC, Generic[State]):
         """
         raise NotImplementedError("a game with hidden information must implement determinize")
 
+    def previous_decision(self, state: State) -> tuple[State, int] | None:
+        """Return a new state: this world at the last decision of a player, with the logit of the
+        action that was taken there. Return None if there was none.
+
+        Mirror descent then weighs each world by how likely the opponent's actions were in it.
+        """
+        return None
+
     def reveal(self, state: State) -> State:
         """Return the true world for the fixed-hidden search, or raise `InvalidInputError`."""
         return state

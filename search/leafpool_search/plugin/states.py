@@ -21,7 +21,7 @@ import numpy as np
 
 from leafpool_search.compiled import FLOAT, INT, Bytes, Ints, Records
 from leafpool_search.core.game import MAX_MOVES, Game, Position, States
-from leafpool_search.core.views import BY_PATH, DETERMINIZE, LABEL, REVEAL, STAY, Views
+from leafpool_search.core.views import BY_PATH, DETERMINIZE, LABEL, REVEAL, REWIND, STAY, Views
 from leafpool_search.plugin import checks
 from leafpool_search.plugin.replay import Replay, Script, replay
 from leafpool_search.plugin.rules import Action, Key, Rules, StepRefusedError
@@ -40,7 +40,7 @@ class _Slot:
 
     __slots__ = (
         "actions", "goes_on", "inputs", "key", "labels", "logits", "mover", "owned", "payoff",
-        "progress", "refused", "root", "state",
+        "progress", "refused", "root", "state", "taken",
     )  # fmt: skip
 
     def __init__(self, root: int) -> None:
@@ -48,6 +48,7 @@ class _Slot:
         self.owned = True  # false for a world that is the root's own state
         self.goes_on = self.refused = False
         self.mover, self.payoff, self.progress = 0, 0.0, _NO_PROGRESS
+        self.taken = 0  # After `REWIND`, this is the logit of the action that was taken here.
         self.actions: Sequence[Action] = ()
         self.logits: _Logits = b""  # parallel to `actions`
         self.key, self.labels = BY_PATH, b""  # The first step that is keyed fills these in.
@@ -149,6 +150,8 @@ class PluginStates(States):
         if keyed:
             rows["key"] = np.array([slot.key for slot in slots], np.uint64)
             rows["refused"] = [slot.refused for slot in slots]
+            if self.game.has_history:
+                rows["taken"] = [slot.taken for slot in slots]
             labels = np.frombuffer(b"".join([slot.labels for slot in slots]), np.uint8)
             out.labels.view(np.uint8)[: len(labels)] = labels
         else:
@@ -196,7 +199,9 @@ class PluginStates(States):
                 continue
             attend(root)
             try:
-                if action < 0:
+                if action == REWIND:
+                    self._rewind(before, slot)
+                elif action < 0:
                     slots[child] = self._world(before, slot, action, seed)
                 else:
                     slot.state = play(before.state, before.actions[before.logits.index(action)])
@@ -225,6 +230,12 @@ class PluginStates(States):
         if action == DETERMINIZE and not self._releases and len(worlds) < KEPT_WORLDS:
             worlds[seed] = slot
         return slot
+
+    def _rewind(self, later: _Slot, slot: _Slot) -> None:
+        if (decision := self._rules.previous_decision(later.state)) is not None:
+            slot.state, slot.taken = decision[0], operator.index(decision[1])
+            slot.mover = checks.earlier_mover(self._rules, slot.state, slot.taken)
+            slot.goes_on = True
 
     def _settle(self, slot: _Slot, seed: int) -> None:
         """Let chance move until a player must, or the game ends, and note which it is."""

@@ -24,6 +24,7 @@ class Traits(NamedTuple):
     search_bytes: int
     symmetries: tuple[Symmetry, ...]
     default_settings: dict[str, Any]
+    has_history: bool
 
 
 class Summary(NamedTuple):
@@ -62,6 +63,7 @@ def traits_of(rules: Rules[Any]) -> Traits:
         outside,
         symmetries,
         dict(rules.default_settings),
+        hidden and checks.overrides(rules, "previous_decision"),
     )
 
 

@@ -10,6 +10,7 @@ import pyspiel
 from numpy.typing import ArrayLike
 from open_spiel.python.observation import INFO_STATE_OBS_TYPE, make_observation
 
+from leafpool_search.core.game import CHANCE
 from leafpool_search.errors import InvalidInputError, quoted
 from leafpool_search.games.openspiel.gin_rummy import GinRummyDeterminizer
 from leafpool_search.games.openspiel.movers import hides_mover, mover_shape
@@ -21,6 +22,7 @@ MAX_LOGITS = 16384
 MAX_INPUTS = 16384
 MAX_LEGAL_ACTIONS = 1024
 DEALS = 32  # So many are tried to reach a player's decision, since a deal may end a game.
+POKER = {"kuhn_poker", "leduc_poker", "universal_poker"}
 
 
 class OpenSpielRules(Rules[Any]):
@@ -98,6 +100,17 @@ class OpenSpielRules(Rules[Any]):
         if self._determinizer:
             return self._determinizer.determinize(state, rng)
         return state.resample_from_infostate(state.current_player(), rng.random)
+
+    def previous_decision(self, state: Any) -> tuple[Any, int] | None:
+        """Replay the history, since few games can undo a move. Only poker's is short enough."""
+        history = state.full_history() if self._kind.short_name in POKER else []
+        while history:
+            if (last := history.pop()).player != CHANCE:
+                earlier = self._game.new_initial_state()
+                for move in history:
+                    earlier.apply_action(move.action)
+                return earlier, last.action
+        return None
 
     def _check_first_decision(self) -> None:
         deals = map(self._dealt, range(DEALS))

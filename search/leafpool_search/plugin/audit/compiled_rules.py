@@ -84,6 +84,12 @@ class Uncompiled(Rules[bytes]):
     def determinize(self, state: bytes, rng: random.Random) -> bytes:
         return self._call("determinize", state, generator(rng))[0]
 
+    def previous_decision(self, state: bytes) -> tuple[bytes, int] | None:
+        if not self.functions.previous_decision:
+            return None
+        earlier, taken = self._call("previous_decision", state)
+        return None if taken is None else (earlier, taken)
+
     def progress(self, state: bytes) -> float | None:
         return float(self._ask("progress", state)) if self.functions.progress else None
 

@@ -1,6 +1,7 @@
 """The same state must get the same answers, and the same moves must reach the same state."""
 
 import functools
+import itertools
 import random
 
 from leafpool_search.plugin.audit.faults import ChangedStateError, FaultError
@@ -33,6 +34,21 @@ def check_answers(probe: Probe, visit: Visit, rng: random.Random) -> bool:
         if call(node) != call(node):
             raise RandomAnswerError(method, "gives different answers for one state", node.moves)
     return True
+
+
+def check_history(probe: Probe, played: Played, rng: random.Random) -> bool:
+    """What `previous_decision` gives must be the decision that was played before."""
+    decisions = [(visit.node, look) for visit, look in played if visit.is_decision]
+    compared = False
+    for (before, look), (node, _) in itertools.pairwise(decisions):
+        if node.is_world or not (decision := probe.previous_decision(node)):
+            continue
+        earlier, taken = decision
+        if probe.look(earlier) != look or look.logits.get(taken) != node.moves[len(before.moves)]:
+            problem = "does not give the decision before this one, and the action taken there"
+            raise FaultError("previous_decision", problem, node.moves)
+        compared = True
+    return compared
 
 
 def check_replay(probe: Probe, played: Played, rng: random.Random) -> bool:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import operator
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -104,6 +105,10 @@ class Probe:
         world = Node(state, (*node.moves, f"determinize:{seed}"), remake, is_world=True)
         return world if state is node.state else self._held(world)
 
+    def previous_decision(self, node: Node) -> tuple[Node, int] | None:
+        given = self.call("previous_decision", node, _previous_decision)
+        return given and (self._held(node._replace(state=given[0])), given[1])
+
     def payoff(self, node: Node) -> float | None:
         return self.call("payoff", node, checks.payoff)
 
@@ -173,6 +178,11 @@ class Probe:
 
 def _actions(rules: Rules[Any], state: Any) -> list[Action]:
     return list(checks.actions(rules, state).values())
+
+
+def _previous_decision(rules: Rules[Any], state: Any) -> tuple[Any, int] | None:
+    decision = rules.previous_decision(state)
+    return None if decision is None else (decision[0], operator.index(decision[1]))
 
 
 def _outcomes(rules: Rules[Any], state: Any) -> list[Action]:

@@ -157,7 +157,11 @@ def _later_checks(probe: Probe) -> Iterator[Check]:
         yield Check("A world looks the same to its mover", secrecy.check_worlds, costly=True)
         claim = "A world depends only on the seed and on what its mover sees"
         yield Check(claim, secrecy.check_draws, "game", replays=True)
-    if isinstance(rules := probe.rules, Uncompiled):
+    rules = probe.rules
+    lacks_history = isinstance(rules, Uncompiled) and not rules.functions.previous_decision
+    if probe.traits.has_history and not lacks_history:
+        yield Check("previous_decision leads back", determinism.check_history, "game")
+    if isinstance(rules, Uncompiled):
         if rules.functions.playout_action:
             yield Check("playout_action is legal", compilation.check_playout_action)
         yield Check("Compiling changes nothing", compilation.Compilation(rules), "game")
