@@ -158,13 +158,13 @@ def _later_checks(probe: Probe) -> Iterator[Check]:
         claim = "A world depends only on the seed and on what its mover sees"
         yield Check(claim, secrecy.check_draws, "game", replays=True)
     rules = probe.rules
-    lacks_history = isinstance(rules, Uncompiled) and not rules.functions.previous_decision
-    if probe.traits.has_history and not lacks_history:
-        yield Check("previous_decision leads back", determinism.check_history, "game")
     if isinstance(rules, Uncompiled):
         if rules.functions.playout_action:
             yield Check("playout_action is legal", compilation.check_playout_action)
         yield Check("Compiling changes nothing", compilation.Compilation(rules), "game")
+    lacks_history = isinstance(rules, Uncompiled) and not rules.functions.previous_decision
+    if probe.traits.has_history and not lacks_history:
+        yield Check("previous_decision leads back", determinism.check_history, "game")
     yield Check("An input tells who moves", SharedInputs(), "game", replays=True)
     for number in range(len(probe.traits.symmetries)):
         claim, run = f"symmetries[{number}] holds", functools.partial(check_symmetry, number)
