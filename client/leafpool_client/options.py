@@ -60,8 +60,9 @@ class ConfigOptions(TypedDict, total=False):
     max_candidates: int | None
     gumbel_value_scale: float | None
     gumbel_maxvisit_init: float | None
+    gumbel_min_q_range: float | None
     gumbel_scope: Literal["root", "tree"] | None
-    gumbel_fallback_policy: Literal["error", "marked_fallback"] | None
+    gumbel_fallback_policy: Literal["error", "marked_fallback", "marked_skip"] | None
     value_weight: float | None
     progress_weight: float | None
     auxiliary_weight: float | None

@@ -14,13 +14,15 @@ _OFF: dict[str, Any] = {
     "resign_below": -1.0,
     "full_search_share": 1.0,
 }
+_OFF_IN_ISMCTS: dict[str, Any] = {"gumbel_min_q_range": 0.0}
 # These have no effect while the others are off.
 _DEPENDENT = pb.PlayConfig.DESCRIPTOR.fields_by_name.keys() - _OFF.keys()
 
 
 def played_settings(text: str) -> dict[str, Any]:
     """Return the settings in this JSON, with those that its writer did not know turned off."""
-    return _OFF | dict(json.loads(text))
+    settings = dict(json.loads(text))
+    return _OFF | (_OFF_IN_ISMCTS if settings.get("algorithm") == "ismcts" else {}) | settings
 
 
 def comparable_settings(first: str, second: str) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -39,7 +41,8 @@ def older_server_problem(
         return None
     algorithm = request.config.WhichOneof("algorithm") or "gumbel"
     fields = *request.play.ListFields(), *getattr(request.config, algorithm).ListFields()
-    names = [field.name for field, value in fields if value != _OFF.get(field.name, value)]
+    off = _OFF | _OFF_IN_ISMCTS
+    names = [field.name for field, value in fields if value != off.get(field.name, value)]
     names += ["starts"] * bool(request.starts) + ["puct"] * (algorithm == "puct")
     if not names:
         return None

@@ -19,7 +19,7 @@ from leafpool_search import (
     uniform,
 )
 from leafpool_search.core.job import Job
-from leafpool_search.plugin import Action, PluginGame, StepRefusedError
+from leafpool_search.plugin import Action, PluginGame
 from support.evaluators import essence
 from support.runners import run_to_the_end, running
 from support.worlds import Turn, Worlds, bandit, coin, read_off, search
@@ -47,6 +47,7 @@ def run(game, jobs):
         ("dirichlet_alpha", 0),
         ("dirichlet_fraction", 1.1),
         ("progress_weight", -1),
+        ("gumbel_min_q_range", -1),
         ("root_selection", "best"),
         ("policy_target", 3),
     ],
@@ -146,31 +147,6 @@ def test_a_position_with_two_moves_of_one_name_is_refused(mover):
     moves = {Action("a", key=1): 0.0, Action("a", key=2): 1.0}
     with pytest.raises(GameError, match="two actions the same name"):
         PluginGame(Worlds(Turn("root", moves, mover), chance=True)).position()
-
-
-BROKEN_HALVING = {
-    "root_action_missing": (bandit(0.5, 0.25, 1.0), bandit(0.5, 0.25)),
-    "root_step_refused": (bandit(0.5, 0.25, 1.0), bandit(0.5, 0.25, StepRefusedError())),
-}
-
-
-@pytest.mark.parametrize("reason", BROKEN_HALVING)
-def test_failed_halving_is_an_error_or_a_marked_visit_search(reason):
-    rules = Worlds(*BROKEN_HALVING[reason])
-    with pytest.raises(GameError, match=f"Gumbel halving failed with {reason}"):
-        search(rules)
-    result = search(rules, gumbel_fallback_policy="marked_fallback", gumbel_scope="tree")
-    by_visits = search(rules, root_selection="visit")
-    assert essence(result) == essence(by_visits)
-    assert result.diagnostics == by_visits.diagnostics._replace(fallback_reason=reason)
-    assert result.stats.network_calls == by_visits.stats.network_calls + 1
-
-
-def test_a_fallback_keeps_a_target_that_needs_no_halving():
-    rules, target = Worlds(*BROKEN_HALVING["root_step_refused"]), {"policy_target": "q_softmax"}
-    result = search(rules, gumbel_fallback_policy="marked_fallback", **target)
-    assert essence(result) == essence(search(rules, root_selection="visit", **target))
-    assert essence(result) != essence(search(rules, root_selection="visit"))
 
 
 def test_with_no_world_that_offers_a_root_action_the_target_is_the_prior():

@@ -13,7 +13,7 @@ from support.worlds import Turn, Worlds, bandit, search
 
 
 def rising(count):
-    return Worlds(bandit(*np.linspace(-1, 1, count).tolist()))
+    return Worlds(bandit(*np.linspace(-0.9, 0.9, count).tolist()))
 
 
 def trace(result):
@@ -23,7 +23,8 @@ def trace(result):
 def worlds_of(rules, action):
     """The worlds that `action` was played in, numbered in the order of their first use."""
     pool = list(dict.fromkeys(world for world, _ in rules.log.plays))
-    return [pool.index(world) for world, path in rules.log.plays if path == (action,)]
+    worlds = [pool.index(world) for world, path in rules.log.plays if path == (action,)]
+    return worlds[1:]  # The check for a win has played it first.
 
 
 def test_sixteen_candidates_take_four_rounds():
@@ -58,14 +59,14 @@ def test_a_lone_candidate_gets_the_whole_budget_for_what_follows_it():
 
 
 def test_a_budget_below_the_candidates_tries_the_likeliest_once_each():
-    rules = Worlds(bandit(0.0, 0.5, 0.0, 1.0, logits=(1, 2, 3, 0)))
+    rules = Worlds(bandit(0.0, 0.5, 0.0, 0.9, logits=(1, 2, 3, 0)))
     result = search(rules, worlds=1, each=2, gumbel_scale=0)
     assert (result.visits.tolist(), result.action) == ([0, 1, 1, 0], "b")
 
 
 def test_the_target_completes_q_with_the_mixed_value():
     logits = np.log([0.5, 0.3, 0.2])
-    rules = Worlds(bandit(-0.5, 0.5, 1.0, logits=tuple(logits), value=0.9))
+    rules = Worlds(bandit(-0.5, 0.5, 0.9, logits=tuple(logits), value=0.9))
     result = search(rules, worlds=2, each=2, gumbel_scale=0, max_root_candidates=2)
     # The visited actions' prior-weighted Q is (-0.25 + 0.15) / 0.8, and they have 4 visits.
     mixed = (0.9 + 4 * -0.125) / 5
@@ -88,7 +89,7 @@ def test_noise_moves_the_action_and_never_the_target():
 
 
 def test_a_masked_first_action_leaves_every_number_finite():
-    result = search(Worlds(bandit(1.0, 0.5, -0.5, logits=(-3e38, 0, 0))), max_root_candidates=2)
+    result = search(Worlds(bandit(0.9, 0.5, -0.5, logits=(-3e38, 0, 0))), max_root_candidates=2)
     assert (result.action, result.visits[0], result.policy[0]) == ("b", 0, 0)
     assert np.isfinite([*result.q_values, *result.policy, result.root_value]).all()
 

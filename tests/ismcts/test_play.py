@@ -33,7 +33,7 @@ def test_leduc_is_played_better_than_by_open_spiels_ismcts(monkeypatch, pytestco
     pytest.importorskip("pyspiel")
     monkeypatch.syspath_prepend(pytestconfig.rootpath)
     strength = importlib.import_module("benchmarks.leduc_strength")
-    ours = strength.leafpool_policy(ISMCTSConfig(), searches=4, repeat=0)
-    theirs = strength.peer_policy(strength.peer.compiled_bot(64), searches=4)
+    ours = strength.leafpool_policy(ISMCTSConfig(), searches=16, repeat=0)
+    theirs = strength.peer_policy(strength.peer.compiled_bot(64), searches=8)
     assert strength.winnings(ours, theirs) > 0.2
     assert strength.exploitability(ours) < 1.25

@@ -94,7 +94,8 @@ def test_reusing_root_states_saves_deals_and_changes_nothing_else(selection):
     plain, reusing = hidden_payoffs(), hidden_payoffs()
     expected = search(plain, root_selection=selection)
     result = search(reusing, root_selection=selection, reuse_root_states=True)
-    assert (plain.log.deals, reusing.log.deals) == (64, 8)
+    for_the_win_check = selection != "visit"
+    assert (plain.log.deals, reusing.log.deals) == (64 + for_the_win_check, 8)
     assert essence(result) == essence(expected)
     assert result.diagnostics == expected.diagnostics._replace(worlds_dealt=8)
 

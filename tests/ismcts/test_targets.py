@@ -16,7 +16,7 @@ from leafpool_search.ismcts import (
 )
 from support.worlds import Worlds, bandit, search
 
-PAYOFFS = np.array([0.2, 0.4, -0.6, 1.0, 0.9])
+PAYOFFS = np.array([0.1, 0.3, -0.7, 0.9, 0.8])
 PRIORS = np.array([0.6, 0.2, 0.15, 0.04, 0.01])  # the cap leaves out the last
 HALVING = RootSelection.GUMBEL_SEQUENTIAL_HALVING
 
@@ -52,7 +52,7 @@ def test_each_pair_of_selection_and_target(selection, target):
         return
     result = six_simulations(selection, target)
 
-    # Halving plays 4 x 1, after which sigma is 5.1 (Q + 0.6) / 1.6 and the scores are 2.04, 1.58,
+    # Halving plays 4 x 1, after which sigma is 5.1 (Q + 0.7) / 1.6 and the scores are 2.04, 1.58,
     # -1.90 and 1.88. After 2 x 1, sigma is 5.2 times that, and a still leads d by 2.09 to 1.98.
     visits = np.array([2, 1, 1, 2, 0] if selection is HALVING else plain_puct())
     assert result.visits.tolist() == visits.tolist()
@@ -66,8 +66,8 @@ def test_each_pair_of_selection_and_target(selection, target):
         "visit": visits / 6,
         "q_softmax": softmax(np.where(seen, PAYOFFS, -np.inf) / 0.5),
         "completed_q": [*softmax(np.where(seen, PAYOFFS, visits @ PAYOFFS / 6)[:4] / 0.5), 0],
-        "gumbel_q": softmax([0.4, -np.inf, -np.inf, 2.0, -np.inf]),
-        "gumbel_completed_q": softmax(np.log(PRIORS) + 5.2 * (completed + 0.6) / 1.6),
+        "gumbel_q": softmax([0.2, -np.inf, -np.inf, 1.8, -np.inf]),
+        "gumbel_completed_q": softmax(np.log(PRIORS) + 5.2 * (completed + 0.7) / 1.6),
     }
     assert result.policy == pytest.approx(expected[target], abs=1e-6)
 

@@ -134,11 +134,6 @@ def test_a_tree_with_nothing_left_to_find_ends():
     assert analyze(CONNECT_FOUR, moves, depth=100).stop_reason is StopReason.EXHAUSTED
 
 
-def test_ismcts_answers_from_its_largest_search():
-    result = analyze(LEDUC, "Kh ?", config=ISMCTSConfig(), nodes=1024)
-    assert (result.stats.simulations, result.visits.sum()) == (1024, 512)
-
-
 def test_output_that_is_not_finite_is_an_error():
     def poisoned(leaves):
         evaluations = uniform(leaves)
@@ -194,11 +189,6 @@ def test_no_wave_is_wider_than_the_widest_leaf_batch():
     evaluator = Recording(uniform)
     Analyst(SHOGI, evaluator, max_width=2**20).analyze(limits=Limits(nodes=2**18))
     assert 2048 < max(evaluator.sizes) <= 4096
-
-
-def test_the_run_up_to_a_large_ismcts_stage_is_not_counted():
-    result = analyze(LEDUC, "Kh ?", config=ISMCTSConfig(determinizations=64), nodes=512)
-    assert result.stats.simulations == result.visits.sum() == 512
 
 
 def test_a_game_that_fails_while_its_moves_are_named_is_an_error(monkeypatch):

@@ -42,6 +42,7 @@ CASES = [
     ("gumbel_scale", 0.0, {"gumbel_scope": "tree"}),
     ("gumbel_value_scale", 1.0, {}),
     ("gumbel_maxvisit_init", 1.0, {}),
+    ("gumbel_min_q_range", 2.0, {}),
     ("gumbel_scope", "tree", DEEP),
     ("value_weight", 5.0, {}),
     ("progress_weight", 0.0, {}),
@@ -52,7 +53,7 @@ DEFAULT_MODES = {
     "root_selection": "gumbel_sequential_halving",
     "policy_target": "gumbel_completed_q",
     "gumbel_scope": "root",
-    "gumbel_fallback_policy": "error",
+    "gumbel_fallback_policy": "marked_skip",
 }
 
 
@@ -124,7 +125,7 @@ def test_a_fallback_is_marked_in_the_reply_and_in_the_metrics(host, client):
         return host.metric("ismcts_fallbacks_total", game="refusing", reason=reason)
 
     with pytest.raises(ServiceError, match="Gumbel halving failed with root_step_refused"):
-        client.search("refusing")
+        client.search("refusing", gumbel_fallback_policy="error")
     assert fallbacks("root_step_refused") == 0
     reply = client.search("refusing", gumbel_fallback_policy="marked_fallback")
     assert (reply.diagnostics.fallback_reason, reply.diagnostics.rounds) == (
@@ -133,6 +134,9 @@ def test_a_fallback_is_marked_in_the_reply_and_in_the_metrics(host, client):
     )
     assert reply.policy == pytest.approx([visits / sum(reply.visits) for visits in reply.visits])
     assert (fallbacks("root_step_refused"), fallbacks("root_action_missing")) == (1, 0)
+    by_default = client.search("refusing").diagnostics
+    assert (by_default.fallback_reason, fallbacks("root_step_refused")) == ("root_step_refused", 2)
+    assert by_default.rounds
 
 
 def test_the_metrics_add_up_the_diagnostics_of_the_replies(host, client):

@@ -52,7 +52,9 @@ class _RootSelectionEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._
     ROOT_SELECTION_Q_VALUE: _RootSelection.ValueType  # 2
     """PUCT, then the visited action with the best Q."""
     ROOT_SELECTION_GUMBEL_SEQUENTIAL_HALVING: _RootSelection.ValueType  # 3
-    """Sequential Halving, with every candidate tried on one pool of worlds."""
+    """Sequential Halving, with every candidate tried on one pool of worlds. An action that is found
+    to win in every world is played, and gets the whole `policy`.
+    """
 
 class RootSelection(_RootSelection, metaclass=_RootSelectionEnumTypeWrapper): ...
 
@@ -62,7 +64,9 @@ ROOT_SELECTION_VISIT: RootSelection.ValueType  # 1
 ROOT_SELECTION_Q_VALUE: RootSelection.ValueType  # 2
 """PUCT, then the visited action with the best Q."""
 ROOT_SELECTION_GUMBEL_SEQUENTIAL_HALVING: RootSelection.ValueType  # 3
-"""Sequential Halving, with every candidate tried on one pool of worlds."""
+"""Sequential Halving, with every candidate tried on one pool of worlds. An action that is found
+to win in every world is played, and gets the whole `policy`.
+"""
 global___RootSelection = RootSelection
 
 class _PolicyTarget:
@@ -117,7 +121,9 @@ class _GumbelFallbackEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper.
     GUMBEL_FALLBACK_ERROR: _GumbelFallback.ValueType  # 1
     """The request fails."""
     GUMBEL_FALLBACK_MARKED_FALLBACK: _GumbelFallback.ValueType  # 2
-    """A visit search runs instead, and `diagnostics.fallback_reason` says why."""
+    """A visit search spends the rest of the budget, and `diagnostics.fallback_reason` says why."""
+    GUMBEL_FALLBACK_MARKED_SKIP: _GumbelFallback.ValueType  # 3
+    """Halving goes on without that simulation's result, and `diagnostics.fallback_reason` says why."""
 
 class GumbelFallback(_GumbelFallback, metaclass=_GumbelFallbackEnumTypeWrapper):
     """What happens when Sequential Halving cannot try a candidate in one of its worlds."""
@@ -126,7 +132,9 @@ GUMBEL_FALLBACK_UNSPECIFIED: GumbelFallback.ValueType  # 0
 GUMBEL_FALLBACK_ERROR: GumbelFallback.ValueType  # 1
 """The request fails."""
 GUMBEL_FALLBACK_MARKED_FALLBACK: GumbelFallback.ValueType  # 2
-"""A visit search runs instead, and `diagnostics.fallback_reason` says why."""
+"""A visit search spends the rest of the budget, and `diagnostics.fallback_reason` says why."""
+GUMBEL_FALLBACK_MARKED_SKIP: GumbelFallback.ValueType  # 3
+"""Halving goes on without that simulation's result, and `diagnostics.fallback_reason` says why."""
 global___GumbelFallback = GumbelFallback
 
 class _StopReason:
@@ -544,6 +552,7 @@ class IsmctsConfig(google.protobuf.message.Message):
     REUSE_ROOT_STATES_FIELD_NUMBER: builtins.int
     SIMULATIONS_FIELD_NUMBER: builtins.int
     RANDOM_SYMMETRY_FIELD_NUMBER: builtins.int
+    GUMBEL_MIN_Q_RANGE_FIELD_NUMBER: builtins.int
     determinizations: builtins.int
     """Worlds sampled from what the mover knows. Default 8, or an eighth of `simulations` if that
     is more, up to 4096. By default there are no more worlds than `simulations`.
@@ -582,7 +591,7 @@ class IsmctsConfig(google.protobuf.message.Message):
     gumbel_scope: global___GumbelScope.ValueType
     """Default: ROOT."""
     gumbel_fallback_policy: global___GumbelFallback.ValueType
-    """Default: ERROR."""
+    """Default: MARKED_SKIP."""
     value_weight: builtins.float
     """A leaf's value blends the network's value, the game's progress and the auxiliary head."""
     progress_weight: builtins.float
@@ -595,6 +604,10 @@ class IsmctsConfig(google.protobuf.message.Message):
     """The whole budget, which is spent exactly. Not together with `simulations_per_determinization`."""
     random_symmetry: builtins.bool
     """As in `GumbelConfig`."""
+    gumbel_min_q_range: builtins.float
+    """Rescaling divides by the range of q, or by this if it is larger, so that a trifle does not
+    outweigh the priors. Default 0.05; 0 is plain min-max rescaling.
+    """
     def __init__(
         self,
         *,
@@ -623,9 +636,10 @@ class IsmctsConfig(google.protobuf.message.Message):
         reuse_root_states: builtins.bool | None = ...,
         simulations: builtins.int | None = ...,
         random_symmetry: builtins.bool | None = ...,
+        gumbel_min_q_range: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_auxiliary_weight", b"_auxiliary_weight", "_c_puct", b"_c_puct", "_determinizations", b"_determinizations", "_dirichlet_alpha", b"_dirichlet_alpha", "_dirichlet_fraction", b"_dirichlet_fraction", "_fixed_hidden", b"_fixed_hidden", "_gumbel_maxvisit_init", b"_gumbel_maxvisit_init", "_gumbel_scale", b"_gumbel_scale", "_gumbel_value_scale", b"_gumbel_value_scale", "_leaf_batch", b"_leaf_batch", "_max_candidates", b"_max_candidates", "_max_depth", b"_max_depth", "_max_root_candidates", b"_max_root_candidates", "_progress_weight", b"_progress_weight", "_q_temperature", b"_q_temperature", "_random_symmetry", b"_random_symmetry", "_reuse_root_states", b"_reuse_root_states", "_simulations", b"_simulations", "_simulations_per_determinization", b"_simulations_per_determinization", "_value_weight", b"_value_weight", "_virtual_loss", b"_virtual_loss", "auxiliary_weight", b"auxiliary_weight", "c_puct", b"c_puct", "determinizations", b"determinizations", "dirichlet_alpha", b"dirichlet_alpha", "dirichlet_fraction", b"dirichlet_fraction", "fixed_hidden", b"fixed_hidden", "gumbel_maxvisit_init", b"gumbel_maxvisit_init", "gumbel_scale", b"gumbel_scale", "gumbel_value_scale", b"gumbel_value_scale", "leaf_batch", b"leaf_batch", "max_candidates", b"max_candidates", "max_depth", b"max_depth", "max_root_candidates", b"max_root_candidates", "progress_weight", b"progress_weight", "q_temperature", b"q_temperature", "random_symmetry", b"random_symmetry", "reuse_root_states", b"reuse_root_states", "simulations", b"simulations", "simulations_per_determinization", b"simulations_per_determinization", "value_weight", b"value_weight", "virtual_loss", b"virtual_loss"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_auxiliary_weight", b"_auxiliary_weight", "_c_puct", b"_c_puct", "_determinizations", b"_determinizations", "_dirichlet_alpha", b"_dirichlet_alpha", "_dirichlet_fraction", b"_dirichlet_fraction", "_fixed_hidden", b"_fixed_hidden", "_gumbel_maxvisit_init", b"_gumbel_maxvisit_init", "_gumbel_scale", b"_gumbel_scale", "_gumbel_value_scale", b"_gumbel_value_scale", "_leaf_batch", b"_leaf_batch", "_max_candidates", b"_max_candidates", "_max_depth", b"_max_depth", "_max_root_candidates", b"_max_root_candidates", "_progress_weight", b"_progress_weight", "_q_temperature", b"_q_temperature", "_random_symmetry", b"_random_symmetry", "_reuse_root_states", b"_reuse_root_states", "_simulations", b"_simulations", "_simulations_per_determinization", b"_simulations_per_determinization", "_value_weight", b"_value_weight", "_virtual_loss", b"_virtual_loss", "auxiliary_weight", b"auxiliary_weight", "c_puct", b"c_puct", "determinizations", b"determinizations", "dirichlet_alpha", b"dirichlet_alpha", "dirichlet_fraction", b"dirichlet_fraction", "fixed_hidden", b"fixed_hidden", "gumbel_fallback_policy", b"gumbel_fallback_policy", "gumbel_maxvisit_init", b"gumbel_maxvisit_init", "gumbel_scale", b"gumbel_scale", "gumbel_scope", b"gumbel_scope", "gumbel_value_scale", b"gumbel_value_scale", "leaf_batch", b"leaf_batch", "max_candidates", b"max_candidates", "max_depth", b"max_depth", "max_root_candidates", b"max_root_candidates", "policy_target", b"policy_target", "progress_weight", b"progress_weight", "q_temperature", b"q_temperature", "random_symmetry", b"random_symmetry", "reuse_root_states", b"reuse_root_states", "root_selection", b"root_selection", "simulations", b"simulations", "simulations_per_determinization", b"simulations_per_determinization", "value_weight", b"value_weight", "virtual_loss", b"virtual_loss"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_auxiliary_weight", b"_auxiliary_weight", "_c_puct", b"_c_puct", "_determinizations", b"_determinizations", "_dirichlet_alpha", b"_dirichlet_alpha", "_dirichlet_fraction", b"_dirichlet_fraction", "_fixed_hidden", b"_fixed_hidden", "_gumbel_maxvisit_init", b"_gumbel_maxvisit_init", "_gumbel_min_q_range", b"_gumbel_min_q_range", "_gumbel_scale", b"_gumbel_scale", "_gumbel_value_scale", b"_gumbel_value_scale", "_leaf_batch", b"_leaf_batch", "_max_candidates", b"_max_candidates", "_max_depth", b"_max_depth", "_max_root_candidates", b"_max_root_candidates", "_progress_weight", b"_progress_weight", "_q_temperature", b"_q_temperature", "_random_symmetry", b"_random_symmetry", "_reuse_root_states", b"_reuse_root_states", "_simulations", b"_simulations", "_simulations_per_determinization", b"_simulations_per_determinization", "_value_weight", b"_value_weight", "_virtual_loss", b"_virtual_loss", "auxiliary_weight", b"auxiliary_weight", "c_puct", b"c_puct", "determinizations", b"determinizations", "dirichlet_alpha", b"dirichlet_alpha", "dirichlet_fraction", b"dirichlet_fraction", "fixed_hidden", b"fixed_hidden", "gumbel_maxvisit_init", b"gumbel_maxvisit_init", "gumbel_min_q_range", b"gumbel_min_q_range", "gumbel_scale", b"gumbel_scale", "gumbel_value_scale", b"gumbel_value_scale", "leaf_batch", b"leaf_batch", "max_candidates", b"max_candidates", "max_depth", b"max_depth", "max_root_candidates", b"max_root_candidates", "progress_weight", b"progress_weight", "q_temperature", b"q_temperature", "random_symmetry", b"random_symmetry", "reuse_root_states", b"reuse_root_states", "simulations", b"simulations", "simulations_per_determinization", b"simulations_per_determinization", "value_weight", b"value_weight", "virtual_loss", b"virtual_loss"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_auxiliary_weight", b"_auxiliary_weight", "_c_puct", b"_c_puct", "_determinizations", b"_determinizations", "_dirichlet_alpha", b"_dirichlet_alpha", "_dirichlet_fraction", b"_dirichlet_fraction", "_fixed_hidden", b"_fixed_hidden", "_gumbel_maxvisit_init", b"_gumbel_maxvisit_init", "_gumbel_min_q_range", b"_gumbel_min_q_range", "_gumbel_scale", b"_gumbel_scale", "_gumbel_value_scale", b"_gumbel_value_scale", "_leaf_batch", b"_leaf_batch", "_max_candidates", b"_max_candidates", "_max_depth", b"_max_depth", "_max_root_candidates", b"_max_root_candidates", "_progress_weight", b"_progress_weight", "_q_temperature", b"_q_temperature", "_random_symmetry", b"_random_symmetry", "_reuse_root_states", b"_reuse_root_states", "_simulations", b"_simulations", "_simulations_per_determinization", b"_simulations_per_determinization", "_value_weight", b"_value_weight", "_virtual_loss", b"_virtual_loss", "auxiliary_weight", b"auxiliary_weight", "c_puct", b"c_puct", "determinizations", b"determinizations", "dirichlet_alpha", b"dirichlet_alpha", "dirichlet_fraction", b"dirichlet_fraction", "fixed_hidden", b"fixed_hidden", "gumbel_fallback_policy", b"gumbel_fallback_policy", "gumbel_maxvisit_init", b"gumbel_maxvisit_init", "gumbel_min_q_range", b"gumbel_min_q_range", "gumbel_scale", b"gumbel_scale", "gumbel_scope", b"gumbel_scope", "gumbel_value_scale", b"gumbel_value_scale", "leaf_batch", b"leaf_batch", "max_candidates", b"max_candidates", "max_depth", b"max_depth", "max_root_candidates", b"max_root_candidates", "policy_target", b"policy_target", "progress_weight", b"progress_weight", "q_temperature", b"q_temperature", "random_symmetry", b"random_symmetry", "reuse_root_states", b"reuse_root_states", "root_selection", b"root_selection", "simulations", b"simulations", "simulations_per_determinization", b"simulations_per_determinization", "value_weight", b"value_weight", "virtual_loss", b"virtual_loss"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_auxiliary_weight", b"_auxiliary_weight"]) -> typing.Literal["auxiliary_weight"] | None: ...
     @typing.overload
@@ -640,6 +654,8 @@ class IsmctsConfig(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_fixed_hidden", b"_fixed_hidden"]) -> typing.Literal["fixed_hidden"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_gumbel_maxvisit_init", b"_gumbel_maxvisit_init"]) -> typing.Literal["gumbel_maxvisit_init"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_gumbel_min_q_range", b"_gumbel_min_q_range"]) -> typing.Literal["gumbel_min_q_range"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_gumbel_scale", b"_gumbel_scale"]) -> typing.Literal["gumbel_scale"] | None: ...
     @typing.overload
@@ -995,7 +1011,7 @@ class IsmctsDiagnostics(google.protobuf.message.Message):
     Q_ENTROPY_FIELD_NUMBER: builtins.int
     Q_TOP_SHARE_FIELD_NUMBER: builtins.int
     fallback_reason: builtins.str
-    """Set after a marked fallback. The other fields then describe the visit search."""
+    """Set if halving could not try a candidate in some world."""
     nodes: builtins.int
     worlds_dealt: builtins.int
     depth_sum: builtins.int
@@ -1025,7 +1041,9 @@ class IsmctsDiagnostics(google.protobuf.message.Message):
     @property
     def stops(self) -> global___IsmctsDiagnostics.Stops: ...
     @property
-    def rounds(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___IsmctsDiagnostics.Round]: ...
+    def rounds(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___IsmctsDiagnostics.Round]:
+        """Of the last stage. Empty without halving, and after MARKED_FALLBACK has left it."""
+
     def __init__(
         self,
         *,

@@ -36,12 +36,12 @@ class Round(NamedTuple):
 class ISMCTSRuntimeStats(NamedTuple):
     """The counters of one search.
 
-    After a marked fallback, all but `fallback_reason` describe the visit search.
+    Those of an open-ended search cover all its stages, but `rounds` are those of the last.
     """
 
     stops: StopCounts
     rounds: tuple[Round, ...]  # empty without halving
-    fallback_reason: str | None  # one of FALLBACK_REASONS, if Gumbel halving failed
+    fallback_reason: str | None  # one of FALLBACK_REASONS, if halving could not try a candidate
     nodes: int
     worlds_dealt: int  # with root-state reuse, at most the determinizations
     depth_sum: int  # over the simulations
@@ -64,7 +64,7 @@ class ISMCTSRuntimeStats(NamedTuple):
 
     @property
     def mean_depth(self) -> float:
-        return self.depth_sum / sum(self.stops)
+        return self.depth_sum / max(sum(self.stops), 1)
 
     @property
     def leaf_items(self) -> int:

@@ -223,8 +223,8 @@ class Forest(abc.ABC):
         timed = self.grows_one_tree and not (options.limits.nodes or options.limits.depth)
         return next_stage(job.config, options, last.planned if last else 0, max_width, timed)
 
-    def recover(self, row: int) -> LeafpoolError | None:
-        """Start again a search that its kernels have failed, or else return its error."""
+    def recover(self, row: int) -> LeafpoolError:
+        """Return the error of a search that its kernels have failed."""
         return EvaluationError(NOT_FINITE)
 
     def reroot(self, row: int, job: Job, earlier: Sequence[str]) -> bool:

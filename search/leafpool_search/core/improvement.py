@@ -56,23 +56,26 @@ def complete_q(arms: Records, raw_value: float) -> None:
 
 
 @inlined
-def transform_q(arms: Records, config: Record) -> None:
-    """Set each bonus to sigma(Q), under the config's c_visit, c_scale and rescale_values."""
+def transform_q(arms: Records, config: Record, min_range: float = 0.0) -> None:
+    """Set each bonus to sigma(Q), under the config's c_visit, c_scale and rescale_values.
+
+    Rescaling stretches a range of Q that is under `min_range` only as it would that one.
+    """
     max_visits = 0
     for arm in arms:
         max_visits = max(max_visits, arm.visits)
-    low, stretch = _unit_range(arms) if config.rescale_values else (0.0, 1.0)
+    low, stretch = _unit_range(arms, min_range) if config.rescale_values else (0.0, 1.0)
     for arm in arms:
         arm.bonus = sigma((arm.q - low) * stretch, max_visits, config.c_visit, config.c_scale)
 
 
 @kernel
-def _unit_range(arms: Records) -> tuple[float, float]:
+def _unit_range(arms: Records, min_range: float) -> tuple[float, float]:
     """Return the lowest Q, and the factor that scales the range of Q to 1."""
     low, high = math.inf, -math.inf
     for arm in arms:
         low, high = min(low, arm.q), max(high, arm.q)
-    return low, 1 / max(high - low, MIN_Q_RANGE)
+    return low, 1 / max(high - low, min_range, MIN_Q_RANGE)
 
 
 @inlined

@@ -55,17 +55,6 @@ class Report(NamedTuple):
     lines: Records = NO_LINES
     diagnostics: Records = NO_DIAGNOSTICS
 
-    @staticmethod
-    def join(reports: Sequence["Report"]) -> "Report":
-        """Return one report of all the searches of `reports`."""
-        joined = Report(*map(np.concatenate, zip(*reports, strict=True)))
-        shifts = np.cumsum([0] + [len(report.moves) for report in reports[:-1]], dtype=np.int32)
-        for field in ("start", "pv_start", "end"):
-            joined.summaries[field] += shifts.repeat([len(each.summaries) for each in reports])
-        for field in ("start", "end"):
-            joined.lines[field] += shifts.repeat([len(each.lines) for each in reports])
-        return joined
-
     def results(self, name_moves: Callable[[Ints, Ints], list[str]]) -> list[SearchResult]:
         """Return the searches one by one. `name_moves` takes the slots and actions of all moves."""
         summaries, moves, lines, diagnostics = self
@@ -136,7 +125,9 @@ def write_root(moves: Records, summary: Record, search: Record, arms: Records, s
     summary.pv_start, summary.line_count = start + len(arms), 0
     summary.root_value = expected_value(arms)
     summary.seed, summary.reused_visits = search.seed, search.reused_visits
-    write_ending(summary, search)
+    summary.stop_reason = search.stop_reason or _STOPPED  # A progress report reads as a stop.
+    summary.seconds = search.checked_at - search.limits.started_at
+    summary.tree_bytes = search.tree_bytes
     summary.simulations = search.earlier_simulations + search.simulations
     summary.network_calls = search.network_calls
     summary.network_evaluations = search.network_evaluations
@@ -150,14 +141,6 @@ def write_root(moves: Records, summary: Record, search: Record, arms: Records, s
         move = moves[start + i]
         move.visits, move.policy, move.q = arm.visits, arm.policy, arm.q
         move.prior = arm.prior / prior_sum
-
-
-@kernel
-def write_ending(summary: Record, search: Record) -> None:
-    """Write why and when `search` has ended. A progress report is what a stop would give."""
-    summary.stop_reason = search.stop_reason or _STOPPED
-    summary.seconds = search.checked_at - search.limits.started_at
-    summary.tree_bytes = search.tree_bytes
 
 
 @kernel

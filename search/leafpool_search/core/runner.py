@@ -180,7 +180,7 @@ class Runner:
         for row in rows.tolist():
             job = forest.owners[row]
             job.result = job.result or forest.recover(row)
-        self._end(rows[forest.searches["failed"][rows]])
+        self._end(rows)
 
     def _refuse(self, rows: Ints) -> None:
         error = OverloadedError("the memory budget was full until this search had to end")

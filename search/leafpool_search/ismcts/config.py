@@ -47,8 +47,9 @@ class ISMCTSConfig(SearchConfig):
     gumbel_scale: float = 1.0
     gumbel_value_scale: float = 0.1
     gumbel_maxvisit_init: float = 50.0
+    gumbel_min_q_range: float = 0.05  # a smaller range of Q is stretched only as this one is
     gumbel_scope: GumbelScope = GumbelScope.ROOT
-    gumbel_fallback_policy: GumbelFallback = GumbelFallback.ERROR
+    gumbel_fallback_policy: GumbelFallback = GumbelFallback.MARKED_SKIP
     value_weight: float = 1.0
     progress_weight: float = 1.0
     auxiliary_weight: float = 0.0
@@ -105,16 +106,20 @@ class ISMCTSConfig(SearchConfig):
         """The simulations in a leaf batch."""
         return min(self.leaf_batch or self.worlds, self.budget)
 
+    def worlds_for(self, simulations: int) -> int:
+        """Return the worlds that give another budget about as many simulations in each."""
+        per_world = max(1, self.budget // self.worlds)
+        return min(max(1, simulations // per_world), MAX_LEAF_BATCH)
+
     def resized(self, simulations: int, width: int | None) -> "ISMCTSConfig":
-        """Return these settings for another budget, with about as many simulations in each world.
+        """Return these settings for another budget, in the worlds that suit it.
 
         A budget that was given per world is rounded down to a multiple of the worlds. A leaf
         batch is at least `width` wide.
         """
         if simulations == self.budget:
             return self
-        per_world = max(1, self.budget // self.worlds)
-        worlds = min(max(1, simulations // per_world), MAX_LEAF_BATCH)
+        worlds = self.worlds_for(simulations)
         if self.simulations is None:
             simulations -= simulations % worlds
         return dataclasses.replace(
@@ -134,6 +139,7 @@ class ISMCTSConfig(SearchConfig):
             "width": self.width,
             "selection": code(self.root_selection),
             "target": code(self.target),
+            "fallback_policy": code(self.gumbel_fallback_policy),
             "max_candidates": self.max_candidates or NO_CAP,
             "tree_noise": self.gumbel_scale * (self.gumbel_scope is GumbelScope.TREE),
             "c_visit": self.gumbel_maxvisit_init,
@@ -178,7 +184,12 @@ class ISMCTSConfig(SearchConfig):
             self._require_count("max_candidates", 1, MAX_CANDIDATES)
         if self.leaf_batch is not None:
             self._require_count("leaf_batch", 1, MAX_LEAF_BATCH)
-        gumbel = ("gumbel_scale", "gumbel_value_scale", "gumbel_maxvisit_init")
+        gumbel = (
+            "gumbel_scale",
+            "gumbel_value_scale",
+            "gumbel_maxvisit_init",
+            "gumbel_min_q_range",
+        )
         for constant in ("c_puct", "virtual_loss", *gumbel, *_WEIGHTS):
             self._require_between(constant, 0)
         self._require_between("q_temperature", MIN_SCALE)

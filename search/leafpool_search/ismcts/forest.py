@@ -1,8 +1,4 @@
-"""All ISMCTS searches of one game. This owns their memory, and calls the kernels in order.
-
-Candidates are compared on one pool of worlds, so a larger pool needs a new search. Each stage of a
-search with limits is therefore a search of its own, and the last whole one answers.
-"""
+"""All ISMCTS searches of one game. This owns their memory, and calls the kernels in order."""
 
 import numpy as np
 
@@ -14,7 +10,7 @@ from leafpool_search.core.forest import Forest, Wave
 from leafpool_search.core.game import Game
 from leafpool_search.core.improvement import ARM
 from leafpool_search.core.job import AnalysisOptions, Job
-from leafpool_search.core.life_cycle import DONE, Answers
+from leafpool_search.core.life_cycle import Answers
 from leafpool_search.core.pool import FIRST_UNIT, Pool
 from leafpool_search.core.report import LINE, MOVE, SUMMARY, Report
 from leafpool_search.core.shares import Quotas
@@ -22,16 +18,13 @@ from leafpool_search.core.stages import Stage
 from leafpool_search.core.views import STEP
 from leafpool_search.errors import EvaluationError, GameError, LeafpoolError
 from leafpool_search.evaluation.leaves import Leaves
-from leafpool_search.ismcts import records, starts, waves
+from leafpool_search.ismcts import records, starts, waves, wins
 from leafpool_search.ismcts.config import ISMCTSConfig
-from leafpool_search.ismcts.modes import BY_VISITS, VISIT, GumbelFallback
+from leafpool_search.ismcts.modes import GumbelFallback
 from leafpool_search.ismcts.records import PAGE_SIZE, Arena, Waiting, Walk
-from leafpool_search.ismcts.report import update_ending, write_report
+from leafpool_search.ismcts.report import write_report
 from leafpool_search.ismcts.table import enlarged_table
 
-# Searches that grow by this factor lead up to a large first stage, so that there is an answer.
-RUN_UP_FACTOR = 8
-SMALLEST_RUN_UP = 32
 _NO_AUXILIARY = np.zeros(0, np.float32)
 
 
@@ -55,81 +48,60 @@ class IsmctsForest(Forest):
         self._arena = self._new_arena(np.zeros(0, INT))
         self._walk = Walk(np.zeros(0, STEP), np.zeros(0, INT))
         self._chosen = np.zeros(0, INT)
-        self._answers: dict[int, Report] = {}  # A row in a later stage has that of the last.
+        self._probes = np.zeros(0, records.PROBE)
 
     @property
     def resident_bytes(self) -> int:
         return super().resident_bytes + self._arena.buckets.nbytes
 
     def start(self, rows: Ints, seeds: Words, configs: Records) -> Ints:
-        self._forget_answers(rows)
-        return self._start(rows, seeds, configs, same_job=False)
+        self._reserve(plies=len(rows))
+        hidden, roots = self.game.hidden_information, np.empty(len(rows), INT)
+        starts.start(self._arena, self.searches, rows, seeds, configs, hidden, roots)
+        return roots
 
     def report(self, rows: Ints) -> Report:
-        if not self._answers:
-            return self._report(rows)
-        reports = []
-        for place, row in enumerate(rows.tolist()):
-            if self.searches["phase"][row] == DONE:
-                reports.append(self._report(rows[place : place + 1]))
-            else:
-                reports.append(self._answers[row])
-                update_ending(self._answers[row].summaries, self.searches, row)
-        return Report.join(reports)
-
-    def plan_stage(
-        self, job: Job, options: AnalysisOptions, last: Stage | None, max_width: int
-    ) -> Stage:
-        stage = super().plan_stage(job, options, last, max_width)
-        if (last and last.planned) or not _may_be_cut_short(job, options):
-            return stage
-        size, least = stage.simulations, last.simulations + 1 if last else SMALLEST_RUN_UP
-        while size // RUN_UP_FACTOR >= least:
-            size //= RUN_UP_FACTOR
-        return stage if size == stage.simulations else Stage(size, 0, stage.waves)
+        actions = self.searches["tally"]["root_legal"][rows]
+        lines = np.minimum(self.searches["limits"]["lines"][rows], actions).sum()
+        report = Report(
+            np.empty(len(rows), SUMMARY),
+            np.empty(actions.sum() + lines + len(rows), MOVE),
+            np.empty(lines, LINE),
+            np.empty(len(rows), DIAGNOSTICS),
+        )
+        moves, lines = write_report(self._arena, self.searches, rows, report)
+        return report._replace(moves=report.moves[:moves], lines=report.lines[:lines])
 
     def begin_stage(self, rows: Ints, job: Job, options: AnalysisOptions, stage: Stage) -> None:
-        searches = self.searches
-        for place in np.flatnonzero(searches["has_answer"][rows]).tolist():
-            self._answers[int(rows[place])] = self._report(rows[place : place + 1])
-        if stage.planned > stage.simulations:  # A run-up is no part of any budget.
-            searches["earlier_simulations"][rows] += searches["simulations"][rows]
-        assert isinstance(job.config, ISMCTSConfig)
-        packed = job.config.resized(stage.simulations, stage.waves.width).packed
-        self._restart(rows, np.frombuffer(bytearray(packed) * len(rows), records.CONFIG))
+        config = job.config
+        assert isinstance(config, ISMCTSConfig)
+        worlds = max(config.worlds, config.worlds_for(stage.planned))
+        width = max(config.width, stage.waves.width)
+        starts.begin_stage(self._arena, self.searches, rows, stage.simulations, worlds, width)
 
     def is_exhausted(self, row: int) -> bool:
-        return bool(2 * self.searches["simulations"][row] > MAX_SIMULATIONS)
+        """More worlds and chance events can always tell more, so only an endless search ends."""
+        search = self.searches[row]
+        grew = search["tally"]["nodes"] > search["nodes_before_stage"]
+        is_large = 2 * search["simulations"] > MAX_SIMULATIONS
+        return bool(self.owners[row].options.is_endless and is_large and not grew)
 
-    def recover(self, row: int) -> LeafpoolError | None:
-        """Search again by visits if Gumbel halving has failed, and the settings allow that."""
-        search, config = self.searches[row], self.owners[row].config
-        if not (failure := int(search["failure"])):
+    def recover(self, row: int) -> LeafpoolError:
+        reason = REASON_NAMES[self.searches["fallback"][row]]
+        if not reason or self.owners[row].config.gumbel_fallback_policy is not GumbelFallback.ERROR:
             return super().recover(row)
-        if config.gumbel_fallback_policy is GumbelFallback.ERROR:
-            return GameError(
-                f"Gumbel halving failed with {REASON_NAMES[failure]}: "
-                f"{FALLBACK_REASONS[str(REASON_NAMES[failure])]}; "
-                "set gumbel_fallback_policy to marked_fallback to search by visits instead"
-            )
-        # Start from the row's settings, since those of a stage or a fast search are not the job's.
-        rows = np.array([row], INT)
-        by_visits = self.searches["config"][rows]
-        by_visits["selection"], by_visits["tree_noise"] = BY_VISITS, 0
-        if config.target.needs_halving:
-            by_visits["target"] = VISIT
-        self._restart(rows, by_visits)
-        search["fallback"] = failure
-        return None
+        return GameError(
+            f"Gumbel halving failed with {reason}: {FALLBACK_REASONS[reason]}; "
+            "set gumbel_fallback_policy to marked_skip or marked_fallback to go on instead"
+        )
 
     def _gather(self, quotas: Quotas, limit: int, lone_limit: int) -> Wave | None:
         """Run one leaf batch of each search that is chosen."""
         searches, widest = self.searches, max(limit, MAX_LEAF_BATCH)
-        if len(self._walk.plies) < widest:
-            self._walk = Walk(np.zeros(widest, STEP), np.zeros(widest, INT))
+        self._widen_walk(widest)
         self._chosen = grown(self._chosen, widest)
         self._reserve(plies=2 * widest)  # A simulation may also start a world to be reused.
-        count, chosen = waves.launch(
+        count, chosen, some_new = waves.launch(
             self._arena,
             searches,
             quotas,
@@ -148,6 +120,8 @@ class IsmctsForest(Forest):
             options = int(last["first_action"] + last["action_count"])
             self._reserve(nodes=count, pages=count + options // PAGE_SIZE, plies=count)
             count = waves.advance(self._arena, searches, self._walk, views, waiting)
+        if some_new:
+            self._check_for_wins(self._chosen[:chosen])
         self.some_done |= waves.end_batches(self._arena, searches, self._chosen[:chosen])
 
         if not (count := int(waiting.found[0])):
@@ -157,6 +131,44 @@ class IsmctsForest(Forest):
         actions = waiting.actions[: offsets[-1]].copy()
         leaves = Leaves(self.game.layout, inputs, offsets, actions, self.game.logit_count)
         return Wave(leaves, waiting.rows[:count], slots, waiting.edges[: offsets[-1]].copy())
+
+    def _check_for_wins(self, rows: Ints) -> None:
+        """Find the `winner` of those searches whose roots are new, some at a time."""
+        certain = not (self.game.hidden_information or self.game.chance)
+        while len(rows):
+            self._make_room_for_probes(0, wins.MAX_STEPS)
+            taken, count = wins.begin(self._arena, self.searches, rows, self._probes, self._walk)
+            checked, rows = rows[:taken], rows[taken:]
+            found = self._follow_probes(checked, count, 1 + count)
+            while True:
+                self._make_room_for_probes(found, wins.MAX_STEPS)
+                count = wins.try_again(
+                    self._arena, self.searches, self._probes, found, certain, self._walk
+                )
+                if not count:
+                    break
+                self._follow_probes(checked, count, found + count)
+
+    def _follow_probes(self, rows: Ints, count: int, used: int) -> int:
+        """Take the walk's `count` steps and all that follow. Return how many probes are in use."""
+        while count:
+            views = self.states.step(self._walk.steps[:count], keyed=True)
+            numbers, last = self._walk.plies[:count].copy(), views.rows[-1]
+            self._make_room_for_probes(used, int(last["first_action"] + last["action_count"]))
+            count, used = wins.advance(
+                self._arena, self.searches, self._probes, used, numbers, views, self._walk
+            )
+        wins.free_slots(self._arena, self.searches, rows)
+        return used
+
+    def _make_room_for_probes(self, used: int, more: int) -> None:
+        self._probes = grown(self._probes, 1 + used + more)
+        self._widen_walk(more)
+        self._reserve(plies=2 * more)  # As for a simulation, a world may be kept too.
+
+    def _widen_walk(self, steps: int) -> None:
+        if len(self._walk.plies) < steps:
+            self._walk = Walk(np.zeros(2 * steps, STEP), np.zeros(2 * steps, INT))
 
     def _back_up(self, wave: Wave, answers: Answers, auxiliary: Floats | None) -> None:
         if auxiliary is None:
@@ -168,38 +180,12 @@ class IsmctsForest(Forest):
         self.some_done |= waves.end_batches(self._arena, self.searches, wave.rows)
 
     def _free_trees(self, rows: Ints) -> Ints:
-        self._forget_answers(rows)
         starts.free_trees(self._arena, self.searches, rows)
         origins: Ints = self.searches["origin"][rows]
         return origins
 
     def _simulation_bytes(self) -> int:
         return int(self.pools[0].unit_bytes + self.game.typical_actions * records.EDGE.itemsize)
-
-    def _start(self, rows: Ints, seeds: Words, configs: Records, same_job: bool) -> Ints:
-        self._reserve(plies=len(rows))
-        hidden, roots = self.game.hidden_information, np.empty(len(rows), INT)
-        starts.start(self._arena, self.searches, rows, seeds, configs, hidden, same_job, roots)
-        return roots
-
-    def _restart(self, rows: Ints, configs: Records) -> None:
-        self._start(rows, self.searches["seed"][rows], configs, same_job=True)
-
-    def _report(self, rows: Ints) -> Report:
-        actions = self.searches["tally"]["root_legal"][rows]
-        lines = np.minimum(self.searches["limits"]["lines"][rows], actions).sum()
-        report = Report(
-            np.empty(len(rows), SUMMARY),
-            np.empty(actions.sum() + lines + len(rows), MOVE),
-            np.empty(lines, LINE),
-            np.empty(len(rows), DIAGNOSTICS),
-        )
-        moves, lines = write_report(self._arena, self.searches, rows, report)
-        return report._replace(moves=report.moves[:moves], lines=report.lines[:lines])
-
-    def _forget_answers(self, rows: Ints) -> None:
-        for row in rows.tolist() if self._answers else ():
-            self._answers.pop(row, None)
 
     def _reserve(self, nodes: int = 0, pages: int = 0, plies: int = 0) -> None:
         node_pool, page_pool, ply_pool = self.pools
@@ -215,13 +201,6 @@ class IsmctsForest(Forest):
         nodes, edges, plies = (pool.records for pool in self.pools)
         node_pool, page_pool, ply_pool = (pool.links for pool in self.pools)
         return Arena(nodes, edges, plies, buckets, node_pool, page_pool, ply_pool, *self._scratch)
-
-
-def _may_be_cut_short(job: Job, options: AnalysisOptions) -> bool:
-    limits = options.limits
-    too_large = job.config.tree_bytes(job.position.game) > limits.memory_bytes
-    timed = limits.seconds is not None or job.on_progress is not None
-    return bool(options.open_ended or limits.depth or timed or too_large)
 
 
 def _room_for_leaves(count: int, max_actions: int) -> Waiting:

@@ -19,6 +19,12 @@ def leaf_value(config: Record, value: float, progress: float, auxiliary: float) 
 
 
 @kernel
+def node_value(config: Record, node: Record) -> float:
+    """Return a node's own value on the scale of its actions' Q, which includes progress."""
+    return leaf_value(config, float(node.value), float(node.progress), float(node.auxiliary))
+
+
+@kernel
 def keep_best(choices: Records, count: int, cap: int) -> int:
     """Move up to `cap` of the first `count` choices to the front, and return how many.
 

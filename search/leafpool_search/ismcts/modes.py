@@ -28,7 +28,8 @@ class GumbelScope(enum.StrEnum):
 
 class GumbelFallback(enum.StrEnum):
     ERROR = "error"
-    MARKED_FALLBACK = "marked_fallback"  # search again by visits, and say why
+    MARKED_FALLBACK = "marked_fallback"  # spend the rest of the budget by visits, and say why
+    MARKED_SKIP = "marked_skip"  # go on halving without that simulation's result, and say why
 
 
 def code(mode: enum.StrEnum) -> int:
@@ -37,3 +38,4 @@ def code(mode: enum.StrEnum) -> int:
 
 BY_VISITS, BY_Q, BY_HALVING = map(code, RootSelection)
 VISIT, Q_SOFTMAX, COMPLETED_Q, GUMBEL_Q, GUMBEL_COMPLETED_Q = map(code, PolicyTarget)
+ERROR, MARKED_FALLBACK, MARKED_SKIP = map(code, GumbelFallback)

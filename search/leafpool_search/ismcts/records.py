@@ -22,6 +22,8 @@ PAGE_SIZE = 16  # edges are taken by the page, so that those of a node lie toget
 OPTION = record(key=np.uint64, action=np.int32, category=np.int32)  # a legal action with its label
 NODE = record(
     key=np.uint64,
+    progress=np.float32,  # the mean over the simulations that came here; NaN if none had any
+    progress_count=np.int32,
     row=np.int32,
     next_in_bucket=np.int32,
     value=np.float32,  # the network's, for the mover
@@ -46,7 +48,8 @@ EDGE = record(
     category=np.int32,
     merged_into=np.int32,  # the first edge with this key, which stands for the others
     copies=np.int32,  # how many actions this edge stands for
-    last_round=np.int32,  # the last round, from 1, in which it was a candidate
+    last_round=np.int32,  # the last round of this stage, from 1, in which it was a candidate
+    refusals=np.int32,  # how often a world lacked it, or the simulator refused it
     next_candidate=np.int32,
 )
 PLY = record(
@@ -68,6 +71,20 @@ PLY = record(
 CHOICE = record(
     score=np.float64, edge=np.int32, action=np.int32, category=np.int32, category_kept=np.bool_
 )
+# A probe is one action of a line that the check for a win follows, or the line's world.
+PROBE = record(
+    key=np.uint64,
+    seed=np.uint64,
+    row=np.int32,
+    slot=np.int32,
+    above=np.int32,
+    depth=np.int32,
+    action=np.int32,
+    first_child=np.int32,
+    child_count=np.int32,
+    replays=np.int32,  # the last probe of the line that this one tries again, or NONE
+    wins=np.int32,  # how many worlds the line that ends here was tried in; 0 unless it won in all
+)
 
 CONFIG = record(
     c_puct=np.float64,
@@ -79,6 +96,7 @@ CONFIG = record(
     tree_noise=np.float64,  # the scale of the Gumbel noise below the root
     c_visit=np.float64,
     c_scale=np.float64,
+    gumbel_min_q_range=np.float64,
     value_weight=np.float64,
     progress_weight=np.float64,
     auxiliary_weight=np.float64,
@@ -90,6 +108,7 @@ CONFIG = record(
     max_depth=np.int32,
     selection=np.int8,
     target=np.int8,
+    fallback_policy=np.int8,
     rescale_values=np.bool_,
     fixed_hidden=np.bool_,
     reuse_root_states=np.bool_,
@@ -109,15 +128,16 @@ SEARCH = record(
     mark=np.int32,
     # Without halving, the whole budget is one round in which all simulations take the next world.
     round=np.int32,  # from 1
-    round_start=np.int32,  # in simulations
-    round_end=np.int32,
-    sweep_length=np.int32,  # simulations in a row that share a world
+    round_end=np.int32,  # in simulations
+    turns=np.int32,  # that candidates have had in this round, or have been skipped in
+    sweep_length=np.int32,  # turns in a row that share a world
     first_world=np.int32,  # the world that this round starts with
     next_candidate=np.int32,
+    winner=np.int32,  # the root's edge that wins in every world, or NONE
+    nodes_before_stage=np.int32,
     opening=np.int8,  # how a simulation gets its world: STAY, DETERMINIZE or REVEAL
     root_mover=np.int8,
-    failure=np.int8,  # why halving failed, or NO_FAILURE
-    fallback=np.int8,  # the failure of the search that this one replaces
+    fallback=np.int8,  # why halving first could not try a candidate, or NO_FAILURE
     stops=STOPS,
     tally=TALLY,
     trace=TRACE,

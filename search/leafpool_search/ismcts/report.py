@@ -1,13 +1,14 @@
-"""Reading the results and the diagnostics out of finished searches."""
+"""Reading the results and the diagnostics out of searches, which may be in mid-stage."""
 
 import math
 
-from leafpool_search.compiled import Ints, Record, Records, entry_point, kernel
+from leafpool_search.compiled import Ints, Record, Records, entry_point, inlined, kernel
 from leafpool_search.core.diagnostics import MAX_ROUNDS
 from leafpool_search.core.improvement import improve_policy
+from leafpool_search.core.life_cycle import is_spent
 from leafpool_search.core.pool import NONE
 from leafpool_search.core.puct import visit_policy
-from leafpool_search.core.report import Report, append_move, write_ending, write_root
+from leafpool_search.core.report import Report, append_move, write_root
 from leafpool_search.ismcts import modes
 from leafpool_search.ismcts.formulas import q_policy, spread
 from leafpool_search.ismcts.records import Arena
@@ -21,8 +22,9 @@ def write_report(arena: Arena, searches: Records, rows: Ints, report: Report) ->
     for i, row in enumerate(rows):
         search, summary, moves = searches[row], report.summaries[i], report.moves
         arms = arena.arms[: score_root(arena, search)]
+        most_visits = _rule_out(arena.edges, search, arms)
         chosen = _final_choice(arena.edges, search, arms)
-        _set_target(arena.edges, search, arms)
+        _set_target(arena.edges, search, arms, chosen, most_visits)
         listed = arena.arms[len(arms) : len(arms) + search.tally.root_legal]
         _list_every_action(arena, search, arms, listed)
         write_root(moves, summary, search, listed, end)
@@ -34,7 +36,7 @@ def write_report(arena: Arena, searches: Records, rows: Ints, report: Report) ->
         else:
             append_move(moves, summary, search.root, arena.edges[chosen].action)
         end, line_count = summary.end, line_count + summary.line_count
-        if arena.edges[chosen].visits > 0:
+        if most_visits > 0:
             _measure_spread(search, arms)
         diagnostics = report.diagnostics[i]
         diagnostics.stops, diagnostics.tally = search.stops, search.tally
@@ -44,12 +46,6 @@ def write_report(arena: Arena, searches: Records, rows: Ints, report: Report) ->
             for field in range(search.trace.shape[1]):
                 diagnostics.trace[number, field] = search.trace[number, field]
     return end, line_count
-
-
-@entry_point
-def update_ending(summaries: Records, searches: Records, row: int) -> None:
-    """Update the report of a search's last whole stage with how the search has ended."""
-    write_ending(summaries[0], searches[row])
 
 
 @kernel
@@ -79,34 +75,74 @@ def _write_lines(
 
 
 @kernel
+def _rule_out(edges: Records, search: Record, arms: Records) -> int:
+    """Give the logit -inf to the arms that must not be played, and return the most visits.
+
+    Those are the actions that were refused and never played, unless all were. Halving that was
+    stopped also leaves out the little tried, whose Q it has not yet put to the test.
+    """
+    most_visits, some_playable = 0, False
+    for arm in arms:
+        most_visits = max(most_visits, arm.visits)
+        some_playable |= not _never_played(edges[arm.source])
+    stopped = search.config.selection == modes.BY_HALVING and not is_spent(search)
+    for arm in arms:
+        little_tried = stopped and 2 * arm.visits < most_visits
+        if little_tried or (some_playable and _never_played(edges[arm.source])):
+            arm.logit = -math.inf
+    return most_visits
+
+
+@inlined
+def _never_played(edge: Record) -> bool:
+    return bool(edge.refusals > 0 and edge.visits == 0)
+
+
+@inlined
+def _is_finalist(search: Record, edge: Record) -> bool:
+    if search.config.selection != modes.BY_HALVING:
+        return bool(edge.last_round > 0)
+    return bool(edge.last_round == search.round if is_spent(search) else edge.visits > 0)
+
+
+@kernel
 def _final_choice(edges: Records, search: Record, arms: Records) -> int:
-    best, best_rank = NONE, (-math.inf, -math.inf, -math.inf)
+    if search.winner != NONE:
+        return int(search.winner)
+    best, best_rank = NONE, (0, -math.inf, -math.inf, -math.inf)
     for arm in arms:
         edge, visits = edges[arm.source], float(arm.visits)
+        tier = _is_finalist(search, edge) + (arm.visits > 0)  # All finalists may be ruled out.
         if search.config.selection == modes.BY_VISITS:
-            rank = (visits, arm.q, edge.rank)
+            rank = (tier, visits, arm.q, edge.rank)
         elif search.config.selection == modes.BY_Q:
-            rank = (min(visits, 1.0), arm.q, edge.rank)
+            rank = (tier, arm.q, edge.rank, visits)
         else:
-            rank = (edge.rank + arm.bonus, arm.q, visits)
-        if edge.last_round == search.round and rank > best_rank:
+            rank = (tier, edge.rank + arm.bonus, arm.q, visits)
+        if arm.logit > -math.inf and rank > best_rank:
             best, best_rank = arm.source, rank
     return best
 
 
 @kernel
-def _set_target(edges: Records, search: Record, arms: Records) -> None:
-    target, visited = search.config.target, False
-    for arm in arms:
-        visited |= arm.visits > 0
-    if target == modes.GUMBEL_COMPLETED_Q or not visited:  # with no visit, that is the prior
+def _set_target(
+    edges: Records, search: Record, arms: Records, chosen: int, most_visits: int
+) -> None:
+    target = search.config.target
+    if search.winner != NONE:
+        for arm in arms:
+            arm.policy = arm.source == search.winner
+    elif target == modes.GUMBEL_COMPLETED_Q or most_visits == 0:  # with no visit, that is the prior
         improve_policy(arms)
     elif target == modes.VISIT:
         visit_policy(arms)
     else:
-        first_round = search.round if target == modes.GUMBEL_Q else 1
         for arm in arms:
-            arm.logit = 0.0 if edges[arm.source].last_round >= first_round else -math.inf
+            edge = edges[arm.source]
+            counts = edge.last_round > 0 or arm.visits > 0
+            if target == modes.GUMBEL_Q:
+                counts = _is_finalist(search, edge) or arm.source == chosen
+            arm.logit = 0.0 if counts and arm.logit > -math.inf else -math.inf
         q_policy(arms, search.config.q_temperature, target == modes.COMPLETED_Q)
 
 

@@ -7,9 +7,16 @@ import numpy as np
 from leafpool_search.compiled import Record, Records, inlined
 from leafpool_search.core.improvement import mixed_value
 from leafpool_search.core.pool import NONE
-from leafpool_search.ismcts.formulas import leaf_value
+from leafpool_search.ismcts.formulas import node_value
 from leafpool_search.ismcts.records import Arena
 from leafpool_search.ismcts.tree import find_edge, first_sight
+
+MAX_REFUSALS = 3  # The search gives up a root action that fails this often before it is played.
+
+
+@inlined
+def is_given_up(edge: Record) -> bool:
+    return bool(edge.refusals >= MAX_REFUSALS and edge.visits == 0)
 
 
 @inlined
@@ -39,7 +46,8 @@ def keep_root_candidates(edges: Records, choices: Records, count: int, wanted: i
     kept = 0
     for i in range(count):
         number = choices[i].edge
-        if number == wanted or (wanted == NONE and edges[number].last_round > 0):
+        is_candidate = edges[number].last_round > 0 and not is_given_up(edges[number])
+        if number == wanted or (wanted == NONE and is_candidate):
             choices[kept] = choices[i]
             kept += 1
     return kept
@@ -84,4 +92,4 @@ def _mixed_value(arena: Arena, config: Record, node: Record, count: int) -> floa
     for i, arm in enumerate(arms):
         edge = arena.edges[arena.choices[i].edge]
         arm.prior, arm.visits, arm.q = edge.prior, edge.visits, edge.value_sum / max(edge.visits, 1)
-    return mixed_value(arms, leaf_value(config, float(node.value), math.nan, float(node.auxiliary)))
+    return mixed_value(arms, node_value(config, node))

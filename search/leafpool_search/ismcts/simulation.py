@@ -9,6 +9,7 @@ from leafpool_search.ismcts import tree
 from leafpool_search.ismcts.formulas import keep_best, leaf_value
 from leafpool_search.ismcts.modes import BY_HALVING
 from leafpool_search.ismcts.records import (
+    NO_FAILURE,
     ROOT_ACTION_MISSING,
     ROOT_STEP_REFUSED,
     ROUND_DEPTH,
@@ -72,13 +73,22 @@ def leave_root(arena: Arena, search: Record, ply: Record, options: Records) -> i
     Actions that only its world offers are ignored.
     """
     ply.node, ply.first_progress = search.root_node, ply.progress
+    tree.note_progress(arena.nodes[ply.node], ply.progress)
     count, _ = list_choices(arena.edges, arena.choices, search, arena.nodes[ply.node], options)
     count = keep_root_candidates(arena.edges, arena.choices, count, ply.edge)
     if count == 0:
         search.stops.step_refused += 1
-        if search.config.selection == BY_HALVING:
-            search.failure = ROOT_ACTION_MISSING
+        if ply.edge != NONE:
+            _note_refusal(search, arena.edges[ply.edge], ROOT_ACTION_MISSING)
     return count
+
+
+@kernel
+def _note_refusal(search: Record, edge: Record, reason: int) -> None:
+    """Count a simulation that could not play its root action. It says nothing of that one's Q."""
+    edge.refusals += 1
+    if search.config.selection == BY_HALVING and search.fallback == NO_FAILURE:
+        search.fallback = reason
 
 
 @inlined
@@ -91,8 +101,10 @@ def arrive(arena: Arena, search: Record, ply: Record, view: Record, options: Rec
     above, stops = arena.plies[ply.above], search.stops
     if view.refused:
         stops.step_refused += 1
-        if search.config.selection == BY_HALVING and ply.depth == 1:
-            search.failure = ROOT_STEP_REFUSED
+        if ply.depth == 1:
+            arena.edges[above.edge].in_flight -= 1
+            _note_refusal(search, arena.edges[above.edge], ROOT_STEP_REFUSED)
+            return 0
         ply.node, ply.mover, ply.progress = above.node, above.mover, above.progress
         end_at_node(arena, search, ply)
         return 0
@@ -107,6 +119,7 @@ def arrive(arena: Arena, search: Record, ply: Record, view: Record, options: Rec
         end_at_node(arena, search, ply)
         return 0
     node = arena.nodes[ply.node]
+    tree.note_progress(node, ply.progress)
     count, all_known = list_choices(arena.edges, arena.choices, search, node, options)
     if not all_known:
         stops.new_node += node.first_edge == NONE

@@ -1,4 +1,4 @@
-"""The kernels that start searches and free their trees."""
+"""The kernels that start searches and their stages, and free their trees."""
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from leafpool_search.core.pool import NONE, give_back
 from leafpool_search.core.views import DETERMINIZE, REVEAL, STAY
 from leafpool_search.ismcts import table
 from leafpool_search.ismcts.records import NO_FAILURE, NODES, PAGES, PLIES, SEARCH, Arena
+from leafpool_search.ismcts.root import choose_candidates, next_world
 from leafpool_search.ismcts.tree import keep_slot
 
 _BLANK = np.zeros(1, SEARCH)
@@ -21,27 +22,40 @@ def start(
     seeds: Words,
     configs: Records,
     hidden: bool,
-    same_job: bool,
     roots: Ints,
 ) -> None:
-    """Start a search in each row. With `same_job`, keep the statistics of the one before."""
+    """Start a search in each row, and list the slots of their roots."""
     for i, row in enumerate(rows):
         search = searches[row]
         if search.kept_chain == NONE:
             search.origin = search.root = keep_slot(arena, search)
         _free_units(arena, search, search.origin + 0)
-        if same_job:
-            search.phase, search.width, search.simulations, search.failed = READY, 1, 0, False
-        else:
-            begin(search, seeds[i])
-            search.first_config = configs[i]
+        begin(search, seeds[i])
         search.config = configs[i]
+        search.first_config = configs[i]
         search.stops, search.tally = _BLANK[0].stops, _BLANK[0].tally
         search.trace[:] = 0
         search.round = search.mark = search.first_world = 0
-        search.failure = search.fallback = NO_FAILURE
+        search.fallback, search.winner = NO_FAILURE, NONE
         search.opening = (REVEAL if search.config.fixed_hidden else DETERMINIZE) if hidden else STAY
         roots[i] = search.origin
+
+
+@entry_point
+def begin_stage(
+    arena: Arena, searches: Records, rows: Ints, budget: int, worlds: int, width: int
+) -> None:
+    """Spend another budget in each tree, starting with the worlds that are new to its pool."""
+    for row in rows:
+        search, config = searches[row], searches[row].config
+        search.earlier_simulations += search.simulations
+        search.simulations, search.nodes_before_stage = 0, search.tally.nodes
+        known = config.determinizations
+        config.budget, config.determinizations, config.width = budget, worlds, width
+        if search.round > 0:
+            search.first_world = known if known < worlds else next_world(search)
+            choose_candidates(arena, search)
+            search.phase, search.width = READY, min(width, search.round_end)
 
 
 @entry_point

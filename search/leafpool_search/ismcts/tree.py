@@ -7,9 +7,10 @@ import numpy as np
 from leafpool_search.compiled import Floats, Ints, Record, Records, inlined, kernel
 from leafpool_search.core.pool import NONE, take
 from leafpool_search.core.puct import log_add
+from leafpool_search.core.views import STAY, Views
 from leafpool_search.ismcts import table
 from leafpool_search.ismcts.records import NODES, PAGE_SIZE, PAGES, PLIES, Arena
-from leafpool_search.ismcts.streams import TREE_GUMBEL
+from leafpool_search.ismcts.streams import TREE_GUMBEL, WORLDS
 from leafpool_search.noise import draw, gumbel_noise
 
 MAX_EXPONENT = 300.0  # priors stay positive and finite, and so do their sums
@@ -26,8 +27,18 @@ def node_of(arena: Arena, search: Record, ply: Record) -> int:
         node = arena.nodes[number]
         node.key, node.row = ply.key, ply.row
         node.first_edge = node.last_edge = NONE
+        node.progress, node.progress_count = math.nan, 0
         table.insert(arena.buckets, arena.nodes, number)
     return number
+
+
+@inlined
+def note_progress(node: Record, progress: float) -> None:
+    """Add one world's progress to the node's mean, as its mover cannot tell the worlds apart."""
+    if not math.isnan(progress):
+        node.progress_count += 1
+        mean = node.progress if node.progress_count > 1 else progress
+        node.progress = mean + (progress - mean) / node.progress_count
 
 
 @inlined
@@ -42,6 +53,7 @@ def new_edge(arena: Arena, search: Record, node_number: int, key: np.uint64) -> 
     edge.key, edge.node, edge.next, edge.merged_into = key, node_number, NONE, number
     edge.logit, edge.value_sum = math.nan, 0.0
     edge.visits = edge.in_flight = edge.offers = edge.mark = edge.last_round = edge.copies = 0
+    edge.refusals = 0
     if node.first_edge == NONE:
         node.first_edge = number
     else:
@@ -78,6 +90,36 @@ def keep_slot(arena: Arena, search: Record) -> int:
     search.kept_chain = number = take(arena.ply_pool, search.kept_chain)
     search.units[PLIES] += 1
     return number
+
+
+@inlined
+def open_world(arena: Arena, search: Record, world: int, slot: int, step: Record) -> bool:
+    """Make `step` give a world in `slot`, or in a reused one. Return whether it deals the world."""
+    step.parent, step.action, step.child = search.root, STAY, search.root
+    if search.opening == STAY:
+        return False
+    world = 0 if search.config.fixed_hidden else world
+    if search.config.reuse_root_states and world < search.config.determinizations:
+        slot = search.kept_chain
+        while slot != search.root and arena.plies[slot].world != world:
+            slot = arena.ply_pool[slot]
+        if slot != search.root:
+            step.parent = step.child = slot
+            return False
+        slot = keep_slot(arena, search)
+        arena.plies[slot].world = world
+    step.seed, step.action = draw(draw(search.seed, WORLDS), world), search.opening
+    step.child = slot
+    return True
+
+
+@inlined
+def list_options(views: Views, first: int, options: Records) -> None:
+    for i in range(len(options)):
+        option, place = options[i], first + i
+        option.action, option.key, option.category = views.actions[place], views.actions[place], 0
+        if len(views.labels):
+            option.key, option.category = views.labels[place].key, views.labels[place].category
 
 
 @kernel

@@ -24,11 +24,11 @@ from leafpool_search.core.pool import NONE, give_back
 from leafpool_search.core.shares import Quotas, choose
 from leafpool_search.core.views import STAY, Views
 from leafpool_search.ismcts import simulation, table, tree
-from leafpool_search.ismcts.modes import BY_HALVING
+from leafpool_search.ismcts.modes import BY_HALVING, ERROR, MARKED_FALLBACK
 from leafpool_search.ismcts.records import NO_FAILURE, PLIES, Arena, Waiting, Walk
-from leafpool_search.ismcts.root import halve, open_root
+from leafpool_search.ismcts.root import fall_back, halve, next_world, open_root, skip_given_up
 from leafpool_search.ismcts.simulation import NEEDS_EVALUATION
-from leafpool_search.ismcts.streams import CHANCE_EVENTS, WORLDS
+from leafpool_search.ismcts.streams import CHANCE_EVENTS
 from leafpool_search.noise import draw
 from leafpool_search.prefetch import prefetch
 
@@ -45,16 +45,18 @@ def launch(
     lone_limit: int,
     walk: Walk,
     rows: Ints,
-) -> tuple[int, int]:
+) -> tuple[int, int, bool]:
     """Start a batch of simulations in each search that is chosen, and list those in `rows`.
 
-    Return the number of steps, and of searches.
+    Return the number of steps and of searches, and whether some search is at its start.
     """
     count, chosen = 0, choose(searches, quotas, cursors, limit, lone_limit, rows)
+    some_new = False
     for i, row in enumerate(rows[:chosen]):
         _prefetch_search(arena, searches, rows[i + 1 : chosen])
         search = searches[row]
         search.phase = WAITING
+        some_new |= search.root_node == NONE
         for _ in range(search.width):
             walk.plies[count] = number = tree.new_ply(arena, search, row + 0)
             ply, step = arena.plies[number], walk.steps[count]
@@ -63,7 +65,7 @@ def launch(
                 _start_simulation(arena, search, ply, step)
             ply.slot = step.child
             count += 1
-    return count, chosen
+    return count, chosen, some_new
 
 
 @inlined
@@ -76,33 +78,18 @@ def _prefetch_search(arena: Arena, searches: Records, coming: Ints) -> None:
 
 @inlined
 def _start_simulation(arena: Arena, search: Record, ply: Record, step: Record) -> None:
-    """Give a simulation its seed, its candidate and its world. `step` stays at the root so far."""
-    config = search.config
-    sweep = (search.simulations - search.round_start) // search.sweep_length
-    world = 0 if config.fixed_hidden else (search.first_world + sweep) % config.determinizations
-    ply.seed = draw(draw(search.seed, CHANCE_EVENTS), search.simulations + 0)
-    search.simulations += 1
-    if config.selection == BY_HALVING:
+    """Give a simulation its seed, its candidate and its world."""
+    if search.config.selection == BY_HALVING:
+        if search.fallback != NO_FAILURE:
+            skip_given_up(arena, search)
         ply.edge = search.next_candidate
         search.next_candidate = arena.edges[ply.edge].next_candidate
-    if search.opening == STAY:
-        return
-    slot = ply.slot
-    if config.reuse_root_states:
-        slot = search.kept_chain
-        while slot != search.root and arena.plies[slot].world != world:
-            slot = arena.ply_pool[slot]
-        if slot != search.root:
-            step.parent = step.child = slot
-            return
-        slot = tree.keep_slot(arena, search)
-        arena.plies[slot].world = world
-    step.seed, step.action, step.child = (
-        draw(draw(search.seed, WORLDS), world),
-        search.opening,
-        slot,
-    )
-    search.tally.worlds_dealt += 1
+    number = search.earlier_simulations + search.simulations
+    ply.seed = draw(draw(search.seed, CHANCE_EVENTS), number + 0)
+    world = next_world(search)
+    search.tally.worlds_dealt += tree.open_world(arena, search, world, ply.slot + 0, step)
+    search.simulations += 1
+    search.turns += 1
 
 
 @entry_point
@@ -118,7 +105,7 @@ def advance(arena: Arena, searches: Records, walk: Walk, views: Views, waiting: 
         ply = arena.plies[number]
         search = searches[ply.row]
         options = arena.options[: view.action_count]
-        _list_options(views, view.first_action + 0, options)
+        tree.list_options(views, view.first_action + 0, options)
         if search.root_node == NONE:
             simulation.make_root(arena, search, ply, options)
             search.failed |= len(options) == 0
@@ -135,15 +122,6 @@ def advance(arena: Arena, searches: Records, walk: Walk, views: Views, waiting: 
         elif choices == NEEDS_EVALUATION:
             simulation.request_evaluation(arena, search, ply, options, waiting)
     return going
-
-
-@inlined
-def _list_options(views: Views, first: int, options: Records) -> None:
-    for i in range(len(options)):
-        option, place = options[i], first + i
-        option.action, option.key, option.category = views.actions[place], views.actions[place], 0
-        if len(views.labels):
-            option.key, option.category = views.labels[place].key, views.labels[place].category
 
 
 @inlined
@@ -202,17 +180,17 @@ def end_batches(arena: Arena, searches: Records, rows: Ints) -> bool:
         if row == NOBODY or searches[row].phase != WAITING or searches[row].pending:
             continue
         search = searches[row]
-        search.failed |= search.failure != NO_FAILURE
+        config, refused = search.config, search.fallback != NO_FAILURE
+        search.failed |= refused and config.fallback_policy == ERROR
         if not search.failed:
             _back_up_batch(arena, search)
+            if refused and config.fallback_policy == MARKED_FALLBACK:
+                fall_back(search)
             if search.round == 0:
                 open_root(arena, search)
-            elif is_spent(search):
-                search.has_answer = True
-                search.collisions += search.stops.collision
-                search.max_depth = max(search.max_depth, search.tally.max_depth)
-            elif search.simulations == search.round_end:
+            elif search.simulations == search.round_end and not is_spent(search):
                 halve(arena, search)
+            search.has_answer |= search.simulations >= min(search.tally.root_kept, config.budget)
         search.units[PLIES] -= give_back(arena.ply_pool, search.batch_chain, NONE)
         search.batch_chain = NONE
         search.width = min(search.config.width, search.round_end - search.simulations)
@@ -231,4 +209,5 @@ def _back_up_batch(arena: Arena, search: Record) -> None:
         number = arena.ply_pool[number]
     search.tally.leaf_batches += had_leaves
     search.tally.leaf_unique = search.stops.new_node + search.stops.new_action
-    search.tally.leaf_collisions = search.stops.collision
+    search.collisions = search.tally.leaf_collisions = search.stops.collision
+    search.max_depth = search.tally.max_depth

@@ -46,6 +46,7 @@ HELP = {
     "dirichlet_alpha": "PUCT and ISMCTS: that noise's concentration.",
     "gumbel_value_scale": "ISMCTS: its c_scale.",
     "gumbel_maxvisit_init": "ISMCTS: its c_visit.",
+    "gumbel_min_q_range": "ISMCTS: the smallest range of Q that rescaling stretches to 1.",
     "gumbel_scope": "ISMCTS: where Gumbel noise acts.",
     "gumbel_fallback_policy": "ISMCTS: what happens when halving cannot try a candidate.",
     "value_weight": "ISMCTS: of the network's value in a leaf's.",

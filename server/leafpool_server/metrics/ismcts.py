@@ -21,7 +21,10 @@ _ROUND, _LEVEL = ("round", ROUNDS), ("level", ("root", "inner"))
 _COUNTERS: dict[str, tuple[str, tuple[str, Sequence[str]] | None]] = {
     "searches": ("Searches that were completed.", None),
     "stops": ("Simulations, by why they ended.", ("reason", StopCounts._fields)),
-    "fallbacks": ("Marked fallbacks to visit search.", ("reason", tuple(FALLBACK_REASONS))),
+    "fallbacks": (
+        "Searches whose halving could not try a candidate.",
+        ("reason", tuple(FALLBACK_REASONS)),
+    ),
     "plies": ("The depths of all simulations.", None),
     "nodes": ("Information sets that were made nodes.", None),
     "worlds": ("Hidden states that were dealt.", None),
