@@ -16,9 +16,9 @@ from leafpool_client import Client, ServiceError, search_request
 from leafpool_client.match.statistics import score_estimate
 from leafpool_search.games import CABT_LIBRARY
 from leafpool_search.games.cabt.battle import Battle, random_deck, random_selection, start_of
-from leafpool_search.games.cabt.engine import open_library
+from leafpool_search.games.cabt.library import open_library
+from leafpool_search.games.cabt.observation import PAYOFFS, PLAYING
 from leafpool_search.games.cabt.options import indices_of
-from leafpool_search.games.cabt.rules import PAYOFFS, PLAYING
 
 
 @dataclass

@@ -26,8 +26,8 @@ from leafpool_search import (
 )
 from leafpool_search.games import CABT_LIBRARY
 from leafpool_search.games.cabt.battle import Battle, random_deck, random_selection, start_of
-from leafpool_search.games.cabt.engine import open_library
-from leafpool_search.games.cabt.rules import PLAYING
+from leafpool_search.games.cabt.library import open_library
+from leafpool_search.games.cabt.observation import PLAYING
 from leafpool_search.ismcts.modes import GumbelFallback
 from leafpool_search.plugin import WorkerLimits
 from leafpool_search.plugin.replay import KEPT_STATES

@@ -7,6 +7,7 @@ import os
 import random
 from typing import NamedTuple
 
+import msgspec
 import psutil
 import pytest
 from hypothesis import given
@@ -17,7 +18,10 @@ from leafpool_search.core.job import Job
 from leafpool_search.games import CABT_LIBRARY
 from leafpool_search.games.cabt import Cabt, engine, options
 from leafpool_search.games.cabt.battle import Battle, random_deck, random_selection, start_of
-from leafpool_search.games.cabt.belief import Belief
+from leafpool_search.games.cabt.belief import Belief, Guess
+from leafpool_search.games.cabt.library import open_library
+from leafpool_search.games.cabt.memory import Memory
+from leafpool_search.games.cabt.observation import Observation
 from leafpool_search.plugin import PluginGame, RulesSpec, WorkerGame, WorkerLimits
 from support import cabt_simulator as toy
 from support import cabt_stand_in as stand_in
@@ -48,7 +52,7 @@ def table(request):
         return Table(stand_in.StandIn(), stand_in.Battle, 1)
     if not (path := os.getenv(CABT_LIBRARY)):
         pytest.skip(f"{CABT_LIBRARY} is not set")
-    library = engine.open_library(path)
+    library = open_library(path)
 
     def new_battle(rng):
         return Battle(library, [random_deck(library, rng) for _ in "ab"])
@@ -60,10 +64,11 @@ def test_every_world_looks_as_the_observation_does_though_it_shows_the_prizes(ta
     rules, rng, shown, alike = table.rules, random.Random(0), 0, []
     for _, root in table.decisions(table.games):
         world = rules.determinize(root, rng)
-        shown += any(world.observation["current"]["players"][0]["prize"])
-        assert world.actions == root.actions
+        shown += any(world.view.observation.current.players[0].prize)
+        assert world.view.actions == root.view.actions
         alike.append(rules.information_set(world) == rules.information_set(root))
         rules.release(world)
+        rules.release(root)
     assert shown > len(alike) / 2
     # The real engine deals anew the rare card that an effect points to inside a deck.
     assert sum(alike) >= 0.995 * len(alike)
@@ -82,10 +87,10 @@ def test_a_world_and_the_cards_in_sight_make_up_the_deck_lists(table):
 
     rng, exact = random.Random(0), []
     for battle, root in table.decisions(6):
-        if root.observation["current"]["turn"] > 0:  # before that, one's own Active is unknown
-            hidden, opponent = root.root.belief.sample(rng), 1 - table.rules.mover(root)
-            seen = ids([root.observation[part] for part in ("select", "current")], opponent, {})
-            face_up = root.observation["current"]["players"][opponent]["prize"]
+        if battle.observation["current"]["turn"] > 0:  # before that, one's own Active is unknown
+            hidden, opponent = root.root.knowledge.belief.sample(rng), 1 - table.rules.mover(root)
+            seen = ids([battle.observation[part] for part in ("select", "current")], opponent, {})
+            face_up = battle.observation["current"]["players"][opponent]["prize"]
             prizes = [id_ for id_, up in zip(hidden.opponent_prize, face_up, strict=True) if not up]
             cards = [*seen.values(), *hidden.opponent_deck, *hidden.opponent_hand, *prizes]
             exact.append(sorted(cards) == sorted(battle.decks[opponent]))
@@ -154,8 +159,10 @@ def test_the_order_of_a_hand_changes_indices_but_no_key(game):
     one, other = (position_of(game, battle_with(cards)) for cards in (hand, hand[::-1]))
     one, other = (game.rules.initial_state(each.state.script.start) for each in (one, other))
     assert game.rules.information_set(one) == game.rules.information_set(other)
-    assert [action.key for action in one.actions[:2]] == [a.key for a in other.actions[1::-1]]
-    assert one.actions[0].key != one.actions[1].key
+    assert [action.key for action in one.view.actions[:2]] == [
+        a.key for a in other.view.actions[1::-1]
+    ]
+    assert one.view.actions[0].key != one.view.actions[1].key
 
 
 @given(
@@ -163,12 +170,12 @@ def test_the_order_of_a_hand_changes_indices_but_no_key(game):
 )
 def test_selections_are_legal_and_mean_the_same_in_any_order(cards, fewest, extra, rng):
     def selections(cards):
-        hand = [{"id": card} for card in cards]
+        observation["current"]["players"][0]["hand"] = [{"id": card} for card in cards]
         listed = [{"type": 3, "area": 2, "index": i} for i in range(len(cards))]
-        select = {"option": listed, "minCount": fewest, "maxCount": fewest + extra}
-        current = {"yourIndex": 0, "players": [{"hand": hand}]}
-        return options.actions({"select": select, "current": current})
+        observation["select"] |= {"option": listed, "minCount": fewest, "maxCount": fewest + extra}
+        return options.actions(msgspec.convert(observation, Observation))
 
+    observation = battle_with([]).observation
     fewest = min(fewest, len(cards))
     actions = selections(cards)
     chosen = [options.indices_of(action.name) for action in actions]
@@ -193,7 +200,7 @@ def test_a_face_down_active_is_a_basic_pokemon_and_a_wrong_list_still_fills_the_
     observation, basics = battle_with([4]).observation, game.rules.cards.basic_pokemon
     opponent = observation["current"]["players"][1]
     opponent.update(active=[None], deckCount=60)
-    belief = Belief(observation, [toy.DECK, toy.DECK], basics)
+    belief = Belief(observation, Memory(), toy.DECK, [Guess(toy.DECK)], basics)
     worlds = [belief.sample(random.Random(seed)) for seed in range(60)]
     assert {world.opponent_active[0] for world in worlds} == set(toy.BASICS)
     assert {tuple(map(len, world[2:])) for world in worlds} == {(60, toy.PRIZES, 5, 1)}
@@ -225,10 +232,10 @@ def test_an_agent_is_ended_even_if_searches_always_overlap(game, monkeypatch):
         rules.release(before)
         assert world.handle.search_id <= 12
     rules.release(root)
-    rules.release(rules.play(world, world.actions[0]))
-    assert not world.handle.engine.dead
+    rules.release(rules.play(world, world.view.actions[0]))
+    assert not root.root.engine.ended
     rules.release(world)
-    assert world.handle.engine.dead
+    assert root.root.engine.ended
 
 
 def changed(start, path, value):
@@ -249,11 +256,11 @@ def changed(start, path, value):
         (["opponent_prior_deck", 0], "1", "must be a list of card ids"),
         (["hidden"], dict.fromkeys(engine.Hidden._fields, ()), "your_deck must have 54 cards"),
         (["observation", "search_begin_input"], "", "needs search_begin_input"),
-        (["observation", "select"], None, "malformed: TypeError"),
+        (["observation", "select"], None, "asks for your deck"),
         (["observation", "select", "option", 0, "index"], 99, "malformed: IndexError"),
         (["observation", "select", "option", -1, "type"], 12, "not this observation's"),
-        (["observation", "current", "turn"], math.inf, "not finite"),
-        (["observation", "current", "players", 1, "deckCount"], 10**9, "0 to 60 cards"),
+        (["observation", "current", "turn"], 10**40, "current.turn"),
+        (["observation", "current", "players", 1, "deckCount"], 10**9, "<= 60.*deckCount"),
         (["observation", "current", "players", 1, "prize", 0], {"id": -4}, "malformed"),
     ],
 )
@@ -303,7 +310,7 @@ def test_damage_that_shows_at_a_later_step_harms_no_other_search(hosted, damage,
     else:
         assert essence(damaged) != expected
     assert hosted._steppers.all[0].generation == generation  # No search was played again.
-    assert engines(hosted) == []
+    assert len(engines(hosted)) <= 3  # They are used again.
 
 
 def test_many_searches_take_turns_so_that_their_engines_fit(hosted):

@@ -16,7 +16,7 @@ from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_search import Searcher, uniform
 from leafpool_search.games import CABT_LIBRARY
 from leafpool_search.games.cabt.battle import Battle, random_deck, start_of
-from leafpool_search.games.cabt.engine import open_library
+from leafpool_search.games.cabt.library import open_library
 from leafpool_search.games.cabt.options import indices_of
 from leafpool_search.plugin import PluginGame
 from support import cabt_stand_in as toy

@@ -108,8 +108,9 @@ def observe(state, show_prizes):
     select |= dict.fromkeys(("type", "remainDamageCounter", "remainEnergyCost"), 0)
     select |= dict.fromkeys(("minCount", "maxCount"), _count(state))
     select |= {"context": state["context"], "option": _options(state)}
-    current = dict.fromkeys(UNUSED_FIELDS, False) | {
+    current = {
         "turn": state["turn"],
+        **dict.fromkeys(UNUSED_FIELDS, False),
         "turnActionCount": state["actions"],
         "yourIndex": state["mover"],
         "firstPlayer": 0,
@@ -193,7 +194,7 @@ class Simulator:
         return self._text({"state": held, "error": 0})
 
     def _text(self, value):
-        self._reply = ctypes.create_string_buffer(json.dumps(value).encode())
+        self._reply = ctypes.create_string_buffer(json.dumps(value, separators=",:").encode())
         return ctypes.addressof(self._reply)
 
 

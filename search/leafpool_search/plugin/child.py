@@ -76,6 +76,9 @@ class Child(abc.ABC):
     def kill(self, cause: str) -> None:
         """Make the call that is under way, and all later ones, fail. Any thread may do this."""
         self._cause = self._cause or cause
+        self._kill()
+
+    def _kill(self) -> None:
         self._popen.kill()
 
     def _cause_of_death(self) -> str:

@@ -8,9 +8,13 @@ from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_int, c_void_p
 from typing import Any
 
+import msgspec
+
 from leafpool_search.errors import InvalidInputError
-from leafpool_search.games.cabt.engine import DECK_SIZE, POKEMON, Json
+from leafpool_search.games.cabt.engine import Hidden
+from leafpool_search.games.cabt.library import POKEMON
 from leafpool_search.games.cabt.native import c_ints
+from leafpool_search.games.cabt.observation import DECK_SIZE, Json
 
 ITEM, TOOL, SUPPORTER, STADIUM, BASIC_ENERGY, SPECIAL_ENERGY = range(1, 7)  # types of card
 _OTHER_CARDS = {ITEM: 5, TOOL: 1, SUPPORTER: 3, STADIUM: 1, SPECIAL_ENERGY: 1}  # pairs in a deck
@@ -24,6 +28,9 @@ class _Data(ctypes.Structure):
     _fields_ = (("json", c_char_p), ("blob", c_void_p), ("length", c_int), ("player", c_int))
 
 
+_decode_history = msgspec.json.Decoder(list[msgspec.Raw]).decode  # It has every state so far.
+
+
 class Battle:
     """One real game.
 
@@ -35,9 +42,13 @@ class Battle:
             raise InvalidInputError(f"decks: give two of {DECK_SIZE} cards")
         library.BattleStart.restype, library.GetBattleData.restype = _Started, _Data
         library.Select.argtypes = c_void_p, POINTER(c_int), c_int
+        library.VisualizeData.restype = c_char_p
         started = library.BattleStart(c_ints([*decks[0], *decks[1]]))
         if not started.battle:
-            raise InvalidInputError(f"decks[{started.error_player}]: error {started.error_type}")
+            raise InvalidInputError(
+                f"decks: the engine refuses the deck of player {started.error_player} "
+                f"with error {started.error_type}"
+            )
         self.decks, self._library, self._battle = decks, library, c_void_p(started.battle)
         self.observation = self._observe()
 
@@ -46,13 +57,23 @@ class Battle:
             raise InvalidInputError(f"indices: the engine refuses {indices} with error {error}")
         self.observation = self._observe()
 
+    def hidden(self) -> Hidden:
+        """Return the true cards of all that the mover cannot see."""
+        history = _decode_history(self._library.VisualizeData(self._battle))
+        current, you = msgspec.json.decode(history[-1])["current"], self.observation["current"]
+        mover = you["yourIndex"]
+        yours, theirs = current["players"][mover], current["players"][1 - mover]
+        active = theirs["active"] if None in you["players"][1 - mover]["active"] else []
+        piles = yours["deck"], yours["prize"], theirs["deck"], theirs["prize"], theirs["hand"]
+        return Hidden(*([card["id"] for card in pile] for pile in (*piles, active)))
+
     def close(self) -> None:
         self._library.BattleFinish(self._battle)
 
     def _observe(self) -> Json:
         data = self._library.GetBattleData(self._battle)
         blob = ctypes.string_at(data.blob, data.length).decode("ascii")
-        return {**json.loads(data.json), "search_begin_input": blob}
+        return {**msgspec.json.decode(data.json), "search_begin_input": blob}
 
 
 def start_of(observation: Json, decks: Sequence[Sequence[int]]) -> str:

@@ -1,81 +1,108 @@
-"""Worlds that fit an observation: each deck list, less the cards in sight, is dealt at random."""
+"""Worlds that fit what the mover knows: each deck list, less the known cards, is shuffled."""
 
 import collections
+import math
 import random
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
-from leafpool_search.games.cabt.engine import DECK_SIZE, Hidden, Json
+from leafpool_search.games.cabt.engine import Hidden
+from leafpool_search.games.cabt.memory import UNKNOWN, Memory, cards_in_sight
+from leafpool_search.games.cabt.observation import Json
 
-ATTACHMENTS = ("energyCards", "tools", "preEvolution")
+
+class Guess(NamedTuple):
+    """A deck list that the opponent may have."""
+
+    cards: Sequence[int]
+    weight: float = 1.0
+
+
+def narrowed(guesses: Sequence[Guess], seen: Iterable[int]) -> list[Guess]:
+    """Return the guesses that lack the fewest of the cards `seen`, with their posterior weights.
+
+    A list's likelihood is the number of ways to draw those cards from it.
+    """
+    if len(guesses) == 1:
+        return list(guesses)
+    counts, scored = collections.Counter(seen).items(), []
+    for cards, weight in guesses:
+        copies = collections.Counter(cards)
+        missing = sum([max(0, count - copies[card]) for card, count in counts])
+        ways = math.prod([math.perm(copies[card], min(n, copies[card])) for card, n in counts])
+        scored.append((missing, math.log(weight) + math.log(ways), cards))
+    fewest = min(missing for missing, _, _ in scored)
+    highest = max(score for missing, score, _ in scored if missing == fewest)
+    return [Guess(cards, math.exp(score - highest)) for n, score, cards in scored if n == fewest]
 
 
 class Belief:
-    """A sampler of hidden cards, from the mover's deck list and a guess at the opponent's."""
+    """A sampler of hidden cards. `memory` must have taken in `observation`."""
 
     def __init__(
-        self, observation: Json, deck_lists: Sequence[Sequence[int]], basics: Collection[int]
+        self,
+        observation: Json,
+        memory: Memory,
+        your_deck: Sequence[int],
+        guesses: Sequence[Guess],
+        basics: Collection[int],
     ) -> None:
-        current = observation["current"]
-        mover = current["yourIndex"]
-        # A card can be in sight twice, such as the source of an effect that is also in play.
-        in_sight = {card["serial"]: card for card in _cards_in_sight(observation)}.values()
-        self._you, self._opponent = (
-            _Side(
-                current["players"][player],
-                deck_list,
-                [card["id"] for card in in_sight if card["playerIndex"] == player],
-                basics,
-            )
-            for player, deck_list in zip((mover, 1 - mover), deck_lists, strict=True)
-        )
+        current, in_sight = observation["current"], cards_in_sight(observation)
+        you = current["yourIndex"]
+        self._your_deck, self._basics = your_deck, basics
+        self._guesses = narrowed(guesses, memory.opponent_cards.values())
         self._searched_deck = [card["id"] for card in observation["select"]["deck"] or ()]
         self._setting_up = current["turn"] == 0
+        hand = [
+            memory.opponent_cards[serial]
+            for serial in memory.opponent_hand
+            if serial not in in_sight[1 - you]
+        ]
+        top = [] if self._searched_deck else memory.deck_tops[you]
+        self._you = _Side(current["players"][you], in_sight[you], [], memory.prizes[you], top)
+        self._opponent = _Side(
+            current["players"][1 - you],
+            in_sight[1 - you],
+            hand,
+            memory.prizes[1 - you],
+            memory.deck_tops[1 - you],
+        )
 
     def sample(self, rng: random.Random) -> Hidden:
         you, opponent = self._you, self._opponent
-        yours, theirs = you.shuffled(rng), opponent.shuffled(rng)
-        yours.take_basics(you.face_down_active)  # the engine knows which, and does not say
+        lists, weights = zip(*self._guesses, strict=True)
+        yours = _Pile(self._your_deck, you.known, self._basics, rng)
+        theirs = _Pile(rng.choices(lists, weights)[0], opponent.known, self._basics, rng)
+        yours.take_basics(you.face_down_active)  # The engine knows which, and does not say.
         active = theirs.take_basics(opponent.face_down_active)
+        hand = list(opponent.hand)
         # The engine fails on a player who is about to put a Basic Pokémon into play and has none.
-        needs_basic = self._setting_up and opponent.hand_count and not opponent.has_active
-        hand = theirs.take_basics(int(needs_basic))
+        if self._setting_up and opponent.hand_count > len(hand) and not opponent.has_active:
+            hand += theirs.take_basics(1)
         hand += theirs.take(opponent.hand_count - len(hand))
         return Hidden(
-            your_deck=self._searched_deck or yours.take(you.deck_count),
-            your_prize=[card or yours.take(1)[0] for card in you.prizes],
-            opponent_deck=theirs.take(opponent.deck_count),
-            opponent_prize=[card or theirs.take(1)[0] for card in opponent.prizes],
+            your_deck=self._searched_deck or you.deal_deck(yours),
+            your_prize=you.deal_prizes(yours, rng),
+            opponent_deck=opponent.deal_deck(theirs),
+            opponent_prize=opponent.deal_prizes(theirs, rng),
             opponent_hand=hand,
             opponent_active=active,
         )
 
 
-class _Side:
-    def __init__(
-        self, player: Json, deck_list: Sequence[int], in_sight: list[int], basics: Collection[int]
-    ) -> None:
-        self.deck_count, self.hand_count = player["deckCount"], player["handCount"]
-        self.prizes = [card and card["id"] for card in player["prize"]]  # None if face down
-        self.has_active = bool(player["active"])
-        self.face_down_active = player["active"].count(None)
-        counts = self.deck_count, self.hand_count, len(self.prizes), len(player["active"])
-        if not all(0 <= count <= DECK_SIZE for count in counts):
-            raise ValueError(f"a pile does not have 0 to {DECK_SIZE} cards")
-        unseen = collections.Counter(deck_list) - collections.Counter(in_sight)
-        self._unseen, self._deck_list, self._basics = sorted(unseen.elements()), deck_list, basics
-
-    def shuffled(self, rng: random.Random) -> "_Pile":
-        cards = sorted(self._unseen, key=lambda _: rng.random())  # quicker than `shuffle`
-        return _Pile(cards, self._deck_list, self._basics, rng)
-
-
 class _Pile:
-    """Shuffled cards. If a wrong deck list makes them run out, listed cards are copied."""
+    """The shuffled cards of a list that are not `known`. If they run out, others are copied."""
 
     def __init__(
-        self, cards: list[int], listed: Sequence[int], basics: Collection[int], rng: random.Random
+        self,
+        listed: Sequence[int],
+        known: collections.Counter[int],
+        basics: Collection[int],
+        rng: random.Random,
     ) -> None:
-        self._cards, self._listed, self._basics, self._rng = cards, listed, basics, rng
+        unseen = sorted((collections.Counter(listed) - known).elements())
+        self._cards = sorted(unseen, key=lambda _: rng.random())  # This is quicker than `shuffle`.
+        self._listed, self._basics, self._rng = listed, basics, rng
 
     def take(self, count: int) -> list[int]:
         taken, self._cards = self._cards[:count], self._cards[count:]
@@ -92,14 +119,35 @@ class _Pile:
         return taken
 
 
-def _cards_in_sight(observation: Json) -> Iterator[Json]:
-    select, current = observation["select"], observation["current"]
-    piles = [[select["effect"], select["contextCard"]], select["deck"]]
-    piles += current["looking"], current["stadium"]
-    for player in current["players"]:
-        piles += (player[zone] for zone in ("hand", "discard", "prize", "active", "bench"))
-    for pile in piles:
-        for card in filter(None, pile or ()):
-            yield card
-            for attachment in ATTACHMENTS:
-                yield from card.get(attachment, ())
+class _Side:
+    """One player's hidden piles, and the cards that are known to be in them."""
+
+    def __init__(
+        self,
+        player: Json,
+        in_sight: dict[int, int],
+        hand: list[int],
+        prizes: list[int],
+        deck_top: list[int],
+    ) -> None:
+        self._deck_count, self.hand_count = player["deckCount"], player["handCount"]
+        self.has_active = bool(player["active"])
+        self.face_down_active = player["active"].count(None)
+        self._shown_prizes = [card and card["id"] for card in player["prize"]]  # None if face down
+        hidden_prizes = collections.Counter(prizes) - collections.Counter(self._shown_prizes)
+        # A memory that has missed observations may know of more cards than a pile has.
+        self._prizes = sorted(hidden_prizes.elements())[: self._shown_prizes.count(None)]
+        self._deck_top = deck_top[max(0, len(deck_top) - self._deck_count) :]
+        self.hand = hand[: self.hand_count]
+        self.known = collections.Counter(
+            [*in_sight.values(), *self.hand, *self._prizes, *self._deck_top]
+        )
+
+    def deal_deck(self, pile: _Pile) -> list[int]:
+        top = [pile.take(1)[0] if card == UNKNOWN else card for card in self._deck_top]
+        return pile.take(self._deck_count - len(top)) + top
+
+    def deal_prizes(self, pile: _Pile, rng: random.Random) -> list[int]:
+        cards = self._prizes + pile.take(self._shown_prizes.count(None) - len(self._prizes))
+        rng.shuffle(cards)  # Nobody knows which prize is which.
+        return [card or cards.pop() for card in self._shown_prizes]

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from leafpool_search.errors import InvalidInputError, quoted
-from leafpool_search.games.cabt.engine import DECK_SIZE
+from leafpool_search.games.cabt.observation import DECK_SIZE
 
 MAX_FILE_BYTES = 1 << 16
 SUFFIXES = (".csv", ".json", ".txt")  # A folder's other files are no decks.

@@ -1,6 +1,7 @@
-"""The engine's C functions, and the program that calls them for one position.
+"""The engine's C functions, and the program that calls them for one position at a time.
 
-Each search starts this file as a script, so it imports only the lightest of the standard library.
+An engine's process runs this file as a script, so it imports only the lightest of the standard
+library, and reads the little that a playout needs straight from the engine's text.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ import _thread
 import ctypes
 import marshal
 import os
+import signal
 import sys
 import time
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_void_p
@@ -16,9 +18,12 @@ from ctypes import POINTER, c_char_p, c_int, c_int64, c_void_p
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from typing import Any
+    from typing import IO, Any
 
 AGENTS = 2
+MAX_OPTIONS = 512  # Listing the selections of more could hold up a worker that others share.
+MAX_PLAYOUT_STEPS = 24  # Some abilities can be used for ever.
+IDLE_SECONDS = 10  # A process that gets no position for so long ends.
 _HEADER_BYTES = 8  # as in plugin/child.py
 _INTS = POINTER(c_int)
 SIGNATURES: dict[str, tuple[Any, ...]] = {  # the result, then the arguments
@@ -47,30 +52,106 @@ def c_ints(values: Sequence[int]) -> ctypes.Array[c_int]:
     return array
 
 
-def serve(path: str) -> None:
-    """Make the calls of each request, and reply with the last result, until stdin closes.
+class Session:
+    """The search calls of one position. The first argument of each is the number of an agent."""
 
-    A request with no calls asks for the process id.
+    def __init__(self, library: Any) -> None:
+        self._library, self._agents = library, [library.AgentStart() for _ in range(AGENTS)]
+        # A step reads as many of these as it selects.
+        self._indices, self._first_indices = (c_ints(range(MAX_OPTIONS)) for _ in range(2))
+
+    def run(self, calls: Sequence[tuple[Any, ...]]) -> bytes:
+        """Make the calls, each a method's name and its arguments, and return the last reply."""
+        reply = b""
+        for name, agent, *arguments in calls:
+            reply = getattr(self, name)(self._agents[agent], *arguments)
+        return reply
+
+    def begin(self, agent: int, blob: bytes, piles: Sequence[Sequence[int]]) -> Any:
+        return self._library.SearchBegin(agent, blob, len(blob), *map(c_ints, piles), 0)
+
+    def step(self, agent: int, search_id: int, indices: Sequence[int]) -> Any:
+        self._indices[: len(indices)] = indices  # type: ignore[call-overload]
+        return self._library.SearchStep(agent, search_id, self._indices, len(indices))
+
+    def play_out(self, agent: int, search_id: int, indices: Sequence[int], turn: int) -> bytes:
+        """Step, then take the first options until `turn` is over. No new state is kept.
+
+        The engine lists what develops the board first, then the attacks, and ending the turn last.
+        """
+        library, going_on = self._library, b'"current":{"turn":%d,' % turn
+        reply: bytes = self.step(agent, search_id, indices)
+        for left in reversed(range(MAX_PLAYOUT_STEPS)):
+            if (held := _number(reply, reply.rfind(b'"searchId":'))) < 0:
+                break
+            last = reply
+            if left and going_on in reply and b'"result":-1' in reply:
+                count = min(_number(reply, reply.find(b'"maxCount":')), MAX_OPTIONS)
+                reply = library.SearchStep(agent, held, self._first_indices, count)
+            library.SearchRelease(agent, held)
+            if reply is last:
+                break
+        return reply
+
+    def release(self, agent: int, search_ids: Sequence[int]) -> None:
+        for search_id in search_ids:
+            self._library.SearchRelease(agent, search_id)
+
+    def end(self, agent: int) -> None:
+        self._library.SearchEnd(agent)
+
+
+def _number(text: bytes, key_at: int) -> int:
+    """Return the whole number of the key that starts at `key_at`, or -1 if there is none."""
+    digits = text[key_at : key_at + 32].partition(b":")[2].partition(b",")[0].rstrip(b"}")
+    return int(digits) if key_at >= 0 and digits.isdigit() else -1
+
+
+def serve(path: str) -> None:
+    """Serve each position in a fork of this process, or only one where there is no fork.
+
+    A fork costs a small part of a start, and whatever a position damages ends with it.
     """
-    requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
+    replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # The library may print.
-    library = load_library(path)
-    agents = [library.AgentStart() for _ in range(AGENTS)]
-    started = [0.0]  # This is the CPU time at the last request.
-    _thread.start_new_thread(_exit_when_spinning, (started,))
+    session = Session(load_library(path))
+    if sys.platform != "win32":
+        while pid := os.fork():
+            if (status := os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])) < 0:
+                os.kill(os.getpid(), -status)  # This shows the caller how the fork died.
+            if status:
+                os._exit(status)
+        signal.alarm(IDLE_SECONDS)
+        sys.stdin.buffer.peek()  # type: ignore[union-attr]
+        signal.alarm(0)
+    os._exit(_serve_position(session, sys.stdin.buffer, replies))
+
+
+def _serve_position(session: Session, requests: IO[bytes], replies: IO[bytes]) -> int:
+    """Answer requests, and return an exit status, which is 0 unless the caller has gone.
+
+    The first and the last request have no calls, and their reply is the process id.
+    """
+    served = [0]
+    _thread.start_new_thread(_exit_when_spinning, (served,))
     while size := int.from_bytes(requests.read(_HEADER_BYTES)):
-        started[0], reply = time.process_time(), b"%d" % os.getpid()
-        for name, agent, *given in marshal.loads(requests.read(size)):
-            arguments = [c_ints(each) if type(each) is list else each for each in given]
-            reply = getattr(library, name)(agents[agent], *arguments)
+        calls = marshal.loads(requests.read(size))
+        reply = session.run(calls) if calls else b"%d" % os.getpid()
         replies.write(len(reply).to_bytes(_HEADER_BYTES) + reply)
         replies.flush()
+        if served[0] and not calls:
+            return 0
+        served[0] += 1
+    return 1
 
 
-def _exit_when_spinning(started: list[float]) -> None:
+def _exit_when_spinning(served: list[int]) -> None:
     """The worker kills a process that is stuck much sooner, unless the worker has gone."""
-    while time.process_time() < started[0] + 2:
+    count, since = 0, 0.0
+    while time.process_time() < since + 2:
         time.sleep(1)
+        if count != served[0]:
+            count, since = served[0], time.process_time()
     os._exit(1)
 
 

@@ -1,23 +1,33 @@
 """A decision's options as actions, known by what they do: an index differs between worlds."""
 
+import functools
 import itertools
 import math
 import random
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from leafpool_search.games.cabt.engine import Json
+from leafpool_search.games.cabt.observation import (
+    ACTIVE,
+    BENCH,
+    DECK,
+    DISCARD,
+    HAND,
+    LOOKING,
+    STADIUM,
+    Card,
+    Observation,
+    Option,
+    Pokemon,
+)
 from leafpool_search.plugin import Action
 
 MAX_ACTIONS = 128
 NO_OPTION = "none"  # the name of the action that selects nothing
 NO_OPTION_TYPE = -1
-
 PLAY = 7  # the type of option that names a card in the hand by its index alone
-DECK, HAND, DISCARD, ACTIVE, BENCH, PRIZE, STADIUM = range(1, 8)  # the engine's areas
-LOOKING = 12
 OPPONENTS = 16  # added to an area or a place that is not the mover's
 _ZONES = {HAND: "hand", DISCARD: "discard", ACTIVE: "active", BENCH: "bench"}
-_ATTACHED = {"energyIndex": "energyCards", "toolIndex": "tools"}
 
 
 class Meaning(NamedTuple):
@@ -37,17 +47,16 @@ def place_of(area: int, index: int, opponents: bool) -> int:
     return (1 if area == ACTIVE else 2 + index) + OPPONENTS * opponents
 
 
-def actions(observation: Json) -> list[Action]:
+def actions(observation: Observation) -> tuple[Action, ...]:
     """Return the legal actions, with their options' meanings as `key` and indices as `data`."""
-    select = observation["select"]
-    meanings = [_meaning(observation, option) for option in select["option"]]
-    listed = []
-    for logit, indices in enumerate(_selections(meanings, select["minCount"], select["maxCount"])):
-        key = tuple(sorted([meanings[index] for index in indices]))
-        name = ",".join(map(str, indices)) or NO_OPTION
-        category = key[0].type if key else NO_OPTION_TYPE
-        listed.append(Action(name, logit, key, category, data=indices))
-    return listed
+    select = observation.select
+    meanings = tuple([_meaning(observation, option) for option in select.option])
+    return _actions(meanings, select.min_count, select.max_count)
+
+
+def is_forced(listed: Sequence[Action]) -> bool:
+    """Return whether all of these actions do the same, as taking any face-down prize does."""
+    return listed[0].key == listed[-1].key and len({action.key for action in listed}) == 1
 
 
 def indices_of(name: str) -> list[int]:
@@ -55,7 +64,27 @@ def indices_of(name: str) -> list[int]:
     return [] if name == NO_OPTION else list(map(int, name.split(",")))
 
 
-def _selections(meanings: list[Meaning], fewest: int, most: int) -> list[tuple[int, ...]]:
+@functools.lru_cache(maxsize=1024)
+def _actions(meanings: tuple[Meaning, ...], fewest: int, most: int) -> tuple[Action, ...]:
+    if fewest == most == 1 and len(meanings) <= MAX_ACTIONS:  # Five decisions in six are such.
+        return tuple(map(_single, range(len(meanings)), meanings))
+    return tuple(
+        _action(logit, indices, tuple(sorted([meanings[index] for index in indices])))
+        for logit, indices in enumerate(_selections(meanings, fewest, most))
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def _single(index: int, meaning: Meaning) -> Action:
+    return _action(index, (index,), (meaning,))
+
+
+def _action(logit: int, indices: tuple[int, ...], key: tuple[Meaning, ...]) -> Action:
+    name = ",".join(map(str, indices)) or NO_OPTION
+    return Action(name, logit, key, key[0].type if key else NO_OPTION_TYPE, data=indices)
+
+
+def _selections(meanings: Sequence[Meaning], fewest: int, most: int) -> list[tuple[int, ...]]:
     """Return all selections if they fit, else one of each meaning, else a fixed sample."""
     count = len(meanings)
     sizes = range(fewest, min(most, count) + 1)
@@ -78,40 +107,40 @@ def _selections(meanings: list[Meaning], fewest: int, most: int) -> list[tuple[i
     return [tuple(sorted(chosen)) for chosen in selections]
 
 
-def _meaning(observation: Json, option: Json) -> Meaning:
-    kind = option["type"]
-    number = option.get("number") or option.get("count") or option.get("specialConditionType", 0)
-    if "index" not in option:
-        return Meaning(kind, 0, option.get("cardId", 0), 0, 0, option.get("attackId", 0), number)
-    mover = observation["current"]["yourIndex"]
-    area, owner = HAND if kind == PLAY else option["area"], option.get("playerIndex", mover)
-    card = _card(observation, owner, area, option["index"])
+def _meaning(observation: Observation, option: Option) -> Meaning:
+    kind, number = option.type, option.number or option.count or option.special_condition_type
+    if (index := option.index) is None:
+        return _interned(kind, 0, option.card_id, 0, 0, option.attack_id, number)
+    mover = observation.current.your_index
+    area = HAND if kind == PLAY else option.area or 0
+    owner = mover if option.player_index is None else option.player_index
+    card = _card(observation, owner, area, index)
     place, pokemon = 0, None
     if area in (ACTIVE, BENCH):
-        place, pokemon = place_of(area, option["index"], owner != mover), card
-        for field, pile in _ATTACHED.items():
-            if pokemon and field in option:
-                card = pokemon[pile][option[field]]
-    elif "inPlayArea" in option:
-        where = option["inPlayArea"], option["inPlayIndex"]
-        place, pokemon = place_of(*where, False), _card(observation, mover, *where)
+        place, pokemon = place_of(area, index, owner != mover), card
+        if isinstance(pokemon, Pokemon) and option.energy_index is not None:
+            card = pokemon.energy_cards[option.energy_index]
+        if isinstance(pokemon, Pokemon) and option.tool_index is not None:
+            card = pokemon.tools[option.tool_index]
+    elif option.in_play_area is not None:
+        place = place_of(option.in_play_area, option.in_play_index, False)
+        pokemon = _card(observation, mover, option.in_play_area, option.in_play_index)
     area += OPPONENTS * (owner != mover)
-    return Meaning(kind, area, _id(card), place, _id(pokemon), 0, number)
+    return _interned(
+        kind, area, card.id if card else 0, place, pokemon.id if pokemon else 0, 0, number
+    )
 
 
-def _card(observation: Json, owner: int, area: int, index: int) -> Json | None:
-    """Return the card at `index` in an area, or None if the mover cannot see it.
+# Looking a meaning up is quicker than making one, and the same object is quicker to compare.
+_interned = functools.lru_cache(maxsize=4096)(Meaning)
 
-    Prizes count as unseen, although a search's observations show the sampled ones.
-    """
-    current = observation["current"]
+
+def _card(observation: Observation, owner: int, area: int, index: int) -> Card | None:
+    """Return the card at `index` in an area, or None if the mover cannot see it."""
+    current = observation.current
     if area in _ZONES:
-        pile = current["players"][owner][_ZONES[area]]
+        pile = getattr(current.players[owner], _ZONES[area])
     else:
-        deck = observation["select"]["deck"]
-        pile = {DECK: deck, STADIUM: current["stadium"], LOOKING: current["looking"]}.get(area)
+        deck = observation.select.deck
+        pile = {DECK: deck, STADIUM: current.stadium, LOOKING: current.looking}.get(area)
     return pile[index] if pile else None
-
-
-def _id(card: Json | None) -> int:
-    return card["id"] if card else 0

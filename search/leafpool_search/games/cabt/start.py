@@ -1,48 +1,128 @@
 """The JSON of a request's `start`."""
 
-import json
-from collections.abc import Mapping
+import contextlib
+import math
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from leafpool_search.errors import InvalidInputError
-from leafpool_search.games.cabt.engine import DECK_SIZE, Cards, Hidden, Json
+import msgspec
+
+from leafpool_search.errors import InvalidInputError, quoted
+from leafpool_search.games.cabt.belief import Belief, Guess
+from leafpool_search.games.cabt.engine import Hidden
+from leafpool_search.games.cabt.library import CardIds
+from leafpool_search.games.cabt.memory import UNKNOWN, Memory
+from leafpool_search.games.cabt.observation import DECK_SIZE, Json, Observation
+from leafpool_search.games.cabt.progress import Progress
 
 MAX_LENGTH = 1 << 18
-DECK_FIELDS = ("your_full_deck", "opponent_prior_deck")
+DEFAULT_PROGRESS = Progress.TURN
 
 
-class Start(NamedTuple):
-    observation: Json
-    deck_lists: list[list[int]]  # the mover's, then the opponent's
-    hidden: Hidden | None  # the truth, for the fixed-hidden search
+class Knowledge(NamedTuple):
+    """What a `start` says beside its observation."""
+
+    belief: Belief
+    memory: Memory  # It has taken in the observation.
+    hidden: Hidden | None  # This is the truth, for the fixed-hidden search.
 
 
-def read_start(text: str, known: Cards) -> Start:
-    """Parse `start`, and check the card ids that go to the engine, except the observation's."""
+def read_json(text: str) -> Json:
     if len(text) > MAX_LENGTH:
         raise InvalidInputError(f"start: over the limit of {MAX_LENGTH} characters")
     try:
-        fields = json.loads(text)
+        return msgspec.json.decode(text, type=Json)
     except (ValueError, RecursionError):
-        fields = None
-    if not (isinstance(fields, dict) and isinstance(fields.get("observation"), dict)):
+        return {}
+
+
+def read_observation(given: Any) -> Observation:
+    if not isinstance(given, dict):
         raise InvalidInputError(
-            f"start: must be a JSON object with observation, {' and '.join(DECK_FIELDS)}"
+            "start: must be a JSON object with observation, your_full_deck and opponent_prior_deck"
         )
-    deck_lists = [_cards(fields, field, known) for field in DECK_FIELDS]
-    for field, deck_list in zip(DECK_FIELDS, deck_lists, strict=True):
-        if len(deck_list) != DECK_SIZE or known.basic_pokemon.isdisjoint(deck_list):
-            raise InvalidInputError(f"start: {field} needs {DECK_SIZE} cards and a Basic Pokémon")
-    hidden = None
+    if given.get("select", {}) is None:
+        raise InvalidInputError(
+            "start: an observation whose select is null asks for your deck, and has nothing to "
+            f"search; answer it with your {DECK_SIZE} card ids"
+        )
+    with refusing("the observation"):
+        return msgspec.convert(given, Observation)
+
+
+def read_knowledge(fields: Mapping[str, Any], ids: CardIds) -> Knowledge:
+    """Read the rest of a `start`, and check all card ids in it, since they go to the engine."""
+    observation, hidden = fields["observation"], None
+    deck = read_deck_list(fields.get("your_full_deck"), "your_full_deck", ids)
+    guesses = _guesses(fields.get("opponent_prior_deck"), ids)
     if isinstance(given := fields.get("hidden"), dict):
-        hidden = Hidden(*(_cards(given, field, known) for field in Hidden._fields))
-    return Start(fields["observation"], deck_lists, hidden)
+        hidden = Hidden(*(_cards(given.get(field), field, ids) for field in Hidden._fields))
+    with refusing("memory"):
+        # A caller's own `Memory` is copied, so that a search does not change it.
+        memory = msgspec.convert(
+            msgspec.to_builtins(fields.get("memory") or {}), Memory, strict=False
+        )
+        if not memory.opponent_cards.keys() >= set(memory.opponent_hand):
+            raise ValueError("opponent_hand has a serial that opponent_cards lacks")
+    with refusing("the observation"):
+        memory.observe(observation, deck)
+        belief = Belief(observation, memory, deck, guesses, ids.basic_pokemon)
+    tops = [card for top in memory.deck_tops for card in top if card != UNKNOWN]
+    remembered = [*memory.opponent_cards.values(), *memory.prizes[0], *memory.prizes[1], *tops]
+    _cards(remembered, "the observation or memory", ids)
+    return Knowledge(belief, memory, hidden)
 
 
-def _cards(fields: Mapping[str, Any], field: str, known: Cards) -> list[int]:
-    cards = fields.get(field)
-    if not (isinstance(cards, list) and all(type(card) is int for card in cards)):
-        raise InvalidInputError(f"start: {field} must be a list of card ids")
-    if unknown := set(cards) - known.ids:
-        raise InvalidInputError(f"start: {field} has {min(unknown)}, which is no card's id")
+def read_progress(given: Any) -> Progress:
+    if given is not None and given not in list(Progress):
+        choices = ", ".join(Progress)
+        raise InvalidInputError(f"start: progress is {quoted(str(given))}, not one of {choices}")
+    return Progress(given or DEFAULT_PROGRESS)
+
+
+def read_deck_list(given: Any, field: str, ids: CardIds) -> list[int]:
+    cards = _cards(given, field, ids)
+    if len(cards) != DECK_SIZE or ids.basic_pokemon.isdisjoint(cards):
+        raise InvalidInputError(f"start: {field} needs {DECK_SIZE} cards and a Basic Pokémon")
     return cards
+
+
+@contextlib.contextmanager
+def refusing(part: str) -> Iterator[None]:
+    """Blame this part of the request for the errors that come of reading a malformed one."""
+    try:
+        yield
+    except InvalidInputError:
+        raise
+    except msgspec.ValidationError as error:
+        raise InvalidInputError(f"start: {part} is malformed: {error!s:.200}") from None
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise InvalidInputError(
+            f"start: {part} is malformed: {type(error).__name__}: {error!s:.200}"
+        ) from None
+
+
+def _guesses(given: Any, ids: CardIds) -> list[Guess]:
+    """Read one deck list, or several, each of which may be an object with a weight."""
+    field = "opponent_prior_deck"
+    if not (
+        isinstance(given, list | tuple) and given and isinstance(given[0], list | tuple | dict)
+    ):
+        return [Guess(read_deck_list(given, field, ids))]
+    guesses = []
+    for number, each in enumerate(given):
+        item, name = each if isinstance(each, dict) else {"cards": each}, f"{field}[{number}]"
+        if type(weight := item.get("weight", 1)) not in (int, float) or not 0 <= weight < math.inf:
+            raise InvalidInputError(f"start: the weight of {name} must be a number, 0 or more")
+        guesses.append(Guess(read_deck_list(item.get("cards"), name, ids), weight))
+    if not (guesses := [guess for guess in guesses if guess.weight]):
+        raise InvalidInputError(f"start: {field} needs a weight above 0")
+    return guesses
+
+
+def _cards(given: Any, field: str, ids: CardIds) -> list[int]:
+    if not (isinstance(given, list | tuple) and set(map(type, given)) <= {int}):
+        raise InvalidInputError(f"start: {field} must be a list of card ids")
+    if unknown := set(given) - ids.all:
+        raise InvalidInputError(f"start: {field} has {min(unknown)}, which is no card's id")
+    return list(given)

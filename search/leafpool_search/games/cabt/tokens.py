@@ -1,25 +1,26 @@
 """What the mover sees, as tokens. They are the network's inputs and the key of a node.
 
-Nothing in them depends on a card's serial number, the order of a pile, or what a prize is.
+Nothing in them depends on the order of a pile. They are made as the bytes of float32 rows, part by
+part, because most parts of a state are as they were in the state before it.
 """
 
-import collections
+import functools
+import operator
+import struct
 from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
 
-from leafpool_search.compiled import Floats
-from leafpool_search.games.cabt.belief import ATTACHMENTS
-from leafpool_search.games.cabt.engine import Json
-from leafpool_search.games.cabt.options import (
+from leafpool_search.compiled import FLOAT, Floats
+from leafpool_search.games.cabt.observation import (
     ACTIVE,
     BENCH,
-    MAX_ACTIONS,
-    OPPONENTS,
-    Meaning,
-    place_of,
+    Cards,
+    Observation,
+    Pokemon,
 )
+from leafpool_search.games.cabt.options import MAX_ACTIONS, OPPONENTS, Meaning, place_of
 from leafpool_search.plugin import Action
 
 MAX_STATE_TOKENS = 160
@@ -30,86 +31,106 @@ ACTION_FIELDS = (*Meaning._fields, "second_card", "third_card", "options")
 SHAPES = ((MAX_STATE_TOKENS, len(STATE_FIELDS)), (MAX_ACTIONS, len(ACTION_FIELDS)))
 
 # Each of these fields of an observation is a kind of token, with its value as the amount.
-_OF_SELECT = ("minCount", "maxCount", "remainDamageCounter", "remainEnergyCost")
+_OF_SELECT = ("min_count", "max_count", "remain_damage_counter", "remain_energy_cost")
 _OF_TURN = (
-    *("turn", "turnActionCount", "supporterPlayed"),
-    *("stadiumPlayed", "energyAttached", "retreated"),
+    *("turn", "turn_action_count", "supporter_played"),
+    *("stadium_played", "energy_attached", "retreated"),
 )
 _OF_PLAYER = (
-    *("deckCount", "handCount", "benchMax"),
+    *("deck_count", "hand_count", "bench_max"),
     *("poisoned", "burned", "asleep", "paralyzed", "confused"),
 )
-_OF_POKEMON = ("hp", "maxHp", "appearThisTurn")
-# Each of these, like an attachment, has a token for each card, with its copies as the amount.
-_PILES = ("effect", "contextCard", "stadium", "looking", "hand", "deck", "discard")
-_OTHERS = ("type", "context", "wentFirst", "prizes", "faceDown")
+_OF_POKEMON = ("hp", "max_hp", "appear_this_turn")
+# Each of these has a token for each card, with its copies as the amount.
+_ATTACHMENTS = ("energy_cards", "tools", "pre_evolution")
+_PILES = ("effect", "context_card", "stadium", "looking", "hand", "deck", "discard")
+_OTHERS = ("type", "context", "went_first", "prizes", "face_down")
 
-KINDS = (*_OTHERS, *_OF_SELECT, *_OF_TURN, *_OF_PLAYER, *_OF_POKEMON, *ATTACHMENTS, *_PILES)
+KINDS = (*_OTHERS, *_OF_SELECT, *_OF_TURN, *_OF_PLAYER, *_OF_POKEMON, *_ATTACHMENTS, *_PILES)
 _KINDS = {name: number for number, name in enumerate(KINDS, 1)}  # 0 is padding
+_STATE_TOKEN, _ACTION_TOKEN = (struct.Struct(f"{fields}f") for _, fields in SHAPES)
+_select_amounts, _turn_amounts, _player_amounts, _pokemon_amounts = (
+    operator.attrgetter(*kinds) for kinds in (_OF_SELECT, _OF_TURN, _OF_PLAYER, _OF_POKEMON)
+)
+_cached = functools.lru_cache(maxsize=4096)
 
 
-def state_tokens(observation: Json) -> Floats:
-    """Return an array `[tokens, STATE_FIELDS]`, with the least important tokens last."""
-    select, current = observation["select"], observation["current"]
-    mover = current["yourIndex"]
-    sides = (0, current["players"][mover]), (OPPONENTS, current["players"][1 - mover])
-    out: list[int] = []
-    out += _KINDS["type"], 0, select["type"], 1, _KINDS["context"], 0, select["context"], 1
-    out += _KINDS["wentFirst"], 0, 0, current["firstPlayer"] == mover
-    _add_fields(out, select, _OF_SELECT, 0, 0)
-    _add_fields(out, current, _OF_TURN, 0, 0)
-    for kind in ("effect", "contextCard"):
-        _add_cards(out, kind, [select[kind]] if select[kind] else None, 0)
-    for kind in ("stadium", "looking"):
-        _add_cards(out, kind, current[kind], 0)
-    _add_cards(out, "hand", sides[0][1]["hand"], 0)
-    for side, player in sides:
-        out += _KINDS["prizes"], 0, side, len(player["prize"])
-        _add_fields(out, player, _OF_PLAYER, 0, side)
-        for area, zone in ((ACTIVE, "active"), (BENCH, "bench")):
-            for index, pokemon in enumerate(player[zone]):
-                _add_pokemon(out, pokemon, place_of(area, index, bool(side)))
-    _add_cards(out, "deck", select["deck"], 0)
-    for side, player in sides:
-        _add_cards(out, "discard", player["discard"], side)
-    return np.array(out, np.float32).reshape(-1, len(STATE_FIELDS))
+def state_tokens(observation: Observation) -> bytes:
+    """Return the rows of `STATE_FIELDS`, with the least important tokens last."""
+    select, current = observation.select, observation.current
+    mover = current.your_index
+    you, opponent = current.players[mover], current.players[1 - mover]
+    parts = [
+        _heading(select.type, select.context, current.first_player == mover),
+        _fields(_OF_SELECT, _select_amounts(select), 0, 0),
+        _fields(_OF_TURN, _turn_amounts(current), 0, 0),
+        _pile("effect", (select.effect,), 0) if select.effect else b"",
+        _pile("context_card", (select.context_card,), 0) if select.context_card else b"",
+        _pile("stadium", current.stadium, 0),
+        _pile("looking", current.looking, 0),
+        _pile("hand", you.hand, 0),
+    ]
+    for side, player in ((0, you), (OPPONENTS, opponent)):
+        parts += (
+            _STATE_TOKEN.pack(_KINDS["prizes"], 0, side, len(player.prize)),
+            _fields(_OF_PLAYER, _player_amounts(player), 0, side),
+            _in_play(ACTIVE, player.active, side),
+            _in_play(BENCH, player.bench, side),
+        )
+    parts += (
+        _pile("deck", select.deck, 0),
+        _pile("discard", you.discard, 0),
+        _pile("discard", opponent.discard, OPPONENTS),
+    )
+    return b"".join(parts)
 
 
-def padded(tokens: Floats, actions: Sequence[Action]) -> tuple[Floats, Floats]:
+def padded(tokens: bytes, actions: Sequence[Action]) -> list[Floats]:
     """Return the network's inputs. Row i of the second describes the action with logit i."""
-    state, by_logit = (np.zeros(shape, np.float32) for shape in SHAPES)
-    state[: len(tokens)] = tokens[:MAX_STATE_TOKENS]
-    by_logit[: len(actions)] = list(map(_action_token, actions))
-    return state, by_logit
+    by_logit = b"".join([_action_token(action.key) for action in actions])
+    return [
+        np.ndarray(shape, FLOAT, data.ljust(shape[0] * shape[1] * FLOAT.itemsize, b"\0"))
+        for data, shape in zip((tokens, by_logit), SHAPES, strict=True)
+    ]
 
 
-def _action_token(action: Action) -> tuple[int, ...]:
-    if not (meanings := cast("tuple[Meaning, ...]", action.key)):
-        return (0,) * len(ACTION_FIELDS)
+@_cached
+def _action_token(key: object) -> bytes:
+    if not (meanings := cast("tuple[Meaning, ...]", key)):
+        return bytes(_ACTION_TOKEN.size)
     (kind, *rest), *others = meanings
     cards = [other.card for other in others] + [0, 0]
-    return kind + 1, *rest, *cards[:2], len(meanings)
+    return _ACTION_TOKEN.pack(kind + 1, *rest, *cards[:2], len(meanings))
 
 
-def _add_pokemon(out: list[int], pokemon: Json | None, place: int) -> None:
-    if pokemon is None:
-        out += _KINDS["faceDown"], 0, place, 1
-        return
-    _add_fields(out, pokemon, _OF_POKEMON, pokemon["id"], place)
-    for kind in ATTACHMENTS:
-        _add_cards(out, kind, pokemon[kind], place)
+@_cached
+def _heading(kind: int, context: int, went_first: bool) -> bytes:
+    rows = ("type", kind, 1), ("context", context, 1), ("went_first", 0, went_first)
+    return b"".join([_STATE_TOKEN.pack(_KINDS[name], 0, *rest) for name, *rest in rows])
 
 
-def _add_fields(out: list[int], source: Json, kinds: Sequence[str], card: int, place: int) -> None:
-    for kind in kinds:
-        if amount := source[kind]:
-            out += _KINDS[kind], card, place, amount
+@_cached
+def _in_play(area: int, spots: tuple[Pokemon | None, ...], side: int) -> bytes:
+    parts = []
+    for index, pokemon in enumerate(spots):
+        place = place_of(area, index, bool(side))
+        if pokemon is None:
+            parts.append(_STATE_TOKEN.pack(_KINDS["face_down"], 0, place, 1))
+            continue
+        parts.append(_fields(_OF_POKEMON, _pokemon_amounts(pokemon), pokemon.id, place))
+        parts += [_pile(kind, getattr(pokemon, kind), place) for kind in _ATTACHMENTS]
+    return b"".join(parts)
 
 
-def _add_cards(out: list[int], kind: str, cards: Sequence[Json | None] | None, place: int) -> None:
-    if cards:
-        copies: dict[int, int] = collections.defaultdict(int)
-        for card in cards:
-            copies[card["id"] if card else 0] += 1
-        for card_id in sorted(copies):
-            out += _KINDS[kind], card_id, place, copies[card_id]
+@_cached
+def _fields(kinds: tuple[str, ...], amounts: tuple[int, ...], card: int, place: int) -> bytes:
+    present = [pair for pair in zip(kinds, amounts, strict=True) if pair[1]]
+    return b"".join([_STATE_TOKEN.pack(_KINDS[kind], card, place, n) for kind, n in present])
+
+
+@_cached
+def _pile(kind: str, cards: Cards | None, place: int) -> bytes:
+    ids, number = [card.id if card else 0 for card in cards or ()], _KINDS[kind]
+    return b"".join(
+        [_STATE_TOKEN.pack(number, card, place, ids.count(card)) for card in sorted(set(ids))]
+    )

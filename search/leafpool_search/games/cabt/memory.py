@@ -1,0 +1,109 @@
+"""What a player has seen earlier in its game, and cannot see now."""
+
+import collections
+import zlib
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from leafpool_search.games.cabt.observation import DECK, HAND, PRIZE, Json
+
+# These are the types of the log entries that move hidden cards.
+SHUFFLE, DRAW, HIDDEN_DRAW, MOVE, HIDDEN_MOVE = 0, 4, 5, 6, 7
+UNKNOWN = 0  # This stands in place of a card's id.
+_ATTACHMENTS = ("energyCards", "tools", "preEvolution")
+
+
+class Memory(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """One player's knowledge. Show it each of that player's observations, in order.
+
+    It claims only what is certain, so it forgets a pile from which a card has gone unseen.
+    """
+
+    opponent_cards: dict[int, int] = {}  # These are the ids of all that were seen, by serial.
+    opponent_hand: list[int] = []  # These are serials.
+    # These two have card ids for players 0 and 1. The top of a deck comes last.
+    prizes: tuple[list[int], list[int]] = msgspec.field(default_factory=lambda: ([], []))
+    deck_tops: tuple[list[int], list[int]] = msgspec.field(default_factory=lambda: ([], []))
+    turn: int = 0
+    last: int = 0  # This is a checksum of the last observation, which must not count twice.
+
+    def observe(self, observation: Json, your_full_deck: Sequence[int]) -> None:
+        """Take in an observation as Kaggle gives it. One of an earlier turn begins a new game."""
+        if not (current := observation["current"]):
+            return
+        checksum = zlib.crc32(observation["search_begin_input"].encode())
+        if checksum == self.last:
+            return
+        if current["turn"] < self.turn:
+            self.opponent_cards, self.opponent_hand = {}, []
+            self.prizes, self.deck_tops = ([], []), ([], [])
+        self.turn, self.last, you = current["turn"], checksum, current["yourIndex"]
+        for entry in observation.get("logs") or ():
+            if "playerIndex" in entry:
+                self._follow(entry, entry["playerIndex"], you)
+        in_sight = cards_in_sight(observation)
+        self.opponent_cards |= in_sight[1 - you]
+        if observation["select"]["deck"]:  # The cards that are not in the deck are the prizes.
+            rest = collections.Counter(your_full_deck)
+            rest.subtract(in_sight[you].values())
+            prizes = current["players"][you]["prize"]
+            if min(rest.values()) >= 0 and rest.total() == prizes.count(None):
+                face_up = [card["id"] for card in prizes if card]
+                self.prizes[you][:] = [*rest.elements(), *face_up]
+
+    def _follow(self, entry: Json, owner: int, you: int) -> None:
+        kind, card, serial = entry["type"], entry.get("cardId", UNKNOWN), entry.get("serial")
+        source, target = entry.get("fromArea"), entry.get("toArea")
+        if kind in (DRAW, HIDDEN_DRAW):
+            source, target = DECK, HAND
+        top, prizes = self.deck_tops[owner], self.prizes[owner]
+        if kind == SHUFFLE:
+            top.clear()
+        if source == DECK and top:
+            # A card that is seen to leave may have been searched for, and not been on top.
+            if top[-1] != card and card in top:
+                top.remove(card)
+            elif kind != MOVE or top[-1] in (card, UNKNOWN):
+                top.pop()
+        if target == DECK and (card or top):
+            top.append(card)
+        if source == PRIZE and not card:
+            prizes.clear()
+        elif source == PRIZE and card in prizes:
+            prizes.remove(card)
+        if target == PRIZE and card:
+            prizes.append(card)
+        if owner == you:
+            return
+        if source == HAND and not card:
+            self.opponent_hand.clear()
+        if card and serial is not None:
+            self.opponent_cards[serial] = card
+            if serial in self.opponent_hand:  # Playing or attaching it is logged without areas.
+                self.opponent_hand.remove(serial)
+            if target == HAND:
+                self.opponent_hand.append(serial)
+
+
+def cards_in_sight(observation: Json) -> tuple[dict[int, int], dict[int, int]]:
+    """Return the ids of each player's cards that an observation shows, by serial.
+
+    A card can be shown twice, such as the source of an effect that is also in play.
+    """
+    found: tuple[dict[int, int], dict[int, int]] = {}, {}
+    for card in _shown(observation):
+        found[card["playerIndex"]][card["serial"]] = card["id"]
+    return found
+
+
+def _shown(observation: Json) -> Iterator[Json]:
+    select, current = observation["select"], observation["current"]
+    piles = [[select["effect"], select["contextCard"]], select["deck"]]
+    piles += current["looking"], current["stadium"]
+    for player in current["players"]:
+        piles += player["hand"], player["discard"], player["prize"]
+        for pokemon in filter(None, player["active"] + player["bench"]):
+            piles += [pokemon], *(pokemon[attachment] for attachment in _ATTACHMENTS)
+    for pile in piles:
+        yield from filter(None, pile or ())
