@@ -1,4 +1,4 @@
-"""Games in worker processes: plug-ins, OpenSpiel's, and CABT if LEAFPOOL_CABT_LIBRARY is set.
+"""Games in worker processes: plug-ins, and OpenSpiel's.
 
 The rows beside another Leafpool need --baseline.
 """
@@ -19,23 +19,16 @@ from benchmarks.server import run_from
 from leafpool_search import (
     CHANCE,
     Game,
-    ISMCTSConfig,
     Position,
     default_config,
     load_game,
 )
-from leafpool_search.games import CABT_LIBRARY
-from leafpool_search.games.cabt.battle import Battle, random_deck, random_selection, start_of
-from leafpool_search.games.cabt.library import open_library
-from leafpool_search.games.cabt.observation import PLAYING
-from leafpool_search.ismcts.modes import GumbelFallback
 from leafpool_search.plugin import WorkerLimits
 from leafpool_search.plugin.replay import KEPT_STATES
 
 SEARCHES = 32
 # By game, the plies of random play before a search.
 OPENSPIEL = {"othello": 20, "chess": 20, "backgammon": 20, "kuhn_poker": 2, "gin_rummy": 30}
-CABT_DECISIONS = 30
 BATCH = 256
 # By game, the least and the most plies of random play before a search.
 MID_GAME_PLIES = {
@@ -55,9 +48,6 @@ def run(options: Options) -> Iterator[Row]:
     for name, plies in OPENSPIEL.items():
         game = load_game(f"openspiel:{name}")
         yield _row(game, functools.partial(_after_random_moves, game, plies, rng), options)
-    if path := os.environ.get(CABT_LIBRARY):
-        game = load_game("cabt")
-        yield _row(game, functools.partial(_in_a_battle, game, path, rng), options)
 
 
 def _mid_games(game: Game, span: tuple[int, int], rng: random.Random) -> list[Moves]:
@@ -113,8 +103,6 @@ def _row(game: Game, draw: Callable[[], Position], options: Options) -> Row:
         if (position := draw()).outcome is None:
             positions.append(position)
     config = default_config(game)
-    if game.name == "cabt":  # the engine now and then fails to play a legal action
-        config = ISMCTSConfig(gumbel_fallback_policy=GumbelFallback.MARKED_FALLBACK)
     work = f"{game.name}, {game.default_search}, {SEARCHES} x {config.budget}"
     return race(work, "simulations/s", library.searches_of(game, [positions], config), {}, options)
 
@@ -130,13 +118,3 @@ def _random_moves(game: Game, plies: int, rng: random.Random) -> Moves:
             break
         moves.append(rng.choice(game.legal_actions(position)))
     return moves
-
-
-def _in_a_battle(game: Game, path: str, rng: random.Random) -> Position:
-    engine = open_library(path)
-    battle = Battle(engine, [random_deck(engine, rng) for _ in range(2)])
-    for _ in range(CABT_DECISIONS):
-        if battle.observation["current"]["result"] == PLAYING:
-            battle.select(random_selection(battle.observation, rng))
-    battle.close()
-    return game.position(start_of(battle.observation, battle.decks))

@@ -191,7 +191,9 @@ def test_prize_progress_alone_finds_the_attack(game):
     battle = battle_with([toy.ENERGY])
     battle.select([0])
     config = ISMCTSConfig(max_depth=2)
-    [result] = Searcher(game, uniform).search([position_of(game, battle)], config, [0])
+    [result] = Searcher(game, uniform).search(
+        [position_of(game, battle, progress="prizes")], config, [0]
+    )
     assert battle.observation["select"]["option"][int(result.action)]["type"] == toy.ATTACK
     assert result.diagnostics.progress_delta_sum > 0
 
@@ -214,7 +216,7 @@ def test_the_fixed_hidden_search_deals_the_cards_that_it_is_given(game):
         piles = [mine["deck"], mine["prize"], theirs["deck"], theirs["prize"], theirs["hand"], []]
         cards = [[opponents_card] * len(pile) for pile in piles]
         hidden = dict(zip(engine.Hidden._fields, cards, strict=True))
-        position = position_of(game, battle, hidden=hidden)
+        position = position_of(game, battle, hidden=hidden, progress="prizes")
         return Searcher(game, uniform).search([position], config, [0])[0].root_value
 
     assert value(toy.ENERGY) < value(toy.FOSSIL) == 0

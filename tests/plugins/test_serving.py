@@ -121,7 +121,7 @@ def test_cabt_searches_wait_for_their_turn_to_have_an_engine(host, client):
         while not wait([replies], timeout=0.05).done:
             counts.append(len(server.children(recursive=True)) - len(server.children()))
     assert all(reply.action for reply in replies.result())
-    assert 0 < max(counts) <= 512 // 16 * 0.7
+    assert 0 < max(counts) / 2 <= 512 // 16 * 0.7  # Each engine is a process and its fork.
 
 
 @pytest.mark.skipif(not os.getenv(CABT_LIBRARY), reason=f"{CABT_LIBRARY} is not set")

@@ -76,11 +76,11 @@ class Battle:
         return {**msgspec.json.decode(data.json), "search_begin_input": blob}
 
 
-def start_of(observation: Json, decks: Sequence[Sequence[int]]) -> str:
-    """Return a request's `start`, given the deck lists of players 0 and 1."""
+def start_of(observation: Json, decks: Sequence[Sequence[int]], **fields: Any) -> str:
+    """Return a request's `start`, given the deck lists of players 0 and 1, and other fields."""
     mover = observation["current"]["yourIndex"]
     lists = {"your_full_deck": decks[mover], "opponent_prior_deck": decks[1 - mover]}
-    return json.dumps({"observation": observation, **lists})
+    return msgspec.json.encode({"observation": observation, **lists, **fields}).decode()
 
 
 def random_selection(observation: Json, rng: random.Random) -> list[int]:

@@ -126,8 +126,9 @@ class Engine:
             calls.append(("release", agent.number, agent.released))
             agent.released = []
         calls.append((method, agent.number, *arguments))
+        reply = self._host.run(calls, self._held)
         try:
-            return _decode(self._host.run(calls, self._held))
+            return _decode(reply)
         except ValueError as error:
             raise InvalidInputError(
                 f"start: given this, the engine's reply is malformed: {error}"

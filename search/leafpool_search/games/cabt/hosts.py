@@ -31,7 +31,7 @@ class Host(Protocol):
 
     def open(self) -> None: ...
 
-    def run(self, calls: Sequence[Call], held: int) -> bytes:
+    def run(self, calls: list[Call], held: int) -> bytes:
         """Return the reply to the last call. The engine holds `held` states meanwhile."""
 
     def close(self) -> None: ...
@@ -70,7 +70,7 @@ class LocalHost:
     def open(self) -> None:
         pass
 
-    def run(self, calls: Sequence[Call], held: int) -> bytes:
+    def run(self, calls: list[Call], held: int) -> bytes:
         return self._session.run(calls)
 
     def close(self) -> None:
@@ -100,7 +100,7 @@ class ProcessHost(Child):
         except (ValueError, psutil.Error):
             raise ChildLostError("gave no process id") from None
 
-    def run(self, calls: Sequence[Call], held: int) -> bytes:
+    def run(self, calls: list[Call], held: int) -> bytes:
         self._held = held
         try:
             return self._ask(marshal.dumps(calls))

@@ -27,7 +27,7 @@ class LiveBattle(LiveGame):
 
     def observation(self, reveal: bool) -> str:
         # The memory has taken in the logs, which can be longer than all the rest.
-        fields = self._fields | {"observation": self._battle.observation | {"logs": []}}
+        fields: Json = self._fields | {"observation": self._battle.observation | {"logs": []}}
         if self._seen.payoff is None:
             mover = self._seen.current.your_index
             memory = self._memories[mover]
