@@ -77,7 +77,7 @@ class AsyncHostedGame:
         return await self._ask(pb.PlayRequest(move=move))
 
     async def __aenter__(self) -> Self:
-        self._call = self._service.Play(timeout=self._timeout)  # type: ignore[call-arg]
+        self._call = self._service.Play(timeout=self._timeout)
         try:
             await self._ask(self._begin)
         except BaseException:

@@ -10,6 +10,7 @@ from leafpool_client.options import ConfigOptions, SearchOptions, search_config
 from leafpool_client.v1 import leafpool_pb2 as pb
 
 Moves: TypeAlias = Sequence[str | int | np.integer[Any]]
+BUDGETS = {"simulations", "simulations_per_determinization"}  # ISMCTS takes only one of them.
 _INTEGERS = (int, np.integer)
 # A shard's `settings` hold these beside those of its searches. They concern only whole games.
 GAME_SETTINGS = {"max_moves", *pb.PlayConfig.DESCRIPTOR.fields_by_name}

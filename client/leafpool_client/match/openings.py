@@ -1,5 +1,6 @@
 """Where the games of a match begin. Players without noise would repeat one game for ever."""
 
+import contextlib
 import random
 from pathlib import Path
 from typing import NamedTuple
@@ -13,11 +14,19 @@ from leafpool_client.v1 import leafpool_pb2 as pb
 CHANCE = -1  # in place of a mover
 DEFAULT_PLIES = 4
 MAX_ATTEMPTS = 20  # for each opening, at one that is new and leaves a game to play
+NO_OPENINGS = "{} cannot be replayed from moves, so its games have no opening moves"
 
 
 class Opening(NamedTuple):
     start: str = ""
     moves: tuple[str | int, ...] = ()
+
+
+def is_live(rules: Client, game: str) -> bool:
+    """Whether the game cannot be replayed from its moves, so that the server must host it."""
+    with contextlib.suppress(InvalidArgumentError):  # An older server reads the empty position.
+        return rules.describe(game).live
+    return False
 
 
 def read_opening(game: str, text: str) -> Opening:
@@ -43,6 +52,8 @@ def openings_by_line(game: str, path: Path) -> dict[int, Opening]:
 def read_openings(rules: Client, game: str, path: Path) -> list[Opening]:
     """The openings in a file, checked by `rules`."""
     openings = openings_by_line(game, path)
+    if is_live(rules, game):
+        raise MatchError(NO_OPENINGS.format(game))
     for number, opening in openings.items():
         try:
             state = rules.inspect(game, *opening)
@@ -64,8 +75,13 @@ def random_openings(
 ) -> list[Opening]:
     """`plies` random moves from `start`, all different if the game has enough of them.
 
-    By default a game that begins with a deal gets none, since each pair has its own deal.
+    By default a game that begins with a deal gets none, since each pair has its own deal. A live
+    game has none.
     """
+    if is_live(rules, game):
+        if plies:
+            raise MatchError(NO_OPENINGS.format(game))
+        return [Opening(start)] * count
     base = read_opening(game, start) if game == "shogi" else Opening(start)
     first = rules.inspect(game, *base)
     if plies is None:

@@ -3,13 +3,23 @@
 import abc
 import contextlib
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import NamedTuple, TypeAlias, Unpack
+from typing import NamedTuple, TypeAlias, TypeVar, Unpack
 
 from leafpool_client.client import Client
-from leafpool_client.options import SearchOptions
+from leafpool_client.options import ConfigOptions, SearchOptions
 from leafpool_client.v1 import leafpool_pb2 as pb
+
+_Value = TypeVar("_Value")
+# A match is played in earnest, at self-play's budget.
+_NOT_IN_A_MATCH = {"gumbel_scale", "dirichlet_fraction", "fixed_hidden"}
+
+
+def match_options(settings: Mapping[str, _Value]) -> dict[str, _Value]:
+    """Return those of self-play's settings that a player searches with."""
+    names = ConfigOptions.__annotations__.keys() - _NOT_IN_A_MATCH
+    return {name: value for name, value in settings.items() if name in names}
 
 
 class Turn(NamedTuple):
@@ -38,6 +48,7 @@ class Player(abc.ABC):
 
     name: str
     parallel_games = 32  # how many it plays at once, unless the match says otherwise
+    sees_hidden = False  # If so, its observations of a live game hold what is hidden.
 
     @abc.abstractmethod
     def seat(self, luck: random.Random) -> AbstractContextManager[Seat]:
@@ -65,6 +76,7 @@ class SearchPlayer(Player):
         self.name, self._client = name, client
         quiet: SearchOptions = {} if options.get("algorithm") == "puct" else {"gumbel_scale": 0}
         self._options: SearchOptions = {**quiet, **options}
+        self.sees_hidden = bool(options.get("fixed_hidden"))
         if options.get("seconds") is not None:
             self.parallel_games = 1  # others would take its time
 

@@ -49,7 +49,7 @@ def summarize(records: Iterable[GameRecord]) -> Summary | None:
         wins=points[1],
         draws=points[0.5],
         losses=points[0],
-        distinct_games=len({(game["side_of_a"], game["start"], *game["moves"]) for game in games}),
+        distinct_games=len(set(map(_identity, games))),
         score=score,
         elo=Estimate(*map(elo, score)),
         payoff=_mean_estimate([statistics.fmean(map(_payoff, pair)) for pair in pairs]),
@@ -104,6 +104,12 @@ def _mean_estimate(payoffs: Sequence[float]) -> Estimate:
 
 def _points(game: GameRecord) -> float:
     return 0.5 if game["winner"] is None else float(game["winner"] == game["side_of_a"])
+
+
+def _identity(game: GameRecord) -> tuple[object, ...]:
+    """A live game's moves leave out what chance did, which its observations show."""
+    observations = (decision.get("observation") for decision in game["decisions"])
+    return game["side_of_a"], game["start"], *game["moves"], *filter(None, observations)
 
 
 def _payoff(game: GameRecord) -> float:

@@ -5,7 +5,13 @@ from leafpool_client.selfplay.errors import NoServerError, SelfPlayError
 from leafpool_client.selfplay.fleet import TICK_SECONDS, Ticks, play, play_in_ticks
 from leafpool_client.selfplay.folder import HCPE3_FILE, RunFolder, open_run
 from leafpool_client.selfplay.hcpe3 import require_exportable, write_hcpe3
-from leafpool_client.selfplay.recipe import Recipe, make_recipe, read_settings, setting_name
+from leafpool_client.selfplay.recipe import (
+    Recipe,
+    make_recipe,
+    read_experiment,
+    read_settings,
+    setting_name,
+)
 from leafpool_client.selfplay.recording import record
 from leafpool_client.selfplay.resignations import (
     RESIGNATION_COLUMNS,
@@ -42,6 +48,7 @@ __all__ = [
     "play",
     "play_in_ticks",
     "read_batch",
+    "read_experiment",
     "read_games",
     "read_settings",
     "read_shard",

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from leafpool_client.options import enum_names
 from leafpool_client.selfplay.errors import SelfPlayError
+from leafpool_client.selfplay.shards import has_observations
 from leafpool_client.v1 import leafpool_pb2 as pb
 
 _COLUMNS = frozenset(("seed", "moves", "winner", "value", "rule", "decisions"))
@@ -45,6 +46,11 @@ class GameBatch:
         """Return the games that have these seeds."""
         kept = pa.array([seed in seeds for seed in self.seeds()])
         return dataclasses.replace(self, rows=self.rows.filter(kept))
+
+    def observation_bytes(self) -> int:
+        if not has_observations((decisions := self.rows["decisions"]).type):
+            return 0
+        return int(decisions.flatten().field("observation").nbytes)
 
     def count_decisions(self) -> int:
         offsets = self.rows["decisions"].offsets

@@ -24,6 +24,7 @@ FIRST_SEED_KEY = "leafpool.first_seed"
 # A drawn first seed is a multiple of the most games that a run may have, so two runs do not
 # overlap in part. Its 15 digits are as many as a spreadsheet keeps.
 MAX_GAMES, FIRST_SEEDS = 10**7, 10**8
+MAX_HELD_BYTES = 2**28  # Games with observations may fill this before there are enough for a shard.
 
 
 @contextlib.contextmanager
@@ -68,15 +69,16 @@ class RunFolder:
     def store(self, batches: Iterable[GameBatch], shard_games: int, shard_seconds: float) -> None:
         """Write `batches` as they come. If they fail, the games that came are still written."""
         held: collections.deque[GameBatch] = collections.deque()
-        count, due = 0, time.monotonic() + shard_seconds
+        count, size, due = 0, 0, time.monotonic() + shard_seconds
         try:
             for batch in batches:
                 self._check_settings(batch.setup.settings)
                 held.append(batch)
-                count += len(batch)
+                count, size = count + len(batch), size + batch.observation_bytes()
+                due = due if size < MAX_HELD_BYTES else 0
                 while count >= shard_games or (count and time.monotonic() >= due):
                     self._write(_take_games(held, shard_games))
-                    count = max(0, count - shard_games)
+                    count, size = max(0, count - shard_games), 0
                     due = time.monotonic() + shard_seconds
         finally:
             while rest := _take_games(held, shard_games):
@@ -100,13 +102,17 @@ class RunFolder:
             self._require_same(before, now, "has games of a server with other defaults")
 
     def _require_same(self, before: Mapping[str, Any], now: Mapping[str, Any], what: str) -> None:
-        changes = [
-            f"{name} was {before.get(name, 'unset')} and is now {now.get(name, 'unset')}"
-            for name in sorted(before.keys() | now.keys())
-            if before.get(name) != now.get(name)
-        ]
-        if changes:
-            raise SelfPlayError(f"{self.path} {what}: {'; '.join(changes)}. Use another folder")
+        if changes := changed_settings(before, now):
+            raise SelfPlayError(f"{self.path} {what}: {changes}. Use another folder")
+
+
+def changed_settings(before: Mapping[str, Any], now: Mapping[str, Any]) -> str:
+    """Describe each difference, or return "" if there is none."""
+    return "; ".join(
+        f"{name} was {before.get(name, 'unset')} and is now {now.get(name, 'unset')}"
+        for name in sorted(before.keys() | now.keys())
+        if before.get(name) != now.get(name)
+    )
 
 
 def _take_games(held: collections.deque[GameBatch], count: int) -> list[GameBatch]:

@@ -4,40 +4,49 @@ import json
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from leafpool_client.client import Client
 from leafpool_client.errors import ResourceExhaustedError, ServiceError
-from leafpool_client.messages import GAME_SETTINGS, search_request
+from leafpool_client.messages import BUDGETS, GAME_SETTINGS, search_request
 from leafpool_client.played_settings import played_settings
 from leafpool_client.selfplay.arrays import lengths, lists_of
 from leafpool_client.selfplay.batches import read_batch
 from leafpool_client.selfplay.diagnostics import game_diagnostics
 from leafpool_client.selfplay.errors import SelfPlayError
 from leafpool_client.selfplay.search_columns import SEARCHED, search_columns
+from leafpool_client.selfplay.shards import has_observations
 from leafpool_client.v1 import leafpool_pb2 as pb
 
 # Together these fill a GPU's batches, also while one call is being read or written.
 SEARCHES_PER_CALL, CALLS_AT_ONCE = 512, 4
+OBSERVATION_BYTES_PER_CALL = 2**24
 OVERLOAD_PAUSE_SECONDS, MAX_OVERLOAD_PAUSES = 0.5, 240
-_BUDGETS = {"simulations", "simulations_per_determinization"}  # ISMCTS takes only one of them.
+
+
+class Sample(NamedTuple):
+    """Any position of a game that can be searched, and one at which self-play can begin."""
+
+    searched: pb.Position
+    start: pb.Position
 
 
 class Reanalyser:
     """Keeps to the version that `model` has at first, so that a folder gets a single one.
 
     None stands for the only model of a server that never gets another. `changes` are search options
-    that replace a shard's own, and `sample` is any position of the game that can be searched.
+    that replace a shard's own.
     """
 
     def __init__(
-        self, client: Client, model: str | None, changes: Mapping[str, Any], sample: pb.Position
+        self, client: Client, model: str | None, changes: Mapping[str, Any], sample: Sample
     ) -> None:
-        self._client, self.changes, self._sample = client, changes, sample
-        self.version = client.evaluate([sample], model=model or "").model_version
+        self._client, self.changes, self._sample = client, changes, sample.start
+        self.version = client.evaluate([sample.searched], model=model or "").model_version
         self._model = "" if model is None else self.version  # Naming one loads a second copy.
         self._settings: dict[str, str] = {}
 
@@ -73,8 +82,8 @@ class Reanalyser:
         kept = before = played_settings(text)
         if self.changes.get("algorithm", before["algorithm"]) != before["algorithm"]:
             kept = {"simulations": before.get("simulations")}
-        elif _BUDGETS & self.changes.keys():
-            kept = before | dict.fromkeys(_BUDGETS)
+        elif BUDGETS & self.changes.keys():
+            kept = before | dict.fromkeys(BUDGETS)
         config = _config(kept | dict(self.changes))
         # Only a reply of self-play spells out the defaults, so this plays a game of one move.
         probe = pb.SelfPlayRequest(
@@ -100,11 +109,19 @@ class Reanalyser:
         games, starts, moves = (shard[name].to_pylist() for name in ("game", "start", "moves"))
         configs = {text: _config(played_settings(text)) for text in set(settings)}
         with_diagnostics = any(config.HasField("ismcts") for config in configs.values())
+        observations, per_call = None, SEARCHES_PER_CALL
+        if has_observations(by_game.type) and rows:
+            observations = by_game.flatten().field("observation")
+            longest = pc.max(pc.binary_length(observations)).as_py()
+            per_call = min(per_call, 1 + OBSERVATION_BYTES_PER_CALL // (1 + longest))
 
         def request(decision: int) -> pb.SearchRequest:
             row = rows[decision]
-            played = moves[row][: plies[decision]]
-            where = pb.Position(game=games[row], start=starts[row], moves=played)
+            if observations is None:
+                played = moves[row][: plies[decision]]
+                where = pb.Position(game=games[row], start=starts[row], moves=played)
+            else:
+                where = pb.Position(game=games[row], start=observations[decision].as_py())
             made = pb.SearchRequest(
                 position=where, config=configs[settings[row]], model=self._model
             )
@@ -112,13 +129,13 @@ class Reanalyser:
             return made
 
         def call(first: int) -> pa.StructArray:
-            decisions = range(first, min(first + SEARCHES_PER_CALL, len(rows)))
+            decisions = range(first, min(first + per_call, len(rows)))
             return search_columns(self._replies(list(map(request, decisions))), with_diagnostics)
 
         parts = [search_columns([], with_diagnostics)]
         pool = ThreadPoolExecutor(CALLS_AT_ONCE, "reanalysis")
         try:
-            for part in pool.map(call, range(0, len(rows), SEARCHES_PER_CALL)):
+            for part in pool.map(call, range(0, len(rows), per_call)):
                 parts.append(part)
                 on_searched(len(part))
         finally:

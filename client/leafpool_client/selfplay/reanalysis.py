@@ -14,7 +14,7 @@ from leafpool_client.selfplay.errors import SelfPlayError
 from leafpool_client.selfplay.files import atomic_write, locked
 from leafpool_client.selfplay.folder import DIAGNOSTICS_FILE, HCPE3_FILE
 from leafpool_client.selfplay.hcpe3 import write_hcpe3
-from leafpool_client.selfplay.reanalyser import Reanalyser
+from leafpool_client.selfplay.reanalyser import Reanalyser, Sample
 from leafpool_client.selfplay.shards import (
     EXPERIMENT_KEY,
     experiment_of,
@@ -53,12 +53,17 @@ class Reanalysis:
             raise SelfPlayError(f"{source} must hold one game, not {sorted(games)}")
         self.game: str = games.pop()
 
-    def sample(self) -> pb.Position:
-        """Return the position of the first decision."""
+    def sample(self) -> Sample:
+        """Return the first decision."""
         for game in read_games(self.shards):
             for decision in game["decisions"]:
-                moves = game["moves"][: decision["ply"]]
-                return pb.Position(game=game["game"], start=game["start"], moves=moves)
+                start = pb.Position(game=game["game"], start=game["start"])
+                if "observation" in decision:
+                    return Sample(
+                        pb.Position(game=start.game, start=decision["observation"]), start
+                    )
+                start.moves[:] = game["moves"][: decision["ply"]]
+                return Sample(start, start)
         raise SelfPlayError(f"there is no decision in {self._source}")
 
     def run(self, searcher: Reanalyser, precision: str, on_work: Callable[[int], object]) -> None:

@@ -4,7 +4,7 @@ import contextlib
 import difflib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import yaml
 
@@ -37,8 +37,16 @@ _NOT_FOR_SELF_PLAY = {
 }
 _SEARCH_OPTIONS = ConfigOptions.__annotations__.keys() - _NOT_FOR_SELF_PLAY
 _PLAY = dict(pb.PlayConfig.DESCRIPTOR.fields_by_name)
-_NAMES = (*_TEXTS, *_COUNTS, *_PLAY, *sorted(_SEARCH_OPTIONS))
+_SECTIONS = ("train", "match")
+_LIST_SEPARATORS = {"moves": " ", "deck": "\n"}
+_NAMES = (*_TEXTS, "deck", *_COUNTS, *_PLAY, *sorted(_SEARCH_OPTIONS))
 _NO_EFFECT_ON_A_GAME = ("games", "first_seed", "parallel_games", "priority")
+
+
+class Source(Protocol):
+    """The files that say where games begin."""
+
+    def naming_lines(self) -> contextlib.AbstractContextManager[None]: ...
 
 
 class Recipe(NamedTuple):
@@ -46,7 +54,7 @@ class Recipe(NamedTuple):
     seeds: range  # These begin at 0 if no `first_seed` was given.
     experiment: dict[str, Any]  # the settings given that decide how a seed's game goes
     has_first_seed: bool = True
-    starts: StartsFile | None = None
+    source: Source | None = None
 
     def seeds_in(self, run: RunFolder) -> range:
         """Return the seeds that were asked for, or else as many of the folder's own."""
@@ -54,8 +62,8 @@ class Recipe(NamedTuple):
         return range(first, first + len(self.seeds))
 
     def naming_lines(self) -> contextlib.AbstractContextManager[None]:
-        """Have the block's error about one of the request's `starts` name its line in the file."""
-        return self.starts.naming_lines() if self.starts else contextlib.nullcontext()
+        """Have the block's error about one of the request's starts name its place in the files."""
+        return self.source.naming_lines() if self.source else contextlib.nullcontext()
 
     def request_after(self, shards: Sequence[Path]) -> pb.SelfPlayRequest:
         """Return the request that continues the run which wrote `shards`.
@@ -83,8 +91,19 @@ class Recipe(NamedTuple):
         return request
 
 
+class Experiment(NamedTuple):
+    """What a YAML file says. Names give the values their types, not YAML's guesses."""
+
+    settings: dict[str, str]  # These are self-play's.
+    sections: dict[str, dict[str, list[str]]]  # Each has a command's flags, with their values.
+
+
 def read_settings(path: Path) -> dict[str, str]:
-    """The settings in a YAML file. Their names give their types, not YAML's guesses."""
+    """The self-play settings in a YAML file."""
+    return read_experiment(path).settings
+
+
+def read_experiment(path: Path) -> Experiment:
     try:
         with path.open("rb") as file:
             document = yaml.compose(file, yaml.SafeLoader)
@@ -94,15 +113,19 @@ def read_settings(path: Path) -> dict[str, str]:
         raise SelfPlayError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(document, yaml.MappingNode):
         raise SelfPlayError(f"{path} must hold settings such as 'game: shogi'")
-    settings: dict[str, str] = {}
+    settings, sections = experiment = Experiment({}, {})
     for key, node in document.value:
         try:
-            if (name := setting_name(str(key.value))) in settings:
+            name = key.value if key.value in _SECTIONS else setting_name(str(key.value))
+            if name in settings or name in sections:
                 raise SelfPlayError(f"{name} is given twice")
-            settings[name] = _text(name, node)
+            if name in _SECTIONS:
+                sections[name] = _flags(name, node)
+            else:
+                settings[name] = _text(name, node)
         except SelfPlayError as error:
             raise SelfPlayError(f"{path}, line {key.start_mark.line + 1}: {error}") from None
-    return settings
+    return experiment
 
 
 def setting_name(spelling: str) -> str:
@@ -120,6 +143,8 @@ def make_recipe(settings: Mapping[str, str]) -> Recipe:
     given = {name: text for name, text in settings.items() if text}
     if "game" not in given:
         raise SelfPlayError("name a game, such as shogi or connect_four")
+    if "deck" in given:
+        raise SelfPlayError("deck: only the leafpool command reads deck files; give them in start")
     game, start, moves, starts_path, model = (given.get(name, "") for name in _TEXTS)
     if starts_path and (start or moves):
         raise SelfPlayError("starts goes with neither start nor moves")
@@ -161,9 +186,21 @@ def _text(name: str, node: Any) -> str:
         return str(yaml.safe_load(node.value)).lower()
     if isinstance(node, yaml.ScalarNode):
         return str(node.value).strip()
-    if name == "moves" and all(isinstance(move, yaml.ScalarNode) for move in node.value):
-        return " ".join(move.value for move in node.value)
+    if name in _LIST_SEPARATORS and all(isinstance(item, yaml.ScalarNode) for item in node.value):
+        return _LIST_SEPARATORS[name].join(item.value for item in node.value)
     raise SelfPlayError(f"{name} takes one value, not a {node.id}")
+
+
+def _flags(section: str, node: Any) -> dict[str, list[str]]:
+    if not isinstance(node, yaml.MappingNode):
+        raise SelfPlayError(f"{section} must hold that command's flags, such as 'seed: 1'")
+    flags = {}
+    for key, value in node.value:
+        if (name := str(key.value).replace("-", "_")) in flags:
+            raise SelfPlayError(f"{name} is given twice in {section}")
+        items = value.value if isinstance(value, yaml.SequenceNode) else [value]
+        flags[name] = [_text(name, item) for item in items]
+    return flags
 
 
 def _count(name: str, text: str) -> int:

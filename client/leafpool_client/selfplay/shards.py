@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -15,16 +15,21 @@ import pyarrow.parquet as pq
 from leafpool_client.selfplay.errors import SelfPlayError
 from leafpool_client.selfplay.files import atomic_write
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3  # Only live games need it, whose moves an older reader would try to replay.
+REPLAYED_VERSION = 2
 VERSION_KEY = "leafpool.shard.version"
 EXPERIMENT_KEY = "leafpool.experiment"
 ROW_GROUP_DECISIONS = 8000  # A reader that streams holds one row group at a time.
+ROW_GROUP_OBSERVATION_BYTES = 2**24
 _VERSIONS = [str(version) for version in range(1, FORMAT_VERSION + 1)]
 _NEW_IN_VERSION_2 = pa.field("would_resign", pa.int8())
 
 
 class Decision(TypedDict):
-    """One training example. Its position is the game's `start` and its first `ply` moves."""
+    """One training example. Its position is the game's `start` and its first `ply` moves.
+
+    In a live game it is the `observation` instead, as a `start` with no moves.
+    """
 
     ply: int
     mover: int
@@ -38,6 +43,7 @@ class Decision(TypedDict):
     seed: int
     stop_reason: str
     fallback_reason: str | None
+    observation: NotRequired[str]
 
 
 class Game(TypedDict):
@@ -53,6 +59,7 @@ class Game(TypedDict):
     settings: str  # JSON, with every default filled in
     decisions: list[Decision]
     would_resign: int | None  # in a game that was played out, the first who would have resigned
+    lead: NotRequired[float | None]  # player 0's at the end of a live game
 
 
 def shard_paths(folder: str | os.PathLike[str]) -> list[Path]:
@@ -90,6 +97,11 @@ def read_shard(path: str | os.PathLike[str], columns: Sequence[str] | None = Non
     return table
 
 
+def has_observations(decisions: pa.ListType) -> bool:
+    """Whether a `decisions` column of this type is that of live games."""
+    return bool(decisions.value_type.get_field_index("observation") >= 0)
+
+
 def experiment_of(shard: pa.Table) -> dict[str, Any]:
     """The settings that were asked for in the run that wrote `shard`."""
     return dict(json.loads(shard.schema.metadata.get(EXPERIMENT_KEY.encode(), "{}")))
@@ -97,7 +109,8 @@ def experiment_of(shard: pa.Table) -> dict[str, Any]:
 
 def write_shard(path: Path, table: pa.Table, metadata: Mapping[str, str] | None = None) -> None:
     """Write what `games_table` made. The file appears whole or not at all."""
-    stamped = table.replace_schema_metadata({**(metadata or {}), VERSION_KEY: str(FORMAT_VERSION)})
+    version = FORMAT_VERSION if has_observations(table["decisions"].type) else REPLAYED_VERSION
+    stamped = table.replace_schema_metadata({**(metadata or {}), VERSION_KEY: str(version)})
     with (
         atomic_write(path) as file,
         pq.ParquetWriter(file, stamped.schema, compression="zstd") as writer,
@@ -110,5 +123,7 @@ def _row_group_bounds(table: pa.Table) -> list[int]:
     """Cut the games into parts of about the same number of decisions."""
     counts = pc.list_value_length(table["decisions"]).to_numpy()
     groups = max(1, round(counts.sum() / ROW_GROUP_DECISIONS))
+    if has_observations(table["decisions"].type):
+        groups = max(groups, round(table["decisions"].nbytes / ROW_GROUP_OBSERVATION_BYTES))
     cuts = np.searchsorted(counts.cumsum(), np.arange(1, groups) * counts.sum() / groups) + 1
     return sorted({0, *cuts.tolist(), len(table)})

@@ -9,6 +9,7 @@ import pyarrow as pa
 from leafpool_client.selfplay.arrays import lengths, lists_of
 from leafpool_client.selfplay.batches import GameBatch, Setup
 from leafpool_client.selfplay.diagnostics import game_diagnostics
+from leafpool_client.selfplay.shards import has_observations
 
 
 def games_table(batches: Sequence[GameBatch]) -> pa.Table:
@@ -26,7 +27,7 @@ def _table(setup: Setup, games: pa.StructArray) -> pa.Table:
         return pa.repeat(pa.scalar(text, pa.string()), len(games))
 
     opening = pa.repeat(pa.scalar(setup.opening, pa.list_(pa.string())), len(games))
-    return pa.table(
+    table = pa.table(
         {
             "game": repeated(setup.game),
             "seed": games.field("seed"),
@@ -41,6 +42,9 @@ def _table(setup: Setup, games: pa.StructArray) -> pa.Table:
             "would_resign": _column(games, "would_resign", pa.nulls(len(games), pa.int8())),
         }
     )
+    if has_observations(table["decisions"].type):
+        return table.append_column("lead", games.field("lead"))
+    return table
 
 
 def _column(games: pa.StructArray, name: str, otherwise: pa.Array) -> pa.Array:
@@ -83,6 +87,8 @@ def _decisions(by_game: pa.ListArray, game_values: pa.Array) -> pa.ListArray:
         "stop_reason": _text(field("stop_reason")),
         "fallback_reason": fallback_reasons,
     }
+    if has_observations(by_game.type):
+        fields["observation"] = field("observation")
     return lists_of(pa.StructArray.from_arrays(list(fields.values()), list(fields)), counts)
 
 

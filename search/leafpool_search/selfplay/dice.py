@@ -32,6 +32,7 @@ class Lot(enum.IntEnum):
     FULL_SEARCH = 3
     MOVE = 4
     PLAYED_OUT = 5
+    LIVE_GAME = 6
 
 
 def lots(seeds: Words, lot: Lot, numbers: Ints | None = None) -> Fractions:

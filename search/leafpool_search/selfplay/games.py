@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from leafpool_search.compiled import Ints, Records, Words, record
+from leafpool_search.compiled import Floats, Ints, Records, Words, record
 from leafpool_search.core.referee import Opening
 from leafpool_search.core.report import SUMMARY, Report
 
@@ -14,7 +14,9 @@ NO_PLAYER = -1  # This stands in `would_resign` for a game in which nobody would
 MOVE_LIMIT = "move_limit"  # This rule ends a game that would go on.
 RESIGNATION = "resignation"
 PLAYED = record(code=np.int32)
-DECISION = record(summary=SUMMARY, ply=np.int32, mover=np.int32, version=np.int32)
+DECISION = record(
+    summary=SUMMARY, ply=np.int32, mover=np.int32, version=np.int32, observation_bytes=np.int32
+)
 
 
 class Games(NamedTuple):
@@ -32,6 +34,9 @@ class Games(NamedTuple):
     move_names: Sequence[str] | NDArray[np.object_]
     rule_names: Sequence[str]
     versions: Sequence[str]
+    # Only live games have these: the observation of each decision, and each game's last lead.
+    observations: Sequence[str] | None = None
+    leads: Floats | None = None
 
     def names(self, codes: Ints) -> list[str]:
         return list(map(self.move_names.__getitem__, codes.tolist()))

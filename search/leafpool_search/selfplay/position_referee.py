@@ -2,7 +2,8 @@
 
 import bisect
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,9 @@ from leafpool_search.core.game import CHANCE, Position, States
 from leafpool_search.core.referee import DRAW, GOES_ON, STATUS, Opening, Referee
 from leafpool_search.core.views import STAY
 from leafpool_search.errors import LeafpoolError
+
+LOST = -2  # This stands in place of a rule, for a game that must begin again.
+After: TypeAlias = Opening | LeafpoolError | None  # None stands for a game that is `LOST`.
 
 
 class PositionReferee(Referee):
@@ -35,19 +39,18 @@ class PositionReferee(Referee):
 
     def play(self, roots: Ints, codes: Ints) -> Records:
         statuses, playable, failures = np.zeros(len(roots), STATUS), {}, {}
-        for place, (root, code) in enumerate(zip(roots.tolist(), codes.tolist(), strict=True)):
-            start, moves, position = self._games[root]
-            if code != STAY:
-                moves = [*moves, self.move_names[code]]
-                try:
-                    position = self._game.position(start, moves)
-                except LeafpoolError as error:
-                    failures[root] = error
-                    continue
-                self._games[root] = Opening(start, moves, position)
-                if position.outcome is None and position.mover != CHANCE:
+        names = [None if code == STAY else self.move_names[code] for code in codes.tolist()]
+        afters = self._advance(dict(zip(roots.tolist(), names, strict=True)))
+        for place, (root, after) in enumerate(afters.items()):
+            if after is None:
+                statuses["rule"][place] = LOST
+            elif isinstance(after, LeafpoolError):
+                failures[root] = after
+            else:
+                position, is_new = after.position, after is not self._games[root]
+                if is_new and position.outcome is None and position.mover != CHANCE:
                     playable[root] = position
-            statuses[place] = self._status(position)
+                self._games[root], statuses[place] = after, self._status(position)
         self._states.release(list(playable))
         self._states.load(np.array(list(playable), INT), list(playable.values()))
         self._states.failures.update(failures)
@@ -67,6 +70,19 @@ class PositionReferee(Referee):
             self._codes[name] = len(self.move_names)
             self.move_names.append(name)
         return self._codes[name]
+
+    def _advance(self, moves: Mapping[int, str | None]) -> dict[int, After]:
+        """Return each root's game after its move, if it has one, in the same order."""
+        afters: dict[int, After] = {}
+        for root, move in moves.items():
+            afters[root] = start, played, _ = self._games[root]
+            if move is not None:
+                played = [*played, move]
+                try:
+                    afters[root] = Opening(start, played, self._game.position(start, played))
+                except LeafpoolError as error:
+                    afters[root] = error
+        return afters
 
     def _status(self, position: Position) -> tuple[float, int, int, int, bool]:
         if position.outcome is None:

@@ -9,10 +9,11 @@ import numpy as np
 
 from leafpool_search.compiled import INT, WORD, Ints
 from leafpool_search.core.forest import Forest
+from leafpool_search.core.report import MOVE
 from leafpool_search.errors import LeafpoolError
 from leafpool_search.selfplay.game_log import GameLog
 from leafpool_search.selfplay.job import SelfPlayJob
-from leafpool_search.selfplay.live_games import LiveGames
+from leafpool_search.selfplay.running_games import RunningGames
 
 # Finished games wait for company until they are this share of their job's, or for this long.
 SENT_TOGETHER, MAX_WAIT_SECONDS = 1 / 8, 0.05
@@ -43,7 +44,7 @@ class SelfPlay:
     def __init__(self, forest: Forest, version: str) -> None:
         self.forest, self.log = forest, GameLog(forest)
         self.jobs: dict[SelfPlayJob, _Progress] = {}
-        self._games = LiveGames(forest, self.log, version, self._note_finished)
+        self._games = RunningGames(forest, self.log, version, self._note_finished)
 
     @property
     def has_unsent_games(self) -> bool:
@@ -136,6 +137,8 @@ class SelfPlay:
         rows = np.array(progress.finished, INT)
         affordable = self.forest.max_bytes // MIN_BUDGET_PER_SENT_ACTION or MAX_SENT_ACTIONS
         actions = self.log.actions.lengths(rows).cumsum()
+        if self.forest.game.is_live:  # Observations count as actions of the same size.
+            actions = self.log.sizes(rows).cumsum() // MOVE.itemsize
         count = 1 + int(np.searchsorted(actions, min(affordable, MAX_SENT_ACTIONS)))
         rows, progress.finished = rows[:count], progress.finished[count:]
         progress.rows.difference_update(rows.tolist())

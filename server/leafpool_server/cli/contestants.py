@@ -6,12 +6,13 @@ import dataclasses
 import os
 import shlex
 import typing
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from leafpool_client import Client, SearchOptions, search_request
 from leafpool_client.match import Player, RandomPlayer, SearchPlayer, UsiLimits, UsiPlayer
+from leafpool_client.messages import BUDGETS
 from leafpool_client.options import parse_number, parse_options
 from leafpool_server.cli.connect import child_client, own_settings, remote_client
 from leafpool_server.cli.errors import CommandError
@@ -34,10 +35,13 @@ class Search(NamedTuple):
     run_file: Path | None = None  # It is set for a version of a training run.
 
 
-def read_contestants(game: str, text: str, versions: int) -> Sequence[Player | Search]:
+def read_contestants(
+    game: str, text: str, versions: int, defaults: Mapping[str, str] | None = None
+) -> Sequence[Player | Search]:
     """From `default`, `random`, or NAME=VALUE items with commas between them.
 
     A run's folder may come before the items, and stands for up to so many of its `versions`.
+    So may a model. A search has the options in `defaults` unless its items give others.
     """
     if text == "random":
         return [RandomPlayer()]
@@ -47,7 +51,10 @@ def read_contestants(game: str, text: str, versions: int) -> Sequence[Player | S
             return [_engine(game, items.pop("name", text), items)]
         name, run = items.pop("name", text), items.pop("run", None)
         server, precision = items.pop("server", None), items.pop("precision", None)
-        options = parse_options({key.replace("-", "_"): value for key, value in items.items()})
+        own = {key.replace("-", "_"): value for key, value in items.items()}
+        replaced = BUDGETS if BUDGETS & own.keys() else set()
+        kept = {key: value for key, value in (defaults or {}).items() if key not in replaced}
+        options = parse_options(kept | own)
         search_request(game, **options)  # so that a bad option fails before a server starts
         if run is None:
             return [Search(name, server, precision, options)]
@@ -175,10 +182,12 @@ def _items(text: str) -> dict[str, str]:
             items[name.strip()] = value.strip()
         elif place == 0 and os.path.isdir(item):
             items["run"] = item
+        elif place == 0 and (item in NO_NETWORK or os.path.isfile(item)):
+            items["model"] = item
         else:
             raise ValueError(
                 f"{item!r} is not default, random, or NAME=VALUE as in model=playouts, "
-                "and is no run's folder"
+                "and is no run's folder or model file"
             )
     return items
 

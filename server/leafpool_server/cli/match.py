@@ -8,13 +8,16 @@ from typing import Annotated
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from leafpool_client import match as matches
 from leafpool_client.match import GameRecord
+from leafpool_client.match.players import match_options
 from leafpool_server.cli import options, shogi_records
 from leafpool_server.cli.contestants import Contestants, Search, number_namesakes, read_contestants
+from leafpool_server.cli.decks import deck_pool, deck_setting
 from leafpool_server.cli.errors import CommandError
+from leafpool_server.cli.experiments import Config, settings_of
 from leafpool_server.cli.hardware_flags import HardwareFlags
 from leafpool_server.cli.match_results import show_ratings, show_summary
 from leafpool_server.cli.run_versions import DEFAULT_VERSIONS
@@ -22,11 +25,13 @@ from leafpool_server.settings import AUTO_DEVICE, Settings
 
 
 def match(
+    context: Context,
     game: options.Game,
     players: Annotated[
         list[str],
-        Argument(help="Each is default, random, a run's folder, or NAME=VALUE,... as below."),
+        Argument(help="Each is default, random, a model, a run's folder, or NAME=VALUE,..."),
     ],
+    config: Config = None,
     games: Annotated[
         int, Option(min=2, help="For each pairing. An even number: two from each opening.")
     ] = 100,
@@ -34,6 +39,7 @@ def match(
         int, Option(min=0, help="So many evenly spaced versions of a run play; 0 for all.")
     ] = DEFAULT_VERSIONS,
     start: options.Start = "",
+    deck: options.Decks = None,
     opening_plies: Annotated[
         int | None, Option(min=0, help="Random moves in an opening. Default: 4, or 0 after a deal.")
     ] = None,
@@ -57,6 +63,10 @@ def match(
     device: options.Device = AUTO_DEVICE,
     precision: options.Precision = Settings.precision,
     calibration: options.Calibration = None,
+    cabt_library: options.CabtLibrary = None,
+    min_score: Annotated[
+        float, Option(min=0, max=1, help="Fail if the first of two players scores less.")
+    ] = 0,
     as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Play searches, models or USI engines against each other.
@@ -66,6 +76,7 @@ def match(
     \b
     A player is a list with commas, such as:
       simulations=200,model=new.safetensors    any option of `leafpool search`
+      new.safetensors,simulations=200          the same; also uniform or playouts
       precision=int8,seconds=0.1               in place of --precision
       usi=./engine,byoyomi=0.2,option.Threads=1
       runs/c4,simulations=200                  the versions of a training run
@@ -81,10 +92,16 @@ def match(
     for path in (records, kif):
         if path and path.exists():
             raise CommandError(f"{path} already exists")
+    settings = {name: text for name, text in settings_of(context).items() if text}
+    if pool := deck_pool(settings | {"game": game, "start": start} | deck_setting(deck)):
+        start = pool.start
     try:
         if records:
             records.parent.mkdir(parents=True, exist_ok=True)
-        entries = [each for text in players for each in read_contestants(game, text, versions)]
+        defaults = match_options(settings)
+        entries = [
+            each for text in players for each in read_contestants(game, text, versions, defaults)
+        ]
         if len(entries) < 2:
             raise CommandError(
                 "a match needs two players or more, and a run has one for each version"
@@ -92,7 +109,12 @@ def match(
         is_duel = len(entries) == 2 and not any(
             isinstance(each, Search) and each.run_file for each in entries
         )
-        with contextlib.ExitStack() as stack:
+        if min_score and not is_duel:
+            raise CommandError("--min-score is for two players, neither of which is a run")
+        with (
+            pool.naming_lines() if pool else contextlib.nullcontext(),
+            contextlib.ExitStack() as stack,
+        ):
             hardware = HardwareFlags(device, precision, calibration)
             contestants = Contestants(stack, game, server, hardware)
             field = contestants.players(entries)
@@ -127,6 +149,8 @@ def match(
         raise CommandError(str(error)) from None
     if summary.games < games * len(pairings):
         raise CommandError("the match was interrupted")
+    if summary.score.value < min_score:
+        raise CommandError(f"A scored {summary.score.value:.1%}, and needs {min_score:.1%}")
 
 
 def _play(

@@ -1,9 +1,19 @@
 """The arguments and flags that several commands take."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
+
+CABT_LIBRARY = "LEAFPOOL_CABT_LIBRARY"
+
+
+def _export_cabt_library(path: Path | None) -> None:
+    """Through the variable, the path reaches this process's games and those of its servers."""
+    if path:
+        os.environ[CABT_LIBRARY] = os.path.abspath(path)
+
 
 Game = Annotated[str, Argument(help="Such as shogi or connect_four.")]
 Moves = Annotated[
@@ -36,6 +46,18 @@ Calibration = Annotated[
     Option(
         metavar="DIR", help="Calibrate int8 on these self-play shards, not on seeded positions."
     ),
+]
+CabtLibrary = Annotated[
+    Path | None,
+    Option(
+        metavar="PATH",
+        help=f"The engine of cabt. Default: {CABT_LIBRARY}.",
+        callback=_export_cabt_library,
+    ),
+]
+Decks = Annotated[
+    list[Path] | None,
+    Option(metavar="FILE", help="For cabt: a deck, or a folder of them. Repeat it for a pool."),
 ]
 Timeout = Annotated[
     float | None, Option(metavar="SECONDS", help="Give up on a request after this long.")

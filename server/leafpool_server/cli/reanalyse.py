@@ -35,6 +35,7 @@ def reanalyse(
     device: options.Device = AUTO_DEVICE,
     precision: options.Precision = Settings.precision,
     calibration: options.Calibration = None,
+    cabt_library: options.CabtLibrary = None,
 ) -> None:
     """Refresh the targets of self-play games by searching their positions again."""
     # These are imported here, since pyarrow is slow to import.

@@ -21,6 +21,7 @@ from leafpool_client.connection import address_list
 from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_server.cli import options
 from leafpool_server.cli.connect import child_client, own_settings
+from leafpool_server.cli.decks import deck_setting, recipe_with_decks
 from leafpool_server.cli.errors import CommandError, show_warnings
 from leafpool_server.cli.followed_models import wait_for_folder, wait_for_model
 from leafpool_server.cli.hardware_flags import HardwareFlags
@@ -49,6 +50,7 @@ def selfplay(
     starts: Annotated[
         Path | None, Option(metavar="FILE", help="Positions to begin at instead, one a line.")
     ] = None,
+    deck: options.Decks = None,
     simulations: Annotated[
         int | None, Option(help="Of each search. Default: 32, or 64 for ISMCTS.")
     ] = None,
@@ -74,6 +76,7 @@ def selfplay(
     device: options.Device = AUTO_DEVICE,
     precision: options.Precision = Settings.precision,
     calibration: options.Calibration = None,
+    cabt_library: options.CabtLibrary = None,
     parallel_games: Annotated[
         int | None, Option(help="At once on each server. Default: enough to keep it busy.")
     ] = None,
@@ -120,7 +123,7 @@ def selfplay(
         settings = driver.read_settings(config) if config else {}
         settings |= assigned_settings(assignments or ())
         settings |= {name: str(value) for name, value in flags.items() if value is not None}
-        recipe = driver.make_recipe(settings)
+        recipe = recipe_with_decks(settings | deck_setting(deck))
         if hcpe3:
             with recipe.naming_lines():
                 driver.require_exportable(recipe.request)

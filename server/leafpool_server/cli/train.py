@@ -4,10 +4,12 @@ import dataclasses
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from leafpool_server.cli import options
+from leafpool_server.cli.decks import deck_setting
 from leafpool_server.cli.errors import CommandError
+from leafpool_server.cli.experiments import Config, settings_of
 from leafpool_server.cli.hardware_flags import HardwareFlags
 from leafpool_server.cli.selfplay import assigned_settings
 from leafpool_server.settings import AUTO_DEVICE, Settings
@@ -19,12 +21,14 @@ from leafpool_server.training.settings import (
     TrainingConfig,
 )
 
-DEFAULT_GAMES = 384
+# A game of CABT has many decisions, so fewer games give a round its positions.
+DEFAULT_GAMES, DEFAULT_GAMES_BY_GAME = 384, {"cabt": 64}
 DEFAULT_WINDOW = 4
 DEFAULT_RATIO = 2.0
 
 
 def train(
+    context: Context,
     game: options.Game,
     out: Annotated[Path, Option(metavar="DIR", help="The run's folder. A run there is resumed.")],
     data: Annotated[
@@ -35,6 +39,7 @@ def train(
             show_default=False,
         ),
     ] = None,
+    config: Config = None,
     network: Annotated[
         str | None, Option(metavar="MODULE:CLASS", help="Train a torch module of your own.")
     ] = None,
@@ -84,6 +89,7 @@ def train(
     ] = None,
     precision: options.Precision = Settings.precision,
     calibration: options.Calibration = None,
+    cabt_library: options.CabtLibrary = None,
     threads: Annotated[
         int | None, Option(min=1, help="CPU threads. Default: to suit the machine.")
     ] = None,
@@ -98,7 +104,8 @@ def train(
         Option(min=0.01, help=f"--follow: samples to a new position. Default: {DEFAULT_RATIO:g}."),
     ] = None,
     games: Annotated[
-        int | None, Option(min=1, help=f"Self-play: in each round. Default: {DEFAULT_GAMES}.")
+        int | None,
+        Option(min=1, help=f"Self-play: in each round. Default: {DEFAULT_GAMES} for most."),
     ] = None,
     window: Annotated[
         int | None,
@@ -108,6 +115,7 @@ def train(
         list[str] | None,
         Option("--set", metavar="NAME=VALUE", help="Self-play: as for selfplay. Repeatable."),
     ] = None,
+    deck: options.Decks = None,
     server: Annotated[
         str | None, Option(metavar="HOST:PORT", help="Play there. Needs --models.")
     ] = None,
@@ -137,6 +145,7 @@ def train(
             not plays and (assignments or server or inference != HardwareFlags()),
             "--set, --server, --precision and --calibration take no DATA without --promotion-games",
         ),
+        (not plays and deck, "--deck takes no DATA without --promotion-games"),
         (server and not models, "--server needs --models, the folder which that server watches"),
         (promotion_games % 2, "--promotion-games must be even: each opening is played twice"),
         (network and shape, "--network brings its own architecture, channels and blocks"),
@@ -146,7 +155,7 @@ def train(
             raise CommandError(problem)
     if server:
         inference.refuse_with_server()
-    config = TrainingConfig(
+    learning = TrainingConfig(
         rounds=rounds,
         steps=steps,
         batch_size=batch_size,
@@ -164,11 +173,12 @@ def train(
     from leafpool_server.cli import training  # Torch is slow to import.
     from leafpool_server.training.rounds import following, from_files, from_self_play
 
-    with training.opened_run(out, own, config, mixed_precision, network, init, shape) as run:
-        settings = {"games": str(DEFAULT_GAMES), **assigned_settings(assignments or ())}
+    with training.opened_run(out, own, learning, mixed_precision, network, init, shape) as run:
+        settings = {"games": str(DEFAULT_GAMES_BY_GAME.get(game, DEFAULT_GAMES))}
+        settings |= settings_of(context) | assigned_settings(assignments or ()) | deck_setting(deck)
         if games:
             settings["games"] = str(games)
-        recipe = training.recipe_of(run, settings, has_seed=seed is not None)
+        recipe = training.recipe_of(run, settings, has_seed=seed is not None, plays=plays)
         run.begin()
         promotion = Promotion(promotion_games, promotion_score)
         with training.publishing(

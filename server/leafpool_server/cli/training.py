@@ -18,6 +18,7 @@ from leafpool_client.match import MatchError
 from leafpool_client.selfplay.files import locked
 from leafpool_search import Game, LeafpoolError, load_game
 from leafpool_server.cli.connect import describe_int8, embedded_client, remote_client
+from leafpool_server.cli.decks import recipe_with_decks
 from leafpool_server.cli.errors import CommandError
 from leafpool_server.cli.selfplay import report_resignations
 from leafpool_server.cli.stops import resumable
@@ -68,14 +69,16 @@ def opened_run(
     typer.echo(f"the network is {run.model}, and its curves are {out / PLOT}")
 
 
-def recipe_of(run: Run, settings: Mapping[str, str], has_seed: bool) -> selfplay.Recipe:
+def recipe_of(
+    run: Run, settings: Mapping[str, str], has_seed: bool, plays: bool
+) -> selfplay.Recipe:
     """Return the first round's self-play. A new run with no seed draws one, and keeps it."""
     if has_seed or (run.rounds_done and "first_seed" not in run.bookmark):
         run.bookmark["first_seed"] = run.config.seed << 32
     first_seed = run.bookmark.setdefault("first_seed", secrets.randbits(30) << 32)
     defaults = {"model": DEFAULT_NAME, "first_seed": str(first_seed)}
     given = {name: text for name, text in settings.items() if text}
-    return selfplay.make_recipe({**defaults, **given, "game": run.game.name})
+    return recipe_with_decks({**defaults, **given, "game": run.game.name}, needed=plays)
 
 
 @contextlib.contextmanager

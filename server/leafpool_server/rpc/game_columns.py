@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_search import StopReason
-from leafpool_search.compiled import FLOAT, INT, Bools, Ints, Records
+from leafpool_search.compiled import FLOAT, INT, Bools, Floats, Ints, Records
 from leafpool_search.core.diagnostics import FALLBACK_REASONS, MAX_ROUNDS, Round
 from leafpool_search.core.referee import DRAW
 from leafpool_search.selfplay import Games
@@ -39,6 +39,7 @@ def columns_reply(
             ),
             "would_resign": pa.array(games.would_resign, mask=games.would_resign == NO_PLAYER),
             **(_starts(games) if with_starts else {}),
+            **({} if games.leads is None else {"lead": _floats(games.leads)}),
         }
     )
     sink = pa.BufferOutputStream()
@@ -69,12 +70,14 @@ def _decisions(games: Games, with_diagnostics: bool) -> pa.Array:
         "policy": _lists(counts, pa.array(moves["policy"][places])),
         "visits": _lists(counts, pa.array(moves["visits"][places])),
         "root_value": pa.array(summaries["root_value"]),
-        "root_v_hat": pa.array(summaries["root_v_hat"], mask=np.isnan(summaries["root_v_hat"])),
+        "root_v_hat": _floats(summaries["root_v_hat"]),
         "model_version": _texts(games.decisions["version"], games.versions),
         "seed": pa.array(summaries["seed"]),
         "stop_reason": _texts(summaries["stop_reason"], _STOP_REASONS),
         **_fields(summaries, ("simulations", "network_calls", "max_depth")),
     }
+    if games.observations is not None:
+        fields["observation"] = pa.array(games.observations, pa.string())
     return _struct(
         fields | {"diagnostics": _diagnostics(diagnostics)} if with_diagnostics else fields
     )
@@ -106,6 +109,10 @@ def _texts(
     )
     indices = pa.array((is_used.cumsum(dtype=INT) - 1).take(codes), mask=is_null)
     return pa.DictionaryArray.from_arrays(indices, pa.array(texts, pa.string()), safe=False)
+
+
+def _floats(numbers: Floats) -> pa.Array:
+    return pa.array(numbers, mask=np.isnan(numbers))
 
 
 def _lists(counts: Ints, items: pa.Array) -> pa.Array:

@@ -1,5 +1,6 @@
 """Finished games as `SelfPlayResponse` messages, one for each."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -21,6 +22,8 @@ def game_replies(games: Games, common: pb.SelfPlayResponse) -> Iterator[pb.SelfP
     decisions = zip(about, results, strict=True)
     endings = games.endings[["winner", "value", "rule"]].tolist()
     counts = games.move_counts.tolist(), games.decision_counts.tolist()
+    observations = iter(games.observations or ())
+    leads = iter(() if games.leads is None else games.leads.tolist())
     for seed, opening, resigner, ending, move_count, decision_count in zip(
         games.seeds.tolist(),
         games.openings,
@@ -37,6 +40,8 @@ def game_replies(games: Games, common: pb.SelfPlayResponse) -> Iterator[pb.SelfP
             seed=seed, outcome=outcome, would_resign=None if resigner == NO_PLAYER else resigner
         )
         reply.MergeFrom(common)
+        if not math.isnan(lead := next(leads, math.nan)):
+            reply.lead = lead
         reply.position.start, reply.position.moves[:] = opening.start, opening.moves
         reply.position.moves.extend([next(moves) for _ in range(move_count)])
         for _ in range(decision_count):
@@ -46,5 +51,7 @@ def game_replies(games: Games, common: pb.SelfPlayResponse) -> Iterator[pb.SelfP
                     priors=_NOTHING, q_values=_NOTHING, root_v_hat=None, diagnostics=None
                 )
             search = response_fields(result, games.versions[version])
-            reply.decisions.add(ply=ply, mover=mover, search=search)
+            reply.decisions.add(
+                ply=ply, mover=mover, search=search, observation=next(observations, None)
+            )
         yield reply

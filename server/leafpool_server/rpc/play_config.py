@@ -30,7 +30,7 @@ def default_opening_plies(request: pb.SelfPlayRequest, first: Position) -> int:
     """Only games that would all begin alike get random moves: those with no start and no deal."""
     where = request.position
     is_initial = not (request.starts or where.moves) and where.start.strip() in ("", "startpos")
-    if not is_initial or first.mover == CHANCE:
+    if not is_initial or first.mover == CHANCE or first.game.is_live:
         return 0
     return OPENING_PLIES_BY_GAME.get(first.game.name, OPENING_PLIES)
 

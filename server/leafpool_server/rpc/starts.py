@@ -5,11 +5,14 @@ from leafpool_search import CHANCE, Game, InvalidInputError, Position
 from leafpool_search.core.config import SearchConfig
 from leafpool_search.core.referee import Opening
 from leafpool_search.errors import GameOverError, quoted
+from leafpool_search.plugin.game import ScriptedGame
+from leafpool_search.plugin.live_store import NewGame
 from leafpool_server.catalog import Catalog
 from leafpool_server.rpc.positions import read_position
 from leafpool_server.rpc.sizes import MAX_STARTS
 
 MAX_MOVES_OF_STARTS = 2_000_000  # Each takes memory, outside the budget, as long as the call lasts.
+LIVE_ATTEMPTS = 16
 
 
 def read_openings(
@@ -18,7 +21,7 @@ def read_openings(
     """Return the request's `starts`, or else its `position`."""
     where, starts = request.position, request.starts
     if not starts:
-        return [_opening(where, read_position(catalog, where), config)]
+        return [_opening(where, _first_position(catalog, where), config)]
     if where.start or where.moves:
         raise InvalidInputError("position: with starts, it gives only the game")
     if len(starts) > MAX_STARTS:
@@ -36,7 +39,29 @@ def read_openings(
     return openings
 
 
+def _first_position(catalog: Catalog, where: pb.Position) -> Position:
+    if not (game := catalog.game(where.game)).is_live:
+        return read_position(catalog, where)
+    try:
+        return _first_observation(game, where)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"position.{error}") from None
+
+
+def _first_observation(game: Game, where: pb.Position) -> Position:
+    """Check the `start` of a live game by beginning one. Chance may end some before any move."""
+    assert isinstance(game, ScriptedGame)
+    if where.moves:
+        raise InvalidInputError(f"moves: {game.name} cannot be replayed, so give only a start")
+    for seed in range(LIVE_ATTEMPTS):
+        if (summary := game.first_observation(NewGame(where.start, seed)).summary).outcome is None:
+            break
+    return game.position_of(summary)
+
+
 def _revealed(game: Game, start: pb.Position) -> Position:
+    if game.is_live:
+        return _first_observation(game, start)
     position = game.position(start.start, start.moves[:])
     try:
         game.require_revealed(position)

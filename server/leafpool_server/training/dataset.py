@@ -105,7 +105,8 @@ def loads(game: Game, pieces: Sequence[Piece], buffer_mb: int) -> list[list[Piec
     """Cut `pieces` into runs of like size, each of which takes about `buffer_mb` at most."""
     position_bytes = max(game.layout.row_bytes + 8 * game.typical_actions, MIN_POSITION_BYTES)
     total = sum(piece.positions for piece in pieces)
-    count = 1 + total * position_bytes // (max(buffer_mb, 1) * MEGABYTE)
+    size = total * position_bytes + sum(piece.observation_bytes for piece in pieces)
+    count = 1 + size // (max(buffer_mb, 1) * MEGABYTE)
     runs: dict[int, list[Piece]] = {}
     before = 0
     for piece in pieces:

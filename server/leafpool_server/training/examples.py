@@ -53,8 +53,15 @@ def encode(game: Game, records: pa.Table, targets: Targets) -> Examples:
     """Return the samples of a table with the columns of `records.SCHEMA`, in no useful order."""
     moves, by_game = (records[name].combine_chunks() for name in ("moves", "samples"))
     samples, starts = by_game.flatten(), records["start"].combine_chunks()
-    recordings = _recordings(starts, moves, by_game)
-    if not (parts := list(replay(game, recordings))):
+    recordings, observations = _recordings(starts, moves, by_game), samples.field("observation")
+    if observations.null_count and game.is_live:
+        raise InvalidInputError(
+            f"a decision has no observation, and the moves of {game.name} cannot be replayed"
+        )
+    if 0 < observations.null_count < len(observations):
+        raise InvalidInputError("some of the decisions have an observation, and others have none")
+    searched_at = recordings if observations.null_count else _observed(recordings, observations)
+    if not (parts := list(replay(game, searched_at))):
         return Examples.join(game, [])
     rows = np.concatenate([part.samples for part in parts])
     # The sign turns a mover's value into the first player's and back. It is 0 past a game's end.
@@ -64,17 +71,16 @@ def encode(game: Game, records: pa.Table, targets: Targets) -> Examples:
 
     offsets, counts = recordings.sample_offsets, np.diff(recordings.sample_offsets)
     outcomes, searched = (_floats(samples.field(name)) for name in ("outcome", "search_value"))
-    if not np.isfinite(outcomes).all() or np.isinf(searched).any():
+    leads = _floats(records["lead"].combine_chunks())
+    if not np.isfinite(outcomes).all() or np.isinf(searched).any() or np.isinf(leads).any():
         raise InvalidInputError("a value is not a finite number")
     searched = np.where(np.isnan(searched), outcomes, searched)
     ahead = signs * _mean_ahead(searched, signs, offsets, targets.td_lambda)
     values = targets.outcome_weight * outcomes + (1 - targets.outcome_weight) * ahead
-    auxiliary = searched
-    if game.has_progress:
-        last = np.zeros(len(counts), np.intp)
-        np.maximum.at(last, offsets.searchsorted(rows, "right") - 1, rows)
-        final = signs * (signs * progress)[last].repeat(counts)
-        auxiliary = np.where(np.isnan(final), searched, final)
+    last = np.zeros(len(counts), np.intp)
+    np.maximum.at(last, offsets.searchsorted(rows, "right") - 1, rows)
+    final = signs * np.where(np.isnan(leads), (signs * progress)[last], leads).repeat(counts)
+    auxiliary = np.where(np.isnan(final), searched, final)
     return Examples(
         Leaves.join([part.leaves for part in parts]),
         np.concatenate([part.policy for part in parts]),
@@ -106,6 +112,17 @@ def _recordings(starts: pa.Array, moves: pa.ListArray, by_game: pa.ListArray) ->
         target_offsets=target_offsets,
         targets=targeted.indices.to_numpy() + INT.type(len(played.dictionary)),
         weights=shares,
+    )
+
+
+def _observed(recordings: Recordings, observations: pa.Array) -> Recordings:
+    """Return each sample as a game of its own, which starts at its observation."""
+    count = len(observations)
+    return recordings._replace(
+        starts=observations.to_pylist(),
+        move_offsets=np.zeros(count + 1, INT),
+        sample_offsets=np.arange(count + 1, dtype=INT),
+        plies=np.zeros(count, INT),
     )
 
 

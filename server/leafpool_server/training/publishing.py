@@ -107,7 +107,7 @@ def _numbered_versions(folder: Path) -> dict[int, Path]:
 def wait_until_served(client: Client, game: Game, path: Path, timeout: float) -> str:
     """Return the version of the file in a model folder, once the server has it."""
     wanted, deadline = (game.name, path.parent.name, file_version(path)), time.monotonic() + timeout
-    client.inspect(game.name, timeout=timeout)  # A server may load a game only on demand.
+    client.describe(game.name, timeout=timeout)  # A server may load a game only on demand.
     while wanted not in [(m.game, m.name, m.version) for m in client.list_models(timeout=timeout)]:
         if time.monotonic() > deadline:
             raise TrainingError(

@@ -12,10 +12,16 @@ _SAMPLE = pa.struct(
         "weights": pa.list_(pa.float32()),
         "search_value": pa.float32(),
         "outcome": pa.float32(),
+        "observation": pa.string(),
     }
 )
 SCHEMA = pa.schema(
-    {"start": pa.string(), "moves": pa.list_(pa.string()), "samples": pa.list_(_SAMPLE)}
+    {
+        "start": pa.string(),
+        "moves": pa.list_(pa.string()),
+        "samples": pa.list_(_SAMPLE),
+        "lead": pa.float32(),
+    }
 )
 
 
@@ -27,14 +33,16 @@ class Sample(NamedTuple):
     weights: Sequence[float]  # These are parallel to `actions`, and of any scale.
     search_value: float | None
     outcome: float
+    observation: str | None = None  # In a live game, this is the position as a `start`.
 
 
 class Record(NamedTuple):
-    """One game. Each sample's position is `start` and the first `ply` of `moves`."""
+    """One game. Unless it is live, a sample's position is `start` and the first `ply` moves."""
 
     start: str
     moves: Sequence[str]
     samples: Sequence[Sample]
+    lead: float | None = None  # This is the first player's at the end of a live game.
 
 
 def records_table(records: Iterable[Record]) -> pa.Table:

@@ -6,15 +6,18 @@ Each source yields a round at a time, and the caller trains on that before it as
 import collections
 import functools
 import itertools
+import logging
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from leafpool_client import selfplay
 from leafpool_client.selfplay.fleet import STALL_SECONDS
+from leafpool_client.selfplay.folder import changed_settings
+from leafpool_client.selfplay.shards import experiment_of
 from leafpool_server.training.dataset import loads, require_pieces, shuffled
 from leafpool_server.training.examples import Examples
 from leafpool_server.training.publishing import WAIT_SECONDS
@@ -25,6 +28,8 @@ from leafpool_server.training.versions import Versions
 
 SHARD_GAMES, SHARD_SECONDS = 1024, 60.0
 POLL_SECONDS = 0.5
+
+_log = logging.getLogger(__name__)
 
 
 def from_files(run: Run, paths: Sequence[Path], buffer_mb: int) -> Iterator[Round]:
@@ -114,6 +119,8 @@ def from_self_play(
     def play(number: int) -> None:
         with recipe.naming_lines(), selfplay.open_run(folder(number), recipe.experiment) as shards:
             latest = selfplay.shard_paths(folder(number - 1)) if number else []
+            if latest and not shards.shards:
+                _note_changes(number, experiment_of(selfplay.read_shard(latest[-1], [])), recipe)
             request = recipe.request_after(shards.shards or latest)
             request.model = versions.name
             seeds = (seed + number * len(recipe.seeds) for seed in recipe.seeds)
@@ -134,6 +141,12 @@ def from_self_play(
         play(number)
         recent.append(read(number))
         yield _round_of(run, recent)._replace(played=selfplay.shard_paths(folder(number)))
+
+
+def _note_changes(number: int, before: Mapping[str, object], recipe: selfplay.Recipe) -> None:
+    """Settings and decks may change between rounds, but that may also be a slip."""
+    if changes := changed_settings(before, recipe.experiment):
+        _log.warning("round %d plays with other settings than the last: %s", number + 1, changes)
 
 
 def _round_of(run: Run, parts: Sequence[Examples]) -> Round:

@@ -14,6 +14,7 @@ from leafpool_client.match import MatchError
 from leafpool_client.match.records import parse_record
 from leafpool_client.selfplay import HCPE3_FILE, SelfPlayError, read_shard
 from leafpool_client.selfplay.arrays import lengths, lists_of
+from leafpool_client.selfplay.shards import has_observations
 from leafpool_search import Game, InvalidInputError, LeafpoolError
 from leafpool_server.training import hcpe
 from leafpool_server.training.examples import Examples, encode
@@ -32,6 +33,7 @@ class Piece(NamedTuple):
     start: int  # A shard's piece is the row group of this number, and any other's is bytes.
     stop: int
     positions: int  # It may have fewer to learn from.
+    observation_bytes: int = 0
 
 
 def find_pieces(game: Game, paths: Iterable[Path]) -> list[Piece]:
@@ -87,20 +89,29 @@ def _pieces(game: Game, path: Path) -> Iterator[Piece]:
         for name in read_shard(path, ["game"])["game"].unique().to_pylist():
             _require_game(name, game)
         metadata = pq.read_metadata(path)
-        plies = [column.path for column in metadata.schema].index(_DECISION + "ply")
         for group in range(metadata.num_row_groups):
-            column = metadata.row_group(group).column(plies)
+            chunks = map(metadata.row_group(group).column, range(metadata.num_columns))
+            columns = {each.path_in_schema: each for each in chunks}
+            column, texts = columns[_DECISION + "ply"], columns.get(_DECISION + "observation")
             # Only the statistics leave out the null that stands for a game with no decision.
-            yield Piece(path, group, group + 1, (column.statistics or column).num_values)
+            positions = (column.statistics or column).num_values
+            yield Piece(
+                path, group, group + 1, positions, texts.total_uncompressed_size if texts else 0
+            )
         return
     with path.open("rb") as file:
         start = positions = 0
+
+        def piece() -> Piece:
+            size = file.tell() - start
+            return Piece(path, start, file.tell(), positions, size if game.is_live else 0)
+
         for count in _count_positions(game, path, file):
             positions += count
             if positions >= PIECE_POSITIONS:
-                yield Piece(path, start, file.tell(), positions)
+                yield piece()
                 start, positions = file.tell(), 0
-        yield Piece(path, start, file.tell(), positions)
+        yield piece()
 
 
 def _read(piece: Piece, target: PolicyTarget) -> pa.Table:
@@ -118,6 +129,8 @@ def _read_shard(piece: Piece, target: PolicyTarget) -> pa.Table:
     fields = ("ply", "actions", "policy", target.value, "root_value", "outcome", "fallback_reason")
     with pq.ParquetFile(piece.path) as file:
         columns = ["start", "moves", *(_DECISION + field for field in fields)]
+        if is_live := has_observations(file.schema_arrow.field("decisions").type):
+            columns += "lead", _DECISION + "observation"
         games = file.read_row_group(piece.start, columns, use_threads=False)
     by_game = games["decisions"].combine_chunks()
     decisions, counts = by_game.flatten(), lengths(by_game)
@@ -133,10 +146,15 @@ def _read_shard(piece: Piece, target: PolicyTarget) -> pa.Table:
         totals = np.bincount(visits.value_parent_indices(), visits.flatten(), len(visits))
         weights = pc.if_else(totals > 0, visits.cast(weights.type), weights)  # A shortcut has none.
     ply, actions, value, outcome = map(decisions.field, ("ply", "actions", "root_value", "outcome"))
-    samples = pa.StructArray.from_arrays([ply, actions, weights, value, outcome], Sample._fields)
-    return pa.table([games["start"], games["moves"], lists_of(samples, counts)], SCHEMA.names).cast(
-        SCHEMA
+    observations = decisions.field("observation") if is_live else pa.nulls(len(decisions))
+    samples = pa.StructArray.from_arrays(
+        [ply, actions, weights, value, outcome, observations], Sample._fields
     )
+    leads = games["lead"] if is_live else pa.nulls(len(games))
+    table = pa.table(
+        [games["start"], games["moves"], lists_of(samples, counts), leads], SCHEMA.names
+    )
+    return table.cast(SCHEMA)
 
 
 def _count_positions(game: Game, path: Path, file: BinaryIO) -> Iterator[int]:
@@ -159,10 +177,9 @@ def _read_match(lines: Iterable[bytes], path: Path) -> Iterator[Record]:
             ply, value = decision["ply"], decision["value"]
             # A player that gives no value, such as the random one, is not worth imitating.
             actions = [] if value is None else [moves[ply]]
-            samples.append(
-                Sample(ply, actions, [1] * len(actions), value, outcomes[decision["mover"]])
-            )
-        yield Record(played["start"], moves, samples)
+            outcome, observation = outcomes[decision["mover"]], decision.get("observation")
+            samples.append(Sample(ply, actions, [1] * len(actions), value, outcome, observation))
+        yield Record(played["start"], moves, samples, played.get("lead"))
 
 
 def _require_game(name: str, game: Game) -> None:

@@ -3,18 +3,15 @@
 import contextlib
 import filecmp
 from pathlib import Path
-from typing import Any
 
 from leafpool_client import Client, match, selfplay
-from leafpool_client.options import ConfigOptions
+from leafpool_client.match.players import match_options
 from leafpool_server.training import publishing
 from leafpool_server.training.publishing import add_version, claimed, copy_file, model_folder
 from leafpool_server.training.run import Run
 from leafpool_server.training.settings import Promotion
 
 CANDIDATE = "candidate"
-# A match is played in earnest, at self-play's budget.
-_NOT_IN_A_MATCH = {"gumbel_scale", "dirichlet_fraction", "fixed_hidden"}
 
 
 class Versions(contextlib.ExitStack):
@@ -67,8 +64,7 @@ class Versions(contextlib.ExitStack):
     def _challenge(self) -> match.Summary | None:
         run, client, request = self._run, self.client, self._recipe.request
         assert client is not None
-        names = ConfigOptions.__annotations__.keys() - _NOT_IN_A_MATCH
-        options: Any = {n: value for n, value in self._recipe.experiment.items() if n in names}
+        options = match_options(self._recipe.experiment)
         with claimed(self._models, run.game, CANDIDATE, or_another=True) as folder:
             path = add_version(run.network_file, folder, run.rounds_done)
             try:
@@ -83,6 +79,7 @@ class Versions(contextlib.ExitStack):
                 games = match.Match(
                     client, game, new, old, openings, seed, request.max_moves or None
                 )
-                return match.summarize(games.play())
+                with self._recipe.naming_lines():
+                    return match.summarize(games.play())
             finally:
                 path.unlink()

@@ -16,14 +16,16 @@ from leafpool_search.core.result import shortcut_result
 from leafpool_search.core.review import find_decided
 from leafpool_search.core.views import STAY
 from leafpool_search.errors import LeafpoolError
+from leafpool_search.plugin.game import ScriptedGame
 from leafpool_search.selfplay import dice
 from leafpool_search.selfplay.config import PLAY
 from leafpool_search.selfplay.dice import Lot
 from leafpool_search.selfplay.game_log import GameLog
 from leafpool_search.selfplay.games import DECISION, MOVE_LIMIT, NO_PLAYER, RESIGNATION, Games
 from leafpool_search.selfplay.job import SelfPlayJob
+from leafpool_search.selfplay.live_referee import LiveReferee
 from leafpool_search.selfplay.moves import moves_at_temperature, random_actions
-from leafpool_search.selfplay.position_referee import PositionReferee
+from leafpool_search.selfplay.position_referee import LOST, PositionReferee
 
 # Playing moves has a fixed cost. While this many searches keep the model busy, those that are done
 # wait until they are this share of them.
@@ -36,7 +38,7 @@ Moves: TypeAlias = tuple[Ints, Ints]  # These are rows, and the code of a move f
 _NO_MOVES: Moves = np.zeros(0, INT), np.zeros(0, INT)
 
 
-class LiveGames:
+class RunningGames:
     """It plays the games in its rows, and tells `on_finished` of those that end."""
 
     def __init__(
@@ -44,7 +46,13 @@ class LiveGames:
     ) -> None:
         self.forest, self._log, self._on_finished, states = forest, log, on_finished, forest.states
         self.versions = [version]  # New searches use the last of these models.
-        self._referee = states if isinstance(states, Referee) else PositionReferee(states)
+        game = forest.game
+        self._live = (
+            LiveReferee(states, game) if isinstance(game, ScriptedGame) and game.is_live else None
+        )
+        self._referee = (
+            states if isinstance(states, Referee) else self._live or PositionReferee(states)
+        )
         self._games: Records = np.zeros(0, _game_dtype(forest))  # Each row has one.
 
     def begin(self, job: SelfPlayJob, seeds: Words, share: int) -> Ints:
@@ -68,6 +76,10 @@ class LiveGames:
         decisions = min(job.max_moves, EXPECTED_DECISIONS)
         searches["extra_bytes"][rows] += decisions * self._log.decision_bytes
         self._referee.begin_games(searches["origin"][rows], openings)
+        if self._live:
+            luck = dice.streams(seeds, Lot.LIVE_GAME)
+            reveal = getattr(job.config, "fixed_hidden", False)
+            self._live.set_up(searches["origin"][rows], openings, luck, reveal)
         self._open(rows, min(job.play.opening_plies, job.max_moves - 1))
         self._play(rows, np.full(count, STAY, INT))
         searches["phase"][rows[searches["phase"][rows] == READY]] = QUEUED
@@ -120,6 +132,11 @@ class LiveGames:
             rule_names=rules,
             versions=self.versions,
         )
+        if self._live:
+            finished = finished._replace(
+                observations=self._log.read_observations(rows, decisions),
+                leads=self._live.leads(self.forest.searches["origin"][rows]),
+            )
         self.remove(rows)
         return finished
 
@@ -142,15 +159,15 @@ class LiveGames:
         games["attempts"][rows] = played["attempt"]
         games["plies"][rows] = games["own_moves"][rows] = counts
 
-    def _open_again(self, rows: Ints) -> Moves:
-        """Take back the moves of random openings that have left nothing to search."""
+    def _begin_again(self, rows: Ints) -> Moves:
+        """Take back all the moves and decisions of these games."""
         games, states, openings = self._games, self.forest.states, self._openings(rows)
         roots = self.forest.searches["origin"][rows]
         states.release(roots.tolist())
         states.load(roots, [opening.position for opening in openings])
         self._referee.begin_games(roots, openings)
-        self._log.moves.clear(rows)
-        games["attempts"][rows] += 1
+        self._log.clear(rows)
+        games["would_resign"][rows] = NO_PLAYER
         games["plies"][rows] = games["own_moves"][rows] = 0
         return rows, np.full(len(rows), STAY, INT)
 
@@ -193,9 +210,13 @@ class LiveGames:
 
     def _record(self, rows: Ints, report: Report, kept: Bools) -> None:
         """Add the `kept` searches of `report` to the decisions of their games."""
-        games, decisions = self._games, np.empty(len(rows), DECISION)
+        games, decisions = self._games, np.zeros(len(rows), DECISION)
         decisions["ply"] = games["start_plies"][rows] + games["plies"][rows]
         decisions["mover"], decisions["version"] = games["mover"][rows], games["version"][rows]
+        if self._live:
+            observations = self._live.observations(self.forest.searches["origin"][rows[kept]])
+            sizes = self._log.add_observations(rows[kept], observations)
+            decisions["observation_bytes"][kept] = sizes
         self._log.add_decisions(rows, decisions, report, kept)
 
     def _play(self, rows: Ints, codes: Ints) -> None:
@@ -216,10 +237,11 @@ class LiveGames:
         if (stops := over | statuses["has_shortcut"]).any():
             random_moves = self._opening_lengths(rows)
             too_soon = stops & (random_moves > 0) & (games["own_moves"][rows] <= random_moves)
-            if too_soon.any():
-                moves.append(self._open_again(rows[too_soon]))
-            self._finish(rows[over & ~too_soon], statuses[over & ~too_soon])
-            rows, statuses = rows[~(over | too_soon)], statuses[~(over | too_soon)]
+            games["attempts"][rows[too_soon]] += 1  # This opening has left nothing to search.
+            if (again := too_soon | (statuses["rule"] == LOST)).any():
+                moves.append(self._begin_again(rows[again]))
+            self._finish(rows[over & ~again], statuses[over & ~again])
+            rows, statuses = rows[~(over | again)], statuses[~(over | again)]
         in_opening = games["own_moves"][rows] < self._opening_lengths(rows)
         if (at_random := in_opening & (statuses["mover"] != CHANCE)).any():
             moves.append(self._random_moves(rows[at_random]))
