@@ -75,7 +75,7 @@ def test_records_come_back(tmp_path):
     [
         ('{"leafpool_match": 1, "ga', "line 2 is not JSON"),
         ("[]", "not a record"),
-        (json.dumps({"leafpool_match": 2}), "has format 2, and this release reads 1"),
+        (json.dumps({"leafpool_match": 3}), "has format 3, and this release reads 1 to 2"),
         (json.dumps({"leafpool_match": 1, "game": "shogi"}), "has no decisions, moves"),
         (changed(start=None, value="1"), "line 2 is damaged in its start, value$"),
         (changed(moves=[4]), "damaged in its moves$"),

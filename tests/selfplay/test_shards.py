@@ -122,7 +122,7 @@ def test_marks_and_missing_values_survive(tmp_path):
     ("metadata", "cut", "message"),
     [
         ({}, None, "is not a Leafpool shard"),
-        ({VERSION_KEY: "3"}, None, "has shard format 3, and this release reads 1 to 2"),
+        ({VERSION_KEY: "4"}, None, "has shard format 4, and this release reads 1 to 3"),
         ({VERSION_KEY: "1"}, -10, "cannot read"),
     ],
 )

@@ -333,7 +333,7 @@ class RunningGames:
         return rows[sound], items[sound]
 
     def _without_failures(self, rows: Ints) -> Ints:
-        """Return the sound rows. Each of the others starts its search again, or fails its job."""
+        """Return the sound rows. Each of the others fails its job."""
         forest = self.forest
         forest.abort_spoiled()
         failed = forest.searches["failed"][rows]

@@ -128,7 +128,7 @@ def _read(piece: Piece, target: PolicyTarget) -> pa.Table:
 def _read_shard(piece: Piece, target: PolicyTarget) -> pa.Table:
     fields = ("ply", "actions", "policy", target.value, "root_value", "outcome", "fallback_reason")
     with pq.ParquetFile(piece.path) as file:
-        columns = ["start", "moves", *(_DECISION + field for field in fields)]
+        columns = ["start", "moves", "settings", *(_DECISION + field for field in fields)]
         if is_live := has_observations(file.schema_arrow.field("decisions").type):
             columns += "lead", _DECISION + "observation"
         games = file.read_row_group(piece.start, columns, use_threads=False)
@@ -136,7 +136,11 @@ def _read_shard(piece: Piece, target: PolicyTarget) -> pa.Table:
     decisions, counts = by_game.flatten(), lengths(by_game)
     if decisions.field("fallback_reason").null_count < len(decisions):
         # After a fallback the policy is another search's, and not the target that was asked for.
-        kept = decisions.field("fallback_reason").is_null()
+        # A search that only skipped a refused action is still the one that was asked for.
+        skips = pc.match_substring(games["settings"].combine_chunks(), '"marked_skip"')
+        kept = pc.or_(
+            decisions.field("fallback_reason").is_null(), skips.take(by_game.value_parent_indices())
+        )
         owners = by_game.value_parent_indices().filter(kept).to_numpy()
         decisions = decisions.filter(kept)
         counts = np.bincount(owners, minlength=len(games)).astype(np.int32)
