@@ -36,6 +36,12 @@ def test_a_wide_choice_elsewhere_does_not_hide_a_win():
     assert search(rules).policy.tolist() == [0, 1]
 
 
+def test_a_win_may_lead_through_a_choice_that_differs_from_world_to_world():
+    endings = [Turn(f"drew {card}", {f"discard {card}": 1.0}) for card in "xy"]
+    rules = Worlds(*(bandit(0.0, ending, logits=(0, -50)) for ending in endings))
+    assert search(rules).policy.tolist() == [0, 1]
+
+
 def test_of_two_wins_the_shorter_is_played_so_that_the_game_ends():
     assert search(Worlds(bandit(selections(1, 1.0), 1.0, logits=(9, 0)))).action == "b"
 

@@ -16,6 +16,7 @@ from leafpool_search.core.diagnostics import STOPS, TALLY, TRACE, Round
 from leafpool_search.core.life_cycle import SEARCH_FIELDS
 
 MAX_CANDIDATES = 4096
+MAX_REFUSALS = 3  # The search gives up a root action that fails this often before it is played.
 NO_CAP = 2**31 - 1
 PAGE_SIZE = 16  # edges are taken by the page, so that those of a node lie together
 
@@ -48,8 +49,8 @@ EDGE = record(
     category=np.int32,
     merged_into=np.int32,  # the first edge with this key, which stands for the others
     copies=np.int32,  # how many actions this edge stands for
-    last_round=np.int32,  # the last round of this stage, from 1, in which it was a candidate
-    refusals=np.int32,  # how often a world lacked it, or the simulator refused it
+    last_round=np.int16,  # the last round of this stage, from 1, in which it was a candidate
+    refusals=np.int16,  # how often a world lacked it or refused it, up to MAX_REFUSALS
     next_candidate=np.int32,
 )
 PLY = record(

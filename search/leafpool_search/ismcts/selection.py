@@ -8,10 +8,8 @@ from leafpool_search.compiled import Record, Records, inlined
 from leafpool_search.core.improvement import mixed_value
 from leafpool_search.core.pool import NONE
 from leafpool_search.ismcts.formulas import node_value
-from leafpool_search.ismcts.records import Arena
+from leafpool_search.ismcts.records import MAX_REFUSALS, Arena
 from leafpool_search.ismcts.tree import find_edge, first_sight
-
-MAX_REFUSALS = 3  # The search gives up a root action that fails this often before it is played.
 
 
 @inlined

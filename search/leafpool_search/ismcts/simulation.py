@@ -9,6 +9,7 @@ from leafpool_search.ismcts import tree
 from leafpool_search.ismcts.formulas import keep_best, leaf_value
 from leafpool_search.ismcts.modes import BY_HALVING
 from leafpool_search.ismcts.records import (
+    MAX_REFUSALS,
     NO_FAILURE,
     ROOT_ACTION_MISSING,
     ROOT_STEP_REFUSED,
@@ -86,7 +87,7 @@ def leave_root(arena: Arena, search: Record, ply: Record, options: Records) -> i
 @kernel
 def _note_refusal(search: Record, edge: Record, reason: int) -> None:
     """Count a simulation that could not play its root action. It says nothing of that one's Q."""
-    edge.refusals += 1
+    edge.refusals = min(edge.refusals + 1, MAX_REFUSALS)
     if search.config.selection == BY_HALVING and search.fallback == NO_FAILURE:
         search.fallback = reason
 

@@ -162,10 +162,10 @@ def _add_children(
 ) -> int:
     """Add a probe for each distinct option that the line may go on with."""
     probe = probes[number]
-    for option in options:
+    replayed = _replayed_option(probes, probe, options) if probe.replays != NONE else -1
+    for i, option in enumerate(options):
         if probe.replays != NONE:
-            fits = probe.depth < probes[probe.replays].depth
-            fits &= option.key == probes[_ancestor(probes, probe.replays + 0, probe.depth + 1)].key
+            fits = i == replayed
         elif probe.depth == 0:
             fits = _root_edge(arena, search, option.key) != NONE
         else:
@@ -177,6 +177,21 @@ def _add_children(
             child.replays, child.wins = probe.replays, 0
             used += 1
     return used
+
+
+@inlined
+def _replayed_option(probes: Records, probe: Record, options: Records) -> int:
+    """Return the index of the option that a trial takes, or -1 if it lacks the line's root action.
+
+    A later choice may differ from world to world, as among cards that were just drawn. Where the
+    line has nothing to say, the trial takes the first option.
+    """
+    if probe.depth < probes[probe.replays].depth:
+        key = probes[_ancestor(probes, probe.replays + 0, probe.depth + 1)].key
+        for i, option in enumerate(options):
+            if option.key == key:
+                return i
+    return 0 if probe.depth > 0 else -1
 
 
 @inlined
