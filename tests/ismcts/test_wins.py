@@ -71,6 +71,11 @@ def test_a_win_that_needs_luck_gives_way_to_the_prior_and_to_a_sure_one(outcomes
         assert played(selections(1, 1.0), (0, -50), seed) == "b"
 
 
+def test_a_nearly_sure_win_gives_way_to_a_sure_one():
+    rules = Worlds(bandit(coin(1.0, -1.0, 0.98), 1.0, logits=(0, -50)), chance=True)
+    assert {search(rules, 1, 1, seed).action for seed in range(12)} == {"b"}
+
+
 def test_each_of_many_searches_finds_its_own_win():
     game = load_game("connect_four")
     positions = [game.position(moves=list(moves)) for moves in ("121212", "767676", "44")] * 400

@@ -25,6 +25,7 @@ MAX_LINE = 4  # A line has at most this many actions.
 FOLLOW_UPS = 32  # The lines of a search share this many second actions, and half as many third.
 FEW_OPTIONS = 4  # A larger choice is followed only through options that are new to its line.
 MIN_TRIALS = 64  # A line that wins nine times in ten passes so many trials once in 850 checks.
+CONTESTED_TRIALS = 512  # These tell a nearly sure win from another that may be sure.
 TRIAL_GROWTH = 8  # Most lucky lines fail early, so the trials grow by this factor.
 MAX_STEPS = MAX_LEAF_BATCH  # Searches are checked in groups that start about so many lines.
 
@@ -71,7 +72,9 @@ def try_again(
         if probes[first.above].wins:
             continue
         needed = 1 if certain else max(MIN_TRIALS, search.config.determinizations)
-        if line.wins == needed:
+        if not certain and line.wins >= needed and _has_rival(probes[:found], first):
+            needed = max(needed, CONTESTED_TRIALS)
+        if line.wins >= needed:
             search.winner = _root_edge(arena, search, first.key)
             continue
         probes[first.above].wins = 1
@@ -81,6 +84,19 @@ def try_again(
             _open_world(arena, search, line.row + 0, probe, world, number, step)
             line.wins, count = world + 1, count + 1
     return count
+
+
+@kernel
+def _has_rival(probes: Records, first: Record) -> bool:
+    """Return whether some line of the same search has always won without the action `first`."""
+    for number, line in enumerate(probes):
+        if number != NONE and line.row == first.row and line.depth > 0 and line.wins > 0:
+            above = number
+            while probes[above].depth > 0 and probes[above].key != first.key:
+                above = probes[above].above
+            if probes[above].depth == 0:
+                return True
+    return False
 
 
 @entry_point
