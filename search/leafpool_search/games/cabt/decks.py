@@ -11,20 +11,24 @@ from leafpool_search.games.cabt.observation import DECK_SIZE
 MAX_FILE_BYTES = 1 << 16
 SUFFIXES = (".csv", ".json", ".txt")  # A folder's other files are no decks.
 _SEPARATORS = re.compile(r"""[\s,;"'\[\]]+""")
-_CARD_ID = re.compile(r"(\d{1,9})(\.0*)?", re.ASCII)  # A spreadsheet may write 721 as 721.0.
+# A spreadsheet may write 721 as 721.0, or as 7.21E+02.
+_CARD_ID = re.compile(r"\d{1,9}(\.0?0?)?|\d\.\d+[Ee]\+?0?\d", re.ASCII)
+_COMMENT = re.compile(r"(^|\s)(#|//).*")
 
 
 def read_deck(path: str | Path) -> list[int]:
     """Return the card ids in a file: one on each line, separated by commas, or as a JSON list."""
-    cards = []
+    cards: list[int] = []
     for number, line in enumerate(_text_of(Path(path)).splitlines(), 1):
-        for word in filter(None, _SEPARATORS.split(line)):
-            if not (card := _CARD_ID.fullmatch(word)):
+        if not (cards or re.search(r"\d", line)):
+            continue  # This is a heading.
+        for word in filter(None, _SEPARATORS.split(_COMMENT.sub("", line))):
+            if not (_CARD_ID.fullmatch(word) and float(word).is_integer()):
                 raise InvalidInputError(
                     f"{path}, line {number}: {quoted(word)} is not a card id, "
                     "and a deck file holds nothing else"
                 )
-            cards.append(int(card[1]))
+            cards.append(int(float(word)))
     if len(cards) != DECK_SIZE:
         raise InvalidInputError(f"{path}: it has {len(cards)} card ids, and a deck has {DECK_SIZE}")
     return cards
