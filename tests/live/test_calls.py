@@ -113,10 +113,22 @@ def test_a_crash_fails_its_own_call_and_other_games_begin_again(client, host, tm
     while not begun <= {game.seed for game in played}:
         played.append(next(games))
     games.close()
-    assert "a game of guess was lost with its worker, and begins again" in host.log
+    assert "again: the game was lost when its worker ended" in host.log
     assert len({game.seed for game in played}) == len(played)
     for game in played:
         assert_whole(game)
+
+
+@pytest.mark.parametrize("method", ["play", "determinize"])
+def test_a_game_that_fails_once_begins_again(client, tmp_path, method):
+    (fault := tmp_path / "fault").write_text(method)
+    start = json.dumps({"log": str(log := tmp_path / "log"), "fault": str(fault)})
+    games = list(client.self_play(request(start=start)))
+    assert not fault.exists()
+    assert sorted(game.seed for game in games) == list(range(4))
+    assert [len(game.decisions) for game in games] == [TURNS] * 4
+    assert len(events(log)) == 2 * (1 + 4 + 1)  # The request's start is checked with one game.
+    assert not open_games(log)
 
 
 def test_a_cancelled_call_closes_its_games(client, tmp_path):

@@ -1,6 +1,7 @@
 """Tokens, TLS and the refusal to serve the open network. Only loopback addresses are bound."""
 
 import asyncio
+import contextlib
 import os
 import shutil
 import subprocess
@@ -16,6 +17,7 @@ from leafpool_client import (
     AsyncClient,
     Client,
     Credentials,
+    InvalidArgumentError,
     ServiceError,
     UnauthenticatedError,
     UnavailableError,
@@ -30,6 +32,14 @@ from support.server import ServerProcess
 TOKEN = "a-secret-of-the-tests"
 SMALL = ("--game", "connect_four", "--model", "connect_four=uniform", "--log-level", "debug")
 ONE_GAME = pb.SelfPlayRequest(position={"game": "connect_four"}, seeds=[0])
+
+
+def begin_game(client):
+    """Once the call is let in, it is refused for another reason."""
+    with contextlib.suppress(InvalidArgumentError), client.play("connect_four"):
+        pass
+
+
 CALLS = {
     "Search": lambda client: client.search("connect_four"),
     "SearchBatch": lambda client: client.search_batch([pb.SearchRequest()]),
@@ -37,6 +47,7 @@ CALLS = {
     "Evaluate": lambda client: client.evaluate([pb.Position(game="connect_four")]),
     "Inspect": lambda client: client.inspect("connect_four"),
     "SelfPlay": lambda client: list(client.self_play(ONE_GAME)),
+    "Play": begin_game,
     "ListModels": lambda client: client.list_models(),
 }
 

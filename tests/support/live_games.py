@@ -3,6 +3,7 @@
 import json
 import os
 import random
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -21,11 +22,18 @@ class Turn(NamedTuple):
     card: int = 0
     secret: int | None = None
     suit: str = "♠"  # Its characters take several bytes each.
+    fault: str = ""  # While this file has a method's name, that removes it and fails in turn 2.
+
+    def fail_once(self, method):
+        if self.turn == 2 and os.path.isfile(self.fault) and Path(self.fault).read_text() == method:
+            os.remove(self.fault)
+            raise RuntimeError("a rare fault")
 
     def after(self, move):
         points = (move == self.card) + 2 * (move == self.secret)
         lead = self.lead + (-points if self.turn % 2 else points)
-        return Turn(self.turn + 1, lead, *_UNSEEDED.choices(range(CARDS), k=2), self.suit + "♠")
+        card, secret = _UNSEEDED.choices(range(CARDS), k=2)
+        return Turn(self.turn + 1, lead, card, secret, self.suit + "♠", self.fault)
 
 
 class Guess(Rules[Turn]):
@@ -39,7 +47,7 @@ class Guess(Rules[Turn]):
         settings = json.loads(start or "{}")
         if settings.get("crash_at") == 0:
             os._exit(3)
-        if unknown := settings.keys() - {"log", "crash_at"}:
+        if unknown := settings.keys() - {"log", "crash_at", "fault"}:
             raise InvalidInputError(f"start: it has {min(unknown)}")
         return LiveGuess(rng, **settings)
 
@@ -65,6 +73,7 @@ class Guess(Rules[Turn]):
         return [[*np.eye(CARDS)[state.card], state.turn, lead]]
 
     def determinize(self, state, rng):
+        state.fail_once("determinize")
         return state._replace(secret=rng.randrange(CARDS))
 
     def reveal(self, state):
@@ -79,8 +88,8 @@ class Guess(Rules[Turn]):
 class LiveGuess(LiveGame):
     """It logs its life to a file, and has its process end in the move `crash_at`."""
 
-    def __init__(self, rng, log=os.devnull, crash_at=None):
-        self._state = Turn(card=rng.randrange(CARDS), secret=rng.randrange(CARDS))
+    def __init__(self, rng, log=os.devnull, crash_at=None, fault=""):
+        self._state = Turn(card=rng.randrange(CARDS), secret=rng.randrange(CARDS), fault=fault)
         self._log, self._crash_at = log, crash_at
         self._note("open")
 
@@ -89,6 +98,7 @@ class LiveGuess(LiveGame):
         return json.dumps(state._asdict(), ensure_ascii=False)
 
     def play(self, move):
+        self._state.fail_once("play")
         self._state = self._state.after(int(move))
         if self._state.turn == self._crash_at:
             os._exit(3)

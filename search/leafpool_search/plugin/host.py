@@ -26,7 +26,14 @@ from leafpool_search.plugin.audit.faults import load_failure
 from leafpool_search.plugin.audit.replayable import is_replayable
 from leafpool_search.plugin.child import read_message, write_message
 from leafpool_search.plugin.game import PluginGame
-from leafpool_search.plugin.live_store import Answer, Command, LiveStore, NewGame, Observed
+from leafpool_search.plugin.live_store import (
+    Answer,
+    Command,
+    LiveStore,
+    LostGameError,
+    NewGame,
+    Observed,
+)
 from leafpool_search.plugin.meter import Measure, StateMeter, resident_bytes
 from leafpool_search.plugin.packing import PackedRows, logit_dtype
 from leafpool_search.plugin.process import OUT_OF_MEMORY, RulesSpec, WorkerLimits
@@ -200,6 +207,8 @@ def _portable(error: LeafpoolError) -> LeafpoolError:
     """
     if isinstance(error.__cause__, MemoryError):
         os._exit(OUT_OF_MEMORY)
+    if type(error) is LostGameError:
+        return error
     if isinstance(error, InvalidInputError):
         return InvalidInputError(str(error))
     if error.__cause__:  # Log the traceback here, since it is not sent to the server.

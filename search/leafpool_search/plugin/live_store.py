@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from leafpool_search.core.game import CHANCE
-from leafpool_search.errors import LeafpoolError
+from leafpool_search.errors import GameError, LeafpoolError
 from leafpool_search.plugin import checks
 from leafpool_search.plugin.live import LiveGame
 from leafpool_search.plugin.notated_game import NotatedGame
@@ -18,6 +18,13 @@ from leafpool_search.plugin.summary import Summary, summarize
 MAX_OBSERVATION_LENGTH = 1 << 20
 
 _log = logging.getLogger(__name__)
+
+
+class LostGameError(GameError):
+    """A live game has ended with its worker, through no fault of its own."""
+
+    def __init__(self, message: str = "the game was lost when its worker ended") -> None:
+        super().__init__(message)
 
 
 class NewGame(NamedTuple):
@@ -36,8 +43,7 @@ class Observed(NamedTuple):
 
 
 Command: TypeAlias = NewGame | str  # The text is a move.
-# None stands for a game that was lost with its worker, through no fault of its own.
-Answer: TypeAlias = Observed | LeafpoolError | None
+Answer: TypeAlias = Observed | LeafpoolError
 
 
 class LiveStore:
@@ -68,13 +74,13 @@ class LiveStore:
             except Exception:  # The game is over, so no one is told.
                 _log.exception("the game %s failed to close a live game", self._rules.name)
 
-    def _advance(self, number: int, command: Command) -> Observed | None:
+    def _advance(self, number: int, command: Command) -> Observed:
         if isinstance(command, NewGame):
             self._games[number] = self._new_game(command), command
         elif number in self._games:
             self._games[number][0].play(command)
         else:
-            return None
+            raise LostGameError
         game, (_, _, reveal) = self._games[number]
         summary = self._summary(game.observation(all(reveal)))
         if summary.outcome is None and reveal[summary.mover] and not all(reveal):
@@ -106,5 +112,4 @@ def first_observation(rules: Rules[Any], new: NewGame) -> Observed:
     store.end([0])
     if isinstance(answer, LeafpoolError):
         raise answer
-    assert answer is not None
     return answer

@@ -7,7 +7,7 @@ from typing import Any
 from leafpool_search.core.game import States
 from leafpool_search.errors import GameError, InvalidInputError
 from leafpool_search.plugin.game import ScriptedGame
-from leafpool_search.plugin.live_store import Answer, Command, NewGame, Observed
+from leafpool_search.plugin.live_store import Answer, Command, LostGameError, NewGame, Observed
 from leafpool_search.plugin.process import RulesSpec, Worker, WorkerLimits, WorkerLostError
 from leafpool_search.plugin.replay import Script
 from leafpool_search.plugin.steppers import Steppers
@@ -65,7 +65,7 @@ class WorkerGame(ScriptedGame):
         try:
             answers: dict[int, Answer] = self._live.call("advance_live", commands)
         except WorkerLostError as lost:
-            answers = dict.fromkeys(commands)
+            answers = dict.fromkeys(commands, LostGameError())
             if lost.root in answers:
                 answers[lost.root] = GameError(f"the game {self.name} {lost}")
         except GameError as error:  # The worker is closed, or cannot start.

@@ -1,7 +1,5 @@
 """The referee of a game that cannot be replayed. A root holds its live game's last observation."""
 
-import collections
-import logging
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -9,14 +7,9 @@ import numpy as np
 from leafpool_search.compiled import FLOAT, Floats, Ints, Words
 from leafpool_search.core.game import States
 from leafpool_search.core.referee import Opening
-from leafpool_search.errors import GameError
 from leafpool_search.plugin.game import ScriptedGame
 from leafpool_search.plugin.live_store import NewGame, Observed
 from leafpool_search.selfplay.position_referee import After, PositionReferee
-
-MAX_LOSSES = 8  # A game that has been lost this often fails.
-
-_log = logging.getLogger(__name__)
 
 
 class LiveReferee(PositionReferee):
@@ -25,10 +18,9 @@ class LiveReferee(PositionReferee):
     def __init__(self, states: States, game: ScriptedGame) -> None:
         super().__init__(states)
         self._host = game
-        self._set_ups: dict[int, NewGame] = {}  # This and the next three are by root.
+        self._set_ups: dict[int, NewGame] = {}  # This and the next two are by root.
         self._numbers: dict[int, int] = {}
         self._observed: dict[int, Observed] = {}
-        self._losses = collections.Counter[int]()
 
     def set_up(self, roots: Ints, openings: Sequence[Opening], seeds: Words, reveal: bool) -> None:
         for root, opening, seed in zip(roots.tolist(), openings, seeds.tolist(), strict=True):
@@ -42,7 +34,7 @@ class LiveReferee(PositionReferee):
         self._close(roots)
         super().end_games(roots)
         for root in roots.tolist():
-            del self._set_ups[root], self._losses[root]
+            del self._set_ups[root]
 
     def observations(self, roots: Ints) -> list[str]:
         return [self._observed[root].summary.script.start for root in roots.tolist()]
@@ -64,15 +56,8 @@ class LiveReferee(PositionReferee):
                 observation = answer.summary.script.start
                 afters[root] = Opening(observation, (), self._host.position_of(answer.summary))
             else:
-                afters[root] = answer or self._lose(root)
+                afters[root] = answer
         return afters
-
-    def _lose(self, root: int) -> GameError | None:
-        self._losses[root] += 1
-        if self._losses[root] == MAX_LOSSES:
-            return GameError(f"the worker of {self._game.name} ended {MAX_LOSSES} times in a game")
-        _log.warning("a game of %s was lost with its worker, and begins again", self._game.name)
-        return None
 
     def _close(self, roots: Ints) -> None:
         begun = self._numbers.keys() & roots.tolist()

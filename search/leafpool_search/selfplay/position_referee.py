@@ -14,8 +14,7 @@ from leafpool_search.core.referee import DRAW, GOES_ON, STATUS, Opening, Referee
 from leafpool_search.core.views import STAY
 from leafpool_search.errors import LeafpoolError
 
-LOST = -2  # This stands in place of a rule, for a game that must begin again.
-After: TypeAlias = Opening | LeafpoolError | None  # None stands for a game that is `LOST`.
+After: TypeAlias = Opening | LeafpoolError
 
 
 class PositionReferee(Referee):
@@ -42,9 +41,7 @@ class PositionReferee(Referee):
         names = [None if code == STAY else self.move_names[code] for code in codes.tolist()]
         afters = self._advance(dict(zip(roots.tolist(), names, strict=True)))
         for place, (root, after) in enumerate(afters.items()):
-            if after is None:
-                statuses["rule"][place] = LOST
-            elif isinstance(after, LeafpoolError):
+            if isinstance(after, LeafpoolError):
                 failures[root] = after
             else:
                 position, is_new = after.position, after is not self._games[root]

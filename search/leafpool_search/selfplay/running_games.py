@@ -25,7 +25,7 @@ from leafpool_search.selfplay.games import DECISION, MOVE_LIMIT, NO_PLAYER, RESI
 from leafpool_search.selfplay.job import SelfPlayJob
 from leafpool_search.selfplay.live_referee import LiveReferee
 from leafpool_search.selfplay.moves import moves_at_temperature, random_actions
-from leafpool_search.selfplay.position_referee import LOST, PositionReferee
+from leafpool_search.selfplay.position_referee import PositionReferee
 
 # Playing moves has a fixed cost. While this many searches keep the model busy, those that are done
 # wait until they are this share of them.
@@ -159,15 +159,15 @@ class RunningGames:
         games["attempts"][rows] = played["attempt"]
         games["plies"][rows] = games["own_moves"][rows] = counts
 
-    def _begin_again(self, rows: Ints) -> Moves:
-        """Take back all the moves and decisions of these games."""
+    def _open_again(self, rows: Ints) -> Moves:
+        """Take back the moves of random openings that have left nothing to search."""
         games, states, openings = self._games, self.forest.states, self._openings(rows)
         roots = self.forest.searches["origin"][rows]
         states.release(roots.tolist())
         states.load(roots, [opening.position for opening in openings])
         self._referee.begin_games(roots, openings)
-        self._log.clear(rows)
-        games["would_resign"][rows] = NO_PLAYER
+        self._log.moves.clear(rows)
+        games["attempts"][rows] += 1
         games["plies"][rows] = games["own_moves"][rows] = 0
         return rows, np.full(len(rows), STAY, INT)
 
@@ -237,11 +237,10 @@ class RunningGames:
         if (stops := over | statuses["has_shortcut"]).any():
             random_moves = self._opening_lengths(rows)
             too_soon = stops & (random_moves > 0) & (games["own_moves"][rows] <= random_moves)
-            games["attempts"][rows[too_soon]] += 1  # This opening has left nothing to search.
-            if (again := too_soon | (statuses["rule"] == LOST)).any():
-                moves.append(self._begin_again(rows[again]))
-            self._finish(rows[over & ~again], statuses[over & ~again])
-            rows, statuses = rows[~(over | again)], statuses[~(over | again)]
+            if too_soon.any():
+                moves.append(self._open_again(rows[too_soon]))
+            self._finish(rows[over & ~too_soon], statuses[over & ~too_soon])
+            rows, statuses = rows[~(over | too_soon)], statuses[~(over | too_soon)]
         in_opening = games["own_moves"][rows] < self._opening_lengths(rows)
         if (at_random := in_opening & (statuses["mover"] != CHANCE)).any():
             moves.append(self._random_moves(rows[at_random]))

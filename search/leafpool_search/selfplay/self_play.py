@@ -1,6 +1,8 @@
 """The self-play jobs of a forest: how many games each has under way, and when they are sent."""
 
+import collections
 import contextlib
+import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,6 +13,7 @@ from leafpool_search.compiled import INT, WORD, Ints
 from leafpool_search.core.forest import Forest
 from leafpool_search.core.report import MOVE
 from leafpool_search.errors import LeafpoolError
+from leafpool_search.plugin.live_store import LostGameError
 from leafpool_search.selfplay.game_log import GameLog
 from leafpool_search.selfplay.job import SelfPlayJob
 from leafpool_search.selfplay.running_games import RunningGames
@@ -19,6 +22,11 @@ from leafpool_search.selfplay.running_games import RunningGames
 SENT_TOGETHER, MAX_WAIT_SECONDS = 1 / 8, 0.05
 MAX_SENT_ACTIONS = 2**17  # The games that are sent together have about this many root actions.
 MIN_BUDGET_PER_SENT_ACTION = 4096  # A message is copied many times, outside the memory budget.
+# A live game that fails begins again, unless its job's failures pass this number and this share of
+# its games. One that is lost with its worker does too, unless that has happened to it this often.
+MAX_FAILURES, MAX_FAILED_SHARE, MAX_LOSSES = 2, 0.02, 8
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -33,6 +41,8 @@ class _Progress:
     sent_at: float = 0.0
     work: tuple[int, ...] = ()  # This is what `_work_done` gave at `checked_at`.
     checked_at: float = 0.0
+    failures: int = 0
+    losses: collections.Counter[int] = field(default_factory=collections.Counter)  # by seed
 
     def row_array(self) -> Ints:
         return np.array(list(self.rows), INT)
@@ -90,6 +100,7 @@ class SelfPlay:
         self._games.advance()
         ended, now = [], time.monotonic()
         for job, progress in self.jobs.items():
+            self._replace_failed_games(job, progress)
             if job.result is None and progress.finished:
                 enough = len(progress.finished) >= SENT_TOGETHER * len(progress.rows)
                 due = enough or now >= progress.sent_at + MAX_WAIT_SECONDS
@@ -98,6 +109,7 @@ class SelfPlay:
                     progress.sent_at = now
                     progress.max_games = min(progress.max_games + 1, job.parallel_games)
                     self._begin_games(job)
+                    self._replace_failed_games(job, progress)
             if job.result is not None or not progress.rows:
                 ended.append(job)
             elif now >= progress.checked_at + job.progress_seconds:
@@ -113,6 +125,34 @@ class SelfPlay:
             job.result = job.result or progress.sent
             self._games.remove(rows)
         return ended
+
+    def _replace_failed_games(self, job: SelfPlayJob, progress: _Progress) -> None:
+        """Begin a job's failed live games again, since another attempt goes another way."""
+        forest = self.forest
+        while job.result is not None and forest.game.is_live:
+            rows = progress.row_array()
+            rows = rows[forest.searches["failed"][rows]]
+            errors = list(map(forest.states.failures.get, forest.searches["origin"][rows].tolist()))
+            if None in errors or job.result not in errors:  # The game's rules are not the cause.
+                return
+            seeds = self._games.seeds(rows).tolist()
+            for seed, error in zip(seeds, errors, strict=True):
+                if isinstance(error, LostGameError):
+                    progress.losses[seed] += 1
+                    gives_up = progress.losses[seed] > MAX_LOSSES
+                else:
+                    progress.failures += 1
+                    gives_up = progress.failures > MAX_FAILURES + MAX_FAILED_SHARE * progress.sent
+                if gives_up:
+                    job.result, job.failed_seed = error, seed
+                    return
+            for cause, count in collections.Counter(map(str, errors)).items():
+                _log.warning("%s: self-play begins %d again: %s", forest.game.name, count, cause)
+            job.result = job.failed_seed = None
+            job.seeds.extendleft(seeds)
+            progress.rows.difference_update(rows.tolist())
+            self._games.remove(rows)
+            self._begin_games(job)
 
     def _work_done(self, progress: _Progress) -> tuple[int, ...]:
         """Return counts that change with each step of a job, even within one long search."""

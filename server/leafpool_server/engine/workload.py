@@ -84,7 +84,8 @@ class Workload:
             runner.cancel([job for job in order.jobs if isinstance(job, Job)], error)
         for job in order.jobs:
             if isinstance(job, SelfPlayJob):
-                job.result = job.result or error
+                # This replaces a live game's failure, after which the job might go on.
+                job.result = job.result if isinstance(job.result, int) else error
             elif isinstance(job, EvaluationJob):
                 self._evaluations[type(job)].end(job, error)
 

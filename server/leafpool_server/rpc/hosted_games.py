@@ -9,7 +9,7 @@ from leafpool_client.v1 import leafpool_pb2 as pb
 from leafpool_search import InvalidInputError, LeafpoolError
 from leafpool_search.errors import OverloadedError, quoted
 from leafpool_search.plugin.game import ScriptedGame
-from leafpool_search.plugin.live_store import Answer, Command, NewGame
+from leafpool_search.plugin.live_store import Answer, Command, LostGameError, NewGame
 from leafpool_server.catalog import Catalog
 from leafpool_server.errors import StoppedError
 from leafpool_server.rpc.offloading import offloaded
@@ -88,8 +88,8 @@ def _move(request: pb.PlayRequest | None, last: pb.PlayResponse) -> str | None:
 
 
 def _reply(game: ScriptedGame, answer: Answer) -> pb.PlayResponse:
-    if answer is None:
-        raise StoppedError("the game was lost when its worker ended; begin it again")
+    if isinstance(answer, LostGameError):
+        raise StoppedError(f"{answer}; begin it again")
     if isinstance(answer, LeafpoolError):
         raise answer
     summary, lead = answer
