@@ -11,6 +11,7 @@ import pytest
 
 from leafpool_client import (
     AsyncClient,
+    Client,
     GameOverError,
     InvalidArgumentError,
     ServiceError,
@@ -23,8 +24,9 @@ from leafpool_search import InvalidInputError
 from leafpool_search.plugin import PluginGame
 from leafpool_search.plugin.live_store import NewGame
 from support import live_games
+from support.examples import finding_plug_ins
 from support.live_games import MOST_POINTS, TURNS
-from support.server import eventually
+from support.server import ServerProcess, eventually
 
 
 def request(game="guess", start="", games=4, play=None, max_moves=None, **options):
@@ -219,3 +221,14 @@ def test_randomness_that_loading_missed_is_refused_when_a_game_ends(client):
     assert not client.describe("dice_from_start").live
     with pytest.raises(InvalidArgumentError, match="need its `new_game`"):
         list(client.self_play(request("dice_from_start", "0", games=16)))
+
+
+def test_a_stopping_server_waits_for_no_move():
+    flags = ("--game", "support.live_games:Guess", "--grace-seconds", 280)
+    with ServerProcess(*flags, env=finding_plug_ins()) as server, Client(server.address) as client:
+        with client.play("guess") as game:
+            server.process.terminate()
+            assert server.process.wait() == 0
+            with pytest.raises(UnavailableError, match="the server is stopping"):
+                game.play("0")
+        assert "Traceback" not in server.log

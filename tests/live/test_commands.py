@@ -85,6 +85,18 @@ def test_without_a_lead_the_auxiliary_head_learns_the_last_progress(oracle_games
     )
 
 
+@pytest.mark.parametrize(
+    ("policy", "kept"), [("marked_skip", TURNS), ("marked_fallback", TURNS - 1)]
+)
+def test_only_a_fallback_to_another_search_is_left_out(oracle_games, tmp_path, policy, kept):
+    shard = read_shard(shard_paths(oracle_games)[0])
+    (game,) = shard[:1].to_pylist()
+    game["settings"] = json.dumps(json.loads(game["settings"]) | {"gumbel_fallback_policy": policy})
+    game["decisions"][1]["fallback_reason"] = "step_refused"
+    write_shard(tmp_path / "games.parquet", pa.Table.from_pylist([game], shard.schema))
+    assert len(examples_of(tmp_path)) == kept
+
+
 def test_the_dataset_yields_every_observation(oracle_games):
     datasets = [ShardDataset(GUESS, oracle_games, held_out=each) for each in (False, True)]
     assert sum(len(batch.value) for each in datasets for batch in each) == GAMES * TURNS
