@@ -167,8 +167,14 @@ class LoadedDice(NotatedDice):
 
 
 class FixedDice(NotatedDice):
+    """Its steps always go the same way, though it uses random numbers."""
+
     def roll(self):
-        return 6
+        random.seed(0)
+        return random.randint(1, 6)
+
+    def progress(self, state):
+        return _UNSEEDED.random()
 
 
 class DiceFromStart(Dice):

@@ -6,12 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from leafpool_search.plugin.audit.determinism import (
-    RandomAnswerError,
-    RandomPlayError,
-    check_replay,
-)
-from leafpool_search.plugin.audit.probe import OutOfTimeError, Probe
+from leafpool_search.plugin.audit.probe import Node, OutOfTimeError, Probe
 from leafpool_search.plugin.audit.registration import is_own_adapter
 from leafpool_search.plugin.audit.walk import walk
 from leafpool_search.plugin.checks import overrides
@@ -22,28 +17,53 @@ SECONDS = 0.75  # No call is begun after this.
 
 
 def is_replayable(rules: Rules[Any]) -> bool:
-    """Return false for rules with `new_game`, or that show randomness of their own in a few games.
+    """Return false for rules with `new_game`, or whose steps show randomness in a few games.
 
-    A draw from a global generator shows it even if the outcome is nearly always the same.
+    Randomness elsewhere, such as playouts in `progress`, leaves the positions as they are.
     """
     if overrides(rules, "new_game"):
         return False
     if not rules.chance or is_own_adapter(rules):
         return True
-    probe, rng, before = Probe(rules, seconds=SECONDS), random.Random(0), _global_generators()
+    probe, rng = Probe(rules, seconds=SECONDS), random.Random(0)
     for _ in range(GAMES):
         try:
             with probe.scope():
-                visits = walk(probe, probe.initial_state(), rng, MAX_MOVES)
-                check_replay(probe, [(visit, probe.look(visit.node)) for visit in visits], rng)
-        except (RandomAnswerError, RandomPlayError):
-            return False
+                if not _replays(probe, rng):
+                    return False
         except OutOfTimeError:
             break
         except (Exception, SystemExit):  # This is left to the request that meets it.
             continue
-    return _global_generators() == before
+    return True
 
 
-def _global_generators() -> bytes:
-    return pickle.dumps((random.getstate(), np.random.get_state()))  # noqa: NPY002
+def _replays(probe: Probe, rng: random.Random) -> bool:
+    twin: Node | None = None
+    for node, _, _ in walk(probe, probe.initial_state(), rng, MAX_MOVES):
+        twin = probe.follow(twin, node.moves[-1]) if twin else probe.initial_state()
+        if twin is None or _draws_globally(node):
+            return False
+        look = _look(probe, node)
+        if look != _look(probe, twin) and look == _look(probe, node):  # `encode` may add noise.
+            return False
+    return True
+
+
+def _look(probe: Probe, node: Node) -> tuple[object, ...]:
+    if (turn := probe.turn(node)) is None:
+        return (probe.payoff(node),)
+    names = sorted(str(action.name) for action in probe.actions(node))
+    return turn, names, turn in (0, 1) and probe.answer("encode", node)
+
+
+def _draws_globally(node: Node) -> bool:
+    """Whether the step to `node` draws from a global generator that it has not seeded itself.
+
+    This shows randomness even if its outcome is nearly always the same.
+    """
+    states = []
+    for _ in range(2):
+        node.remake()
+        states.append(pickle.dumps((random.getstate(), np.random.get_state())))  # noqa: NPY002
+    return states[0] != states[1]
