@@ -128,7 +128,7 @@ class SelfPlay:
 
     def _replace_failed_games(self, job: SelfPlayJob, progress: _Progress) -> None:
         """Begin a job's failed live games again, since another attempt goes another way."""
-        forest = self.forest
+        forest, name = self.forest, self.forest.game.name
         while job.result is not None and forest.game.is_live:
             rows = progress.row_array()
             rows = rows[forest.searches["failed"][rows]]
@@ -147,7 +147,7 @@ class SelfPlay:
                     job.result, job.failed_seed = error, seed
                     return
             for cause, count in collections.Counter(map(str, errors)).items():
-                _log.warning("%s: self-play begins %d again: %s", forest.game.name, count, cause)
+                _log.warning("self-play of %s begins %d of its games again: %s", name, count, cause)
             job.result = job.failed_seed = None
             job.seeds.extendleft(seeds)
             progress.rows.difference_update(rows.tolist())
