@@ -21,6 +21,7 @@ DECK_SIZE = 60
 ENERGY, TRAINER, FOSSIL, *BASICS = range(1, 7)
 CARDS = [
     {"cardId": card, "cardType": 0 if card in BASICS else 1, "basic": card >= FOSSIL}
+    | {"name": str(card), "hp": 60, "evolvesFrom": None}
     for card in (ENERGY, TRAINER, FOSSIL, *BASICS)
 ]
 DECK = [ENERGY] * 24 + [TRAINER] * 20 + [FOSSIL] * 4 + BASICS * 4

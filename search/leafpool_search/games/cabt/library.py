@@ -4,7 +4,8 @@ import functools
 import json
 import shutil
 import tempfile
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any
 
 from leafpool_search.errors import GameError
 from leafpool_search.games.cabt import native
@@ -29,12 +30,17 @@ def open_library(path: str) -> Any:
         raise GameError(f"cannot use {path} as the CABT engine: {error}") from None
 
 
-class CardIds(NamedTuple):
-    all: frozenset[int]
-    basic_pokemon: frozenset[int]
+class Catalog:
+    """The cards that an engine knows."""
 
+    def __init__(self, library: Any) -> None:
+        cards = {card["cardId"]: card for card in json.loads(library.AllCard())}
+        self._pokemon = {id_: card for id_, card in cards.items() if card["cardType"] == POKEMON}
+        self.ids = frozenset(cards)
+        self.basic_pokemon = frozenset(id_ for id_, card in self._pokemon.items() if card["basic"])
 
-def read_card_ids(library: Any) -> CardIds:
-    cards = json.loads(library.AllCard())
-    basic = (card for card in cards if card["basic"] and card["cardType"] == POKEMON)
-    return CardIds(*(frozenset(card["cardId"] for card in each) for each in (cards, basic)))
+    def growth(self, cards: Iterable[int]) -> dict[int, int]:
+        """Return the hit points that each of these Pokémon can gain by evolving into another."""
+        pokemon = [self._pokemon[card] for card in self._pokemon.keys() & cards]
+        evolved = {p["evolvesFrom"]: p["hp"] for p in sorted(pokemon, key=lambda p: p["hp"])}
+        return {p["cardId"]: max(0, evolved.get(p["name"], 0) - p["hp"]) for p in pokemon}

@@ -14,7 +14,7 @@ from leafpool_search.games.cabt import options, tokens
 from leafpool_search.games.cabt.battle import Battle
 from leafpool_search.games.cabt.engine import Engine, Handle, Hidden
 from leafpool_search.games.cabt.hosts import Host, Hosts, LocalHost, ProcessHost, engine_command
-from leafpool_search.games.cabt.library import open_library, read_card_ids
+from leafpool_search.games.cabt.library import Catalog, open_library
 from leafpool_search.games.cabt.live import LiveBattle
 from leafpool_search.games.cabt.observation import Json, Observation
 from leafpool_search.games.cabt.progress import Progress, board_lead, prize_lead
@@ -54,7 +54,6 @@ class Root:
     fields: Json
     knowledge: Knowledge
     progress: Progress
-    turn: int
     engine: Engine | None = None  # It starts when the first world is needed.
 
     def __post_init__(self) -> None:
@@ -75,7 +74,7 @@ class Cabt(Rules[State]):
     logit_count = options.MAX_ACTIONS
     hidden_information = chance = True
     # The engine's own draws are not part of a state, so a world is as good as one dealt anew.
-    default_settings = {"reuse_root_states": True}  # noqa: RUF012
+    default_settings = {"reuse_root_states": True, "gumbel_scale": 0.0}  # noqa: RUF012
 
     def __init__(
         self,
@@ -85,7 +84,7 @@ class Cabt(Rules[State]):
         in_process: bool = False,
     ) -> None:
         self.library = open_library(library_path)
-        self.cards = read_card_ids(self.library)
+        self.cards = Catalog(self.library)
         self.command = engine_command(library_path)
         self.search_bytes = 0 if in_process else 16 << 20
         self._seconds = float(worker_seconds) / 2  # An engine must time out before its worker.
@@ -105,7 +104,7 @@ class Cabt(Rules[State]):
                 raise ValueError("it needs search_begin_input, and an option")
             knowledge = read_knowledge(fields, self.cards)
             progress = read_progress(fields.get("progress"))
-            state = State(view, Root(fields, knowledge, progress, observation.current.turn))
+            state = State(view, Root(fields, knowledge, progress))
             self._check_cards(knowledge.belief.sample(random.Random(0)), knowledge.hidden)
         return state
 
@@ -217,14 +216,14 @@ class Cabt(Rules[State]):
         observation = view.observation
         if root is None or root.progress is Progress.PRIZES:
             return prize_lead(observation)
-        if root.progress is Progress.TURN and handle and observation.current.turn == root.turn:
+        if root.progress is Progress.TURN and handle:
             assert root.engine is not None
             first = tuple(range(observation.select.max_count))
-            observation = root.engine.play_out(handle, first, root.turn) or observation
-        return board_lead(observation)
+            observation = root.engine.play_out(handle, first, observation.current.turn) or observation
+        return board_lead(observation, root.knowledge.growth)
 
     def _check_cards(self, sampled: Hidden, given: Hidden | None) -> None:
-        if not all(map(self.cards.all.issuperset, sampled)):
+        if not all(map(self.cards.ids.issuperset, sampled)):
             raise ValueError("a card in sight has an unknown id")
         for field, cards, like in zip(Hidden._fields, given or sampled, sampled, strict=True):
             if len(cards) != len(like):

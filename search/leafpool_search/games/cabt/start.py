@@ -1,6 +1,7 @@
 """The JSON of a request's `start`."""
 
 import contextlib
+import itertools
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import msgspec
 from leafpool_search.errors import InvalidInputError, quoted
 from leafpool_search.games.cabt.belief import Belief, Guess
 from leafpool_search.games.cabt.engine import Hidden
-from leafpool_search.games.cabt.library import CardIds
+from leafpool_search.games.cabt.library import Catalog
 from leafpool_search.games.cabt.memory import UNKNOWN, Memory
 from leafpool_search.games.cabt.observation import DECK_SIZE, Json, Observation
 from leafpool_search.games.cabt.progress import Progress
@@ -24,6 +25,7 @@ class Knowledge(NamedTuple):
 
     belief: Belief
     memory: Memory  # It has taken in the observation.
+    growth: Mapping[int, int]  # See `board_lead`.
     hidden: Hidden | None  # This is the truth, for the fixed-hidden search.
 
 
@@ -50,13 +52,13 @@ def read_observation(given: Any) -> Observation:
         return msgspec.convert(given, Observation)
 
 
-def read_knowledge(fields: Mapping[str, Any], ids: CardIds) -> Knowledge:
+def read_knowledge(fields: Mapping[str, Any], catalog: Catalog) -> Knowledge:
     """Read the rest of a `start`, and check all card ids in it, since they go to the engine."""
     observation, hidden = fields["observation"], None
-    deck = read_deck_list(fields.get("your_full_deck"), "your_full_deck", ids)
-    guesses = _guesses(fields.get("opponent_prior_deck"), ids)
+    deck = read_deck_list(fields.get("your_full_deck"), "your_full_deck", catalog)
+    guesses = _guesses(fields.get("opponent_prior_deck"), catalog)
     if isinstance(given := fields.get("hidden"), dict):
-        hidden = Hidden(*(_cards(given.get(field), field, ids) for field in Hidden._fields))
+        hidden = Hidden(*(_cards(given.get(field), field, catalog) for field in Hidden._fields))
     with refusing("memory"):
         # A caller's own `Memory` is copied, so that a search does not change it.
         memory = msgspec.convert(
@@ -66,11 +68,12 @@ def read_knowledge(fields: Mapping[str, Any], ids: CardIds) -> Knowledge:
             raise ValueError("opponent_hand has a serial that opponent_cards lacks")
     with refusing("the observation"):
         memory.observe(observation, deck)
-        belief = Belief(observation, memory, deck, guesses, ids.basic_pokemon)
+        belief = Belief(observation, memory, deck, guesses, catalog.basic_pokemon)
     tops = [card for top in memory.deck_tops for card in top if card != UNKNOWN]
     remembered = [*memory.opponent_cards.values(), *memory.prizes[0], *memory.prizes[1], *tops]
-    _cards(remembered, "the observation or memory", ids)
-    return Knowledge(belief, memory, hidden)
+    _cards(remembered, "the observation or memory", catalog)
+    growth = catalog.growth(itertools.chain(deck, *(guess.cards for guess in guesses)))
+    return Knowledge(belief, memory, growth, hidden)
 
 
 def read_progress(given: Any) -> Progress:
@@ -80,9 +83,9 @@ def read_progress(given: Any) -> Progress:
     return Progress(given or DEFAULT_PROGRESS)
 
 
-def read_deck_list(given: Any, field: str, ids: CardIds) -> list[int]:
-    cards = _cards(given, field, ids)
-    if len(cards) != DECK_SIZE or ids.basic_pokemon.isdisjoint(cards):
+def read_deck_list(given: Any, field: str, catalog: Catalog) -> list[int]:
+    cards = _cards(given, field, catalog)
+    if len(cards) != DECK_SIZE or catalog.basic_pokemon.isdisjoint(cards):
         raise InvalidInputError(f"start: {field} needs {DECK_SIZE} cards and a Basic Pokémon")
     return cards
 
@@ -102,27 +105,27 @@ def refusing(part: str) -> Iterator[None]:
         ) from None
 
 
-def _guesses(given: Any, ids: CardIds) -> list[Guess]:
+def _guesses(given: Any, catalog: Catalog) -> list[Guess]:
     """Read one deck list, or several, each of which may be an object with a weight."""
     field = "opponent_prior_deck"
     if not (
         isinstance(given, list | tuple) and given and isinstance(given[0], list | tuple | dict)
     ):
-        return [Guess(read_deck_list(given, field, ids))]
+        return [Guess(read_deck_list(given, field, catalog))]
     guesses = []
     for number, each in enumerate(given):
         item, name = each if isinstance(each, dict) else {"cards": each}, f"{field}[{number}]"
         if type(weight := item.get("weight", 1)) not in (int, float) or not 0 <= weight < math.inf:
             raise InvalidInputError(f"start: the weight of {name} must be a number, 0 or more")
-        guesses.append(Guess(read_deck_list(item.get("cards"), name, ids), weight))
+        guesses.append(Guess(read_deck_list(item.get("cards"), name, catalog), weight))
     if not (guesses := [guess for guess in guesses if guess.weight]):
         raise InvalidInputError(f"start: {field} needs a weight above 0")
     return guesses
 
 
-def _cards(given: Any, field: str, ids: CardIds) -> list[int]:
+def _cards(given: Any, field: str, catalog: Catalog) -> list[int]:
     if not (isinstance(given, list | tuple) and set(map(type, given)) <= {int}):
         raise InvalidInputError(f"start: {field} must be a list of card ids")
-    if unknown := set(given) - ids.all:
+    if unknown := set(given) - catalog.ids:
         raise InvalidInputError(f"start: {field} has {min(unknown)}, which is no card's id")
     return list(given)
