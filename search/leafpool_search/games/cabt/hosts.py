@@ -31,8 +31,8 @@ class Host(Protocol):
 
     def open(self) -> None: ...
 
-    def run(self, calls: list[Call], held: int) -> bytes:
-        """Return the reply to the last call. The engine holds `held` states meanwhile."""
+    def run(self, calls: list[Call], held: int) -> list[bytes]:
+        """Return the replies of the calls that have one. The engine holds `held` states meanwhile."""
 
     def close(self) -> None: ...
 
@@ -70,7 +70,7 @@ class LocalHost:
     def open(self) -> None:
         pass
 
-    def run(self, calls: list[Call], held: int) -> bytes:
+    def run(self, calls: list[Call], held: int) -> list[bytes]:
         return self._session.run(calls)
 
     def close(self) -> None:
@@ -85,7 +85,7 @@ def engine_command(path: str) -> list[str]:
 class ProcessHost(Child):
     """A process that forks for each position. A call may take `seconds`."""
 
-    max_reply_bytes = 1 << 20
+    max_reply_bytes = 4 << 20
 
     def __init__(self, command: Sequence[str], seconds: float) -> None:
         self._seconds, self._held = seconds, 0
@@ -100,10 +100,10 @@ class ProcessHost(Child):
         except (ValueError, psutil.Error):
             raise ChildLostError("gave no process id") from None
 
-    def run(self, calls: list[Call], held: int) -> bytes:
+    def run(self, calls: list[Call], held: int) -> list[bytes]:
         self._held = held
         try:
-            return self._ask(marshal.dumps(calls))
+            return self._ask(marshal.dumps(calls)).split(b"\0")
         except ChildLostError as lost:
             raise InvalidInputError(f"start: given this, the game cabt {lost}") from None
 

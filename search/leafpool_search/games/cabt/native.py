@@ -60,12 +60,10 @@ class Session:
         # A step reads as many of these as it selects.
         self._indices, self._first_indices = (c_ints(range(MAX_OPTIONS)) for _ in range(2))
 
-    def run(self, calls: Sequence[tuple[Any, ...]]) -> bytes:
-        """Make the calls, each a method's name and its arguments, and return the last reply."""
-        reply = b""
-        for name, agent, *arguments in calls:
-            reply = getattr(self, name)(self._agents[agent], *arguments)
-        return reply
+    def run(self, calls: Sequence[tuple[Any, ...]]) -> list[bytes]:
+        """Make the calls, each a method's name and its arguments, and return their replies."""
+        replies = [getattr(self, name)(self._agents[agent], *rest) for name, agent, *rest in calls]
+        return [reply for reply in replies if reply is not None]
 
     def begin(self, agent: int, blob: bytes, piles: Sequence[Sequence[int]]) -> Any:
         return self._library.SearchBegin(agent, blob, len(blob), *map(c_ints, piles), 0)
@@ -74,23 +72,23 @@ class Session:
         self._indices[: len(indices)] = indices  # type: ignore[call-overload]
         return self._library.SearchStep(agent, search_id, self._indices, len(indices))
 
-    def play_out(self, agent: int, search_id: int, indices: Sequence[int], turn: int) -> bytes:
-        """Step, then take the first options until `turn` is over. No new state is kept.
+    def play_out(self, agent: int, search_id: int, count: int, turn: int) -> bytes:
+        """Take the first options, `count` at first, until `turn` is over. No new state is kept.
 
         The engine lists what develops the board first, then the attacks, and ending the turn last.
         """
         library, going_on = self._library, b'"current":{"turn":%d,' % turn
-        reply: bytes = self.step(agent, search_id, indices)
-        for left in reversed(range(MAX_PLAYOUT_STEPS)):
-            if (held := _number(reply, reply.rfind(b'"searchId":'))) < 0:
+        reply, passed = b"", []
+        for _ in range(MAX_PLAYOUT_STEPS):
+            count = max(0, min(count, MAX_OPTIONS))
+            reply = library.SearchStep(agent, search_id, self._first_indices, count)
+            if (search_id := _number(reply, reply.rfind(b'"searchId":'))) < 0:
                 break
-            last = reply
-            if left and going_on in reply and b'"result":-1' in reply:
-                count = min(_number(reply, reply.find(b'"maxCount":')), MAX_OPTIONS)
-                reply = library.SearchStep(agent, held, self._first_indices, count)
-            library.SearchRelease(agent, held)
-            if reply is last:
+            passed.append(search_id)
+            if going_on not in reply or b'"result":-1' not in reply:
                 break
+            count = _number(reply, reply.find(b'"maxCount":'))
+        self.release(agent, passed)
         return reply
 
     def release(self, agent: int, search_ids: Sequence[int]) -> None:
@@ -130,13 +128,14 @@ def serve(path: str) -> None:
 def _serve_position(session: Session, requests: IO[bytes], replies: IO[bytes]) -> int:
     """Answer requests, and return an exit status, which is 0 unless the caller has gone.
 
-    The first and the last request have no calls, and their reply is the process id.
+    The first and the last request have no calls, and their reply is the process id. Other
+    replies are C strings, so a zero byte can divide them.
     """
     served = [0]
     _thread.start_new_thread(_exit_when_spinning, (served,))
     while size := int.from_bytes(requests.read(_HEADER_BYTES)):
         calls = marshal.loads(requests.read(size))
-        reply = session.run(calls) if calls else b"%d" % os.getpid()
+        reply = b"\0".join(session.run(calls)) if calls else b"%d" % os.getpid()
         replies.write(len(reply).to_bytes(_HEADER_BYTES) + reply)
         replies.flush()
         if served[0] and not calls:

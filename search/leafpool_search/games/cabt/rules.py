@@ -27,43 +27,10 @@ from leafpool_search.games.cabt.start import (
     read_progress,
     refusing,
 )
+from leafpool_search.games.cabt.worlds import State, View, Worlds
 from leafpool_search.plugin import Action, LiveGame, Rules, WorkerLimits
 
-KEPT_VIEWS = 256  # A search keeps this many for worlds that look alike.
-MAX_FORCED_STEPS = 16
-
-
-class View:
-    """An observation, and what is worked out from it. The states that look alike share one."""
-
-    __slots__ = "actions", "is_forced", "observation", "payoff", "progress", "tokens"
-
-    def __init__(self, observation: Observation) -> None:
-        self.observation, self.payoff = observation, observation.payoff
-        self.actions = () if self.payoff is not None else options.actions(observation)
-        self.is_forced = bool(self.actions) and options.is_forced(self.actions)
-        # These two are filled in when they are first needed.
-        self.tokens = b""
-        self.progress: float | None = None
-
-
-@dataclass
-class Root:
-    """What all states of one request share."""
-
-    fields: Json
-    knowledge: Knowledge
-    progress: Progress
-    engine: Engine | None = None  # It starts when the first world is needed.
-
-    def __post_init__(self) -> None:
-        self.view = functools.lru_cache(KEPT_VIEWS)(View)
-
-
-class State(NamedTuple):
-    view: View
-    root: Root | None = None  # A request's finished game has none.
-    handle: Handle | None = None  # Only a world has one.
+KEPT_DECKS = 4096
 
 
 class Cabt(Rules[State]):
@@ -74,6 +41,7 @@ class Cabt(Rules[State]):
     logit_count = options.MAX_ACTIONS
     hidden_information = chance = True
     # The engine's own draws are not part of a state, so a world is as good as one dealt anew.
+    # Gumbel noise would drown the small differences between most moves. Self-play adds its own.
     default_settings = {"reuse_root_states": True, "gumbel_scale": 0.0}  # noqa: RUF012
 
     def __init__(
@@ -89,6 +57,7 @@ class Cabt(Rules[State]):
         self.search_bytes = 0 if in_process else 16 << 20
         self._seconds = float(worker_seconds) / 2  # An engine must time out before its worker.
         self._in_process, self._hosts = in_process, Hosts(self._new_host)
+        self._legal_decks: set[tuple[int, ...]] = set()
 
     def initial_state(self, start: str) -> State:
         return self.root_state(read_json(start))
@@ -99,75 +68,44 @@ class Cabt(Rules[State]):
         with refusing("the observation"):
             view = View(observation)
             if view.payoff is not None:
-                return State(view)
-            if not (view.actions and fields["observation"]["search_begin_input"].encode("ascii")):
+                return State(view, None)
+            if not (view.actions and fields["observation"]["search_begin_input"]):
                 raise ValueError("it needs search_begin_input, and an option")
             knowledge = read_knowledge(fields, self.cards)
-            progress = read_progress(fields.get("progress"))
-            state = State(view, Root(fields, knowledge, progress))
             self._check_cards(knowledge.belief.sample(random.Random(0)), knowledge.hidden)
-        return state
+            progress, filler = read_progress(fields.get("progress")), min(self.cards.basic_pokemon)
+            return State(view, Worlds(fields, knowledge, progress, self._hosts, filler))
 
     def new_game(self, start: str, rng: random.Random) -> LiveGame:
         fields = read_json(start)
         if not (isinstance(given := fields.pop("decks", None), list) and given):
             raise InvalidInputError("start: a new game of cabt needs decks, a list of deck lists")
         pool = [read_deck_list(d, f"decks[{i}]", self.cards) for i, d in enumerate(given)]
+        for number, deck in enumerate(pool):
+            self._require_legal(deck, f"decks[{number}]")
         read_progress(fields.get("progress"))
         return LiveBattle(self._new_battle(rng.choices(pool, k=2), rng), pool, fields)
 
     def determinize(self, state: State, rng: random.Random) -> State:
-        assert state.root is not None
-        return self.world(state, state.root.knowledge.belief.sample(rng))
+        worlds = _worlds(state)
+        return worlds.begin(state, worlds.knowledge.belief.sample(rng))
 
     def reveal(self, state: State) -> State:
-        assert state.root is not None
-        if state.root.knowledge.hidden is None:
+        if (hidden := _worlds(state).knowledge.hidden) is None:
             raise InvalidInputError("start: the fixed-hidden search needs `hidden`")
-        return self.world(state, state.root.knowledge.hidden)
+        return _worlds(state).begin(state, hidden)
 
-    def world(self, state: State, hidden: Hidden) -> State:
-        """Return the world of a request's `state` that has these hidden cards."""
-        root = state.root
-        assert root is not None
-        if root.engine:
-            handle, observation = root.engine.begin(hidden)
-            return State(root.view(observation), root, handle)
-        blob = root.fields["observation"]["search_begin_input"].encode("ascii")
-        root.engine = Engine(self._hosts, min(self.cards.basic_pokemon), blob)
-        try:
-            with refusing("search_begin_input"):
-                first = self.world(state, hidden)
-                keys = [[action.key for action in each.view.actions] for each in (state, first)]
-                if keys[0] != keys[1] or self.mover(first) != self.mover(state):
-                    raise InvalidInputError("start: search_begin_input is not this observation's")
-        except BaseException:
-            root.engine.end()
-            root.engine = None
-            raise
-        return first
+    def prepare(self, moves: Sequence[tuple[State, Action]]) -> None:
+        _worlds(moves[0][0]).prepare(moves)
 
     def play(self, state: State, action: Action) -> State:
-        """Play `action`, and then the selections that leave no choice, such as of a prize."""
-        _, root, handle = state
-        if not (handle and root and (engine := root.engine)):
+        if state.handle is None:
             raise InvalidInputError("moves: cabt takes none; send the observation that follows")
-        handle, observation = engine.step(handle, action.data)
-        for _ in range(MAX_FORCED_STEPS):
-            if not (view := root.view(observation)).is_forced:
-                return State(view, root, handle)
-            try:
-                handle, observation = engine.step(before := handle, view.actions[0].data)
-            finally:
-                engine.release(before)
-        return State(root.view(observation), root, handle)
+        return _worlds(state).play(state, action)
 
     def release(self, state: State) -> None:
-        _, root, handle = state
-        if root and root.engine and handle:
-            root.engine.release(handle)
-        elif root and root.engine:
-            root.engine.retire()
+        if state.worlds:
+            state.worlds.release(state)
 
     def payoff(self, state: State) -> float | None:
         return state.view.payoff
@@ -179,23 +117,21 @@ class Cabt(Rules[State]):
         return state.view.actions
 
     def information_set(self, state: State) -> bytes:
-        view = state.view
-        view.tokens = view.tokens or tokens.state_tokens(view.observation)
-        return view.tokens
+        return state.view.tokens
 
     def encode(self, state: State) -> Sequence[ArrayLike]:
-        return tokens.padded(self.information_set(state), state.view.actions)
+        return tokens.padded(state.view.tokens, state.view.actions)
 
-    def progress(self, state: State) -> float:
-        if (progress := state.view.progress) is None:
-            progress = state.view.progress = self._progress(state)
-        return progress
+    def progress(self, state: State) -> float | None:
+        if state.view.progress is None:
+            _worlds(state).judge([state])
+        return state.view.progress
 
     def notation(self, state: State) -> str:
         """Return the `start` with the observation taken into its `memory`."""
-        if state.root is None or state.handle:
+        if state.worlds is None or state.handle:
             return ""
-        fields = state.root.fields | {"memory": state.root.knowledge.memory}
+        fields = state.worlds.fields | {"memory": state.worlds.knowledge.memory}
         return msgspec.json.encode(fields).decode()
 
     def diagram(self, state: State) -> str:
@@ -211,16 +147,18 @@ class Cabt(Rules[State]):
             )
         return "\n".join(lines)
 
-    def _progress(self, state: State) -> float:
-        view, root, handle = state
-        observation = view.observation
-        if root is None or root.progress is Progress.PRIZES:
-            return prize_lead(observation)
-        if root.progress is Progress.TURN and handle:
-            assert root.engine is not None
-            first = tuple(range(observation.select.max_count))
-            observation = root.engine.play_out(handle, first, observation.current.turn) or observation
-        return board_lead(observation, root.knowledge.growth)
+    def _require_legal(self, deck: list[int], field: str) -> None:
+        """Try a deck in a battle, since only the engine knows all the rules for one."""
+        if tuple(deck) not in self._legal_decks:
+            try:
+                self._new_battle([deck, deck], random.Random(0)).close()
+            except InvalidInputError:
+                raise InvalidInputError(
+                    f"start: {field}: the engine refuses this deck, as it does one with more than "
+                    "four of a card or two ACE SPEC cards"
+                ) from None
+            if len(self._legal_decks) < KEPT_DECKS:
+                self._legal_decks.add(tuple(deck))
 
     def _check_cards(self, sampled: Hidden, given: Hidden | None) -> None:
         if not all(map(self.cards.ids.issuperset, sampled)):
@@ -236,3 +174,8 @@ class Cabt(Rules[State]):
 
     def _new_battle(self, decks: Sequence[Sequence[int]], rng: random.Random) -> Battle:
         return Battle(self.library, decks)
+
+
+def _worlds(state: State) -> Worlds:
+    assert state.worlds is not None  # Only a request's finished game has none.
+    return state.worlds
