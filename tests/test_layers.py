@@ -17,7 +17,15 @@ ALLOWED = {
         "pyarrow",
         "yaml",
     },
-    "search/leafpool_search": {"llvmlite", "numba", "numpy", "open_spiel", "psutil", "pyspiel"},
+    "search/leafpool_search": {
+        "llvmlite",
+        "msgspec",
+        "numba",
+        "numpy",
+        "open_spiel",
+        "psutil",
+        "pyspiel",
+    },
 }
 
 

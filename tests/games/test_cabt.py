@@ -88,7 +88,7 @@ def test_a_world_and_the_cards_in_sight_make_up_the_deck_lists(table):
     rng, exact = random.Random(0), []
     for battle, root in table.decisions(6):
         if battle.observation["current"]["turn"] > 0:  # before that, one's own Active is unknown
-            hidden, opponent = root.root.knowledge.belief.sample(rng), 1 - table.rules.mover(root)
+            hidden, opponent = root.worlds.knowledge.belief.sample(rng), 1 - table.rules.mover(root)
             seen = ids([battle.observation[part] for part in ("select", "current")], opponent, {})
             face_up = battle.observation["current"]["players"][opponent]["prize"]
             prizes = [id_ for id_, up in zip(hidden.opponent_prize, face_up, strict=True) if not up]
@@ -235,9 +235,9 @@ def test_an_agent_is_ended_even_if_searches_always_overlap(game, monkeypatch):
         assert world.handle.search_id <= 12
     rules.release(root)
     rules.release(rules.play(world, world.view.actions[0]))
-    assert not root.root.engine.ended
+    assert root.worlds.engine.host
     rules.release(world)
-    assert root.root.engine.ended
+    assert root.worlds.engine.host is None
 
 
 def changed(start, path, value):

@@ -137,6 +137,12 @@ class Rules(abc.ABC, Generic[State]):
         """
         raise NotImplementedError("this game is replayed from its moves")
 
+    def prepare(self, moves: Sequence[tuple[State, Action]]) -> None:
+        """Take note that one search is about to `play` these moves.
+
+        A simulator that is costly to call can make them all at once, and keep the results.
+        """
+
     def release(self, state: State) -> None:
         """Free what `state` holds, such as a simulator's handle.
 

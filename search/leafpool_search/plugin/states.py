@@ -7,6 +7,7 @@ code in the processor's cache.
 """
 
 import array
+import collections
 import functools
 import hashlib
 import itertools
@@ -75,6 +76,7 @@ class PluginStates(States):
         self._releases, self._has_progress, self._has_keys = (
             checks.overrides(rules, name) for name in ("release", "progress", "information_set")
         )
+        self._prepares = checks.overrides(rules, "prepare")
         self._shapes = [tensor.shape for tensor in game.layout.tensors]
         small = game.logit_count <= 256  # Bytes are the quickest to make and to search.
         self._logit_dtype = np.uint8 if small else np.uint32
@@ -187,6 +189,8 @@ class PluginStates(States):
         """Play the steps, and return the slots of their children."""
         slots, failures, attend, play = self._slots, self.failures, self._attend, self._rules.play
         columns = [steps[field].tolist() for field in ("parent", "action", "child", "seed")]
+        if self._prepares:
+            self._prepare(columns[0], columns[1], set(columns[2]))
         for parent, action, child, seed in zip(*columns, strict=True):
             if action == STAY:
                 continue
@@ -211,6 +215,19 @@ class PluginStates(States):
                 if not slot.refused:
                     self._fail(slot, error)
         return [slots[child] for child in columns[2]]
+
+    def _prepare(self, parents: list[int], actions: list[int], written: set[int]) -> None:
+        """Tell the rules each root's moves, but for those whose slots this call writes."""
+        moves: dict[int, list[tuple[Any, Action]]] = collections.defaultdict(list)
+        for parent, action in zip(parents, actions, strict=True):
+            if action >= 0 and parent not in written and (slot := self._slots[parent]).actions:
+                moves[slot.root].append((slot.state, slot.actions[slot.logits.index(action)]))
+        for root in moves.keys() - self.failures.keys():
+            self._attend(root)
+            try:
+                self._rules.prepare(moves[root])
+            except Exception as error:
+                self.failures[root] = checks.blame(self._rules, error)
 
     def _world(self, root: _Slot, slot: _Slot, action: int, seed: int) -> _Slot:
         """Return `slot` with a world of `root` in it, or a slot that has that world already.

@@ -45,9 +45,11 @@ class _Algorithm(NamedTuple):
 
 
 def _ismcts_noise(settings: Mapping[str, Any]) -> dict[str, float]:
-    """Return Dirichlet noise for a root that uses PUCT. Halving has Gumbel noise by default."""
+    """Return Dirichlet noise for a root that uses PUCT. Halving has Gumbel noise instead."""
     by_puct = settings.get("root_selection") in ("visit", "q_value")
-    return {"dirichlet_fraction": SELF_PLAY_DIRICHLET_FRACTION} if by_puct else {}
+    return (
+        {"dirichlet_fraction": SELF_PLAY_DIRICHLET_FRACTION} if by_puct else {"gumbel_scale": 1.0}
+    )
 
 
 # The keys are the fields of the oneof `SearchConfig.algorithm`.

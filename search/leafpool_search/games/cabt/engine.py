@@ -11,7 +11,6 @@ from leafpool_search.errors import GameError, InvalidInputError
 from leafpool_search.games.cabt import native
 from leafpool_search.games.cabt.hosts import Call, Host, Hosts
 from leafpool_search.games.cabt.observation import DECK_SIZE, Observation, Record
-from leafpool_search.plugin import StepRefusedError
 
 INTERNAL_ERROR = 99
 CALLS_AT_ONCE = 32  # So many playouts are far within the time that a host allows for a request.
@@ -97,7 +96,9 @@ class Engine:
         for (handle, indices), text in zip(steps, self._call(calls), strict=True):
             if (reply := _read(text)).state is None and reply.error != INTERNAL_ERROR:
                 raise GameError(f"the CABT engine refuses {indices} with error {reply.error}")
-            results.append(reply.state and self._hold(handle.agent, reply.state, bool(_has_draw(text))))
+            results.append(
+                reply.state and self._hold(handle.agent, reply.state, bool(_has_draw(text)))
+            )
         return results
 
     def play_out(self, states: Sequence[tuple[Handle, Observation]]) -> list[Observation]:

@@ -1,10 +1,7 @@
 """CABT as a plug-in. A request's state is a mere observation, and its worlds are the engine's."""
 
-import functools
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import msgspec
 from numpy.typing import ArrayLike
@@ -12,14 +9,12 @@ from numpy.typing import ArrayLike
 from leafpool_search.errors import InvalidInputError
 from leafpool_search.games.cabt import options, tokens
 from leafpool_search.games.cabt.battle import Battle
-from leafpool_search.games.cabt.engine import Engine, Handle, Hidden
+from leafpool_search.games.cabt.engine import Hidden
 from leafpool_search.games.cabt.hosts import Host, Hosts, LocalHost, ProcessHost, engine_command
 from leafpool_search.games.cabt.library import Catalog, open_library
 from leafpool_search.games.cabt.live import LiveBattle
-from leafpool_search.games.cabt.observation import Json, Observation
-from leafpool_search.games.cabt.progress import Progress, board_lead, prize_lead
+from leafpool_search.games.cabt.observation import Json
 from leafpool_search.games.cabt.start import (
-    Knowledge,
     read_deck_list,
     read_json,
     read_knowledge,

@@ -44,7 +44,11 @@ class State:
     __slots__ = "following", "handle", "is_drawn", "users", "view", "worlds"
 
     def __init__(
-        self, view: View, worlds: "Worlds | None", handle: Handle | None = None, is_drawn: bool = False
+        self,
+        view: View,
+        worlds: "Worlds | None",
+        handle: Handle | None = None,
+        is_drawn: bool = False,
     ) -> None:
         self.view, self.worlds, self.handle = view, worlds, handle
         self.is_drawn = is_drawn  # Chance had a part in the step to it, so it is used only once.
@@ -120,7 +124,9 @@ class Worlds:
             judged.update(zip(turns, self.engine.play_out(list(turns.values())), strict=True))
         for view, observation in judged.items():
             by_prizes, growth = self._progress is Progress.PRIZES, self.knowledge.growth
-            view.progress = prize_lead(observation) if by_prizes else board_lead(observation, growth)
+            view.progress = (
+                prize_lead(observation) if by_prizes else board_lead(observation, growth)
+            )
 
     def release(self, state: State) -> None:
         if state.handle is None:
