@@ -32,7 +32,7 @@ class Host(Protocol):
     def open(self) -> None: ...
 
     def run(self, calls: list[Call], held: int) -> list[bytes]:
-        """Return the replies of the calls that have one. The engine holds `held` states meanwhile."""
+        """Return the replies of the calls that have one. The engine has `held` states."""
 
     def close(self) -> None: ...
 

@@ -13,8 +13,8 @@ class Progress(enum.StrEnum):
     PRIZES = "prizes"
 
 
-# Each of these is what one of its kind adds to a player's standing. They are rounded from a logistic
-# regression on the results of games between simple players, so that a lead is an expected result.
+# Each of these is what one of its kind adds to a player's standing. Their sizes follow a logistic
+# regression on the results of games between simple players, so a lead is near an expected result.
 PRIZE, HAND_CARD, CONDITION, TURN = -0.18, 0.012, -0.12, 0.11
 EVOLVED, DAMAGE_POINT = 0.12, -0.0005
 ACTIVE_HIT_POINT, BENCHED_HIT_POINT, ACTIVE_ENERGY = 0.0012, 0.0004, 0.05
