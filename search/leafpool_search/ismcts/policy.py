@@ -19,7 +19,7 @@ from leafpool_search.core.puct import visit_policy
 from leafpool_search.core.result import SearchResult
 from leafpool_search.core.runner import Runner
 from leafpool_search.errors import InvalidInputError
-from leafpool_search.evaluation.leaves import Evaluator
+from leafpool_search.evaluation.leaves import Evaluator, uniform
 from leafpool_search.ismcts import formulas
 from leafpool_search.ismcts.config import ISMCTSConfig
 from leafpool_search.ismcts.forest import IsmctsForest
@@ -32,10 +32,10 @@ _DEFAULT = ISMCTSConfig()
 
 def ismcts_policy(
     observation: Any,
-    policy_fn: Evaluator,
+    policy_fn: Evaluator = uniform,
     *,
     search_api: SearchApi | None = None,
-    config: ISMCTSConfig = _DEFAULT,
+    config: ISMCTSConfig | None = None,
     seed: int | None = None,
     **beliefs: Any,
 ) -> SearchResult:
@@ -43,18 +43,18 @@ def ismcts_policy(
 
     `observation` is a `Position`, or with `search_api` whatever that simulator describes.
     `beliefs`, such as deck lists, go to its `sample_hidden_state`. For many decisions at once
-    use a `Searcher`, which is much faster.
+    use a `Searcher`, which is much faster. `config` is by default the game's own.
     """
     return _decide(observation, None, policy_fn, search_api, config, seed, beliefs)
 
 
 def ismcts_policy_with_hidden(
     observation: Any,
-    policy_fn: Evaluator,
+    policy_fn: Evaluator = uniform,
     *,
     hidden: Any = None,
     search_api: SearchApi | None = None,
-    config: ISMCTSConfig = _DEFAULT,
+    config: ISMCTSConfig | None = None,
     seed: int | None = None,
 ) -> SearchResult:
     """Decide a move in the true world. It sees what the mover cannot, so only train with it.
@@ -63,8 +63,7 @@ def ismcts_policy_with_hidden(
     """
     if (hidden is None) != (search_api is None):
         raise InvalidInputError("hidden: give it with a search_api, and only then")
-    config = dataclasses.replace(config, fixed_hidden=True)
-    return _decide(observation, hidden, policy_fn, search_api, config, seed, {})
+    return _decide(observation, hidden, policy_fn, search_api, config, seed, {}, fixed_hidden=True)
 
 
 def _decide(
@@ -72,13 +71,17 @@ def _decide(
     hidden: Any,
     policy_fn: Evaluator,
     search_api: SearchApi | None,
-    config: ISMCTSConfig,
+    config: ISMCTSConfig | None,
     seed: int | None,
     beliefs: dict[str, Any],
+    **overrides: Any,
 ) -> SearchResult:
     def search(position: Position) -> SearchResult:
-        jobs = checked_jobs(position.game, [position], config, None if seed is None else [seed])
-        return run_jobs(Runner(IsmctsForest(position.game)), jobs, policy_fn, MAX_LEAF_BATCH)[0]
+        game = position.game
+        declared = game.default_settings if game.default_search == "ismcts" else {}
+        settings = dataclasses.replace(config or ISMCTSConfig(**declared), **overrides)
+        jobs = checked_jobs(game, [position], settings, None if seed is None else [seed])
+        return run_jobs(Runner(IsmctsForest(game)), jobs, policy_fn, MAX_LEAF_BATCH)[0]
 
     if search_api is None:
         if beliefs or not isinstance(observation, Position):

@@ -21,7 +21,10 @@ class Description(NamedTuple):
 
 
 class SearchApi(Protocol):
-    """A simulator. It resolves chance by itself, and an observation is that of the mover."""
+    """A simulator. It resolves chance by itself, and an observation is that of the mover.
+
+    It may also have `default_settings`, as `Rules` do.
+    """
 
     input_shapes: Sequence[tuple[int, ...]]
     logit_count: int
@@ -63,6 +66,7 @@ class SearchApiRules(Rules[_State]):
         self, api: SearchApi, observation: Any, hidden: Any, beliefs: dict[str, Any]
     ) -> None:
         self.input_shapes, self.logit_count = api.input_shapes, api.logit_count
+        self.default_settings = getattr(api, "default_settings", {})
         self._api, self._observation = api, observation
         self._hidden, self._beliefs = hidden, beliefs
 

@@ -96,9 +96,8 @@ class Engine:
         for (handle, indices), text in zip(steps, self._call(calls), strict=True):
             if (reply := _read(text)).state is None and reply.error != INTERNAL_ERROR:
                 raise GameError(f"the CABT engine refuses {indices} with error {reply.error}")
-            results.append(
-                reply.state and self._hold(handle.agent, reply.state, bool(_has_draw(text)))
-            )
+            state, is_drawn = reply.state, bool(_has_draw(text))
+            results.append(self._hold(handle.agent, state, is_drawn) if state else None)
         return results
 
     def play_out(self, states: Sequence[tuple[Handle, Observation]]) -> list[Observation]:
