@@ -6,6 +6,9 @@ import random
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from leafpool_search.compiled import INT, Ints
 from leafpool_search.games.cabt.engine import Hidden
 from leafpool_search.games.cabt.memory import UNKNOWN, Memory, cards_in_sight
 from leafpool_search.games.cabt.observation import Json
@@ -49,8 +52,10 @@ class Belief:
     ) -> None:
         current, in_sight = observation["current"], cards_in_sight(observation)
         you = current["yourIndex"]
-        self._your_deck, self._basics = your_deck, basics
-        self._guesses = narrowed(guesses, memory.opponent_cards.values())
+        self._your_deck, self._basics = tuple(your_deck), basics
+        guesses = narrowed(guesses, memory.opponent_cards.values())
+        self._lists = [tuple(guess.cards) for guess in guesses]
+        self._weights = [guess.weight for guess in guesses]
         self._searched_deck = [card["id"] for card in observation["select"]["deck"] or ()]
         self._setting_up = current["turn"] == 0
         hand = [
@@ -70,9 +75,8 @@ class Belief:
 
     def sample(self, rng: random.Random) -> Hidden:
         you, opponent = self._you, self._opponent
-        lists, weights = zip(*self._guesses, strict=True)
-        yours = _Pile(self._your_deck, you.known, self._basics, rng)
-        theirs = _Pile(rng.choices(lists, weights)[0], opponent.known, self._basics, rng)
+        yours = _Pile(self._your_deck, you, self._basics, rng)
+        theirs = _Pile(rng.choices(self._lists, self._weights)[0], opponent, self._basics, rng)
         yours.take_basics(you.face_down_active)  # The engine knows which, and does not say.
         active = theirs.take_basics(opponent.face_down_active)
         hand = list(opponent.hand)
@@ -91,22 +95,26 @@ class Belief:
 
 
 class _Pile:
-    """The shuffled cards of a list that are not `known`. If they run out, others are copied."""
+    """The shuffled cards of a list that `side` may hide. If they run out, others are copied."""
 
     def __init__(
         self,
-        listed: Sequence[int],
-        known: collections.Counter[int],
+        listed: tuple[int, ...],
+        side: "_Side",
         basics: Collection[int],
         rng: random.Random,
     ) -> None:
-        unseen = sorted((collections.Counter(listed) - known).elements())
-        self._cards = sorted(unseen, key=lambda _: rng.random())  # This is quicker than `shuffle`.
+        unseen = side.unseen(listed)
+        # Sorting by random numbers is several times quicker than `shuffle`.
+        order = np.frombuffer(rng.randbytes(4 * len(unseen)), "<u4").argsort(kind="stable")
+        self._cards: list[int] = unseen[order].tolist()
         self._listed, self._basics, self._rng = listed, basics, rng
 
     def take(self, count: int) -> list[int]:
         taken, self._cards = self._cards[:count], self._cards[count:]
-        return taken + self._rng.choices(self._listed, k=count - len(taken))
+        if len(taken) < count:
+            taken += self._rng.choices(self._listed, k=count - len(taken))
+        return taken
 
     def take_basics(self, count: int) -> list[int]:
         taken = []
@@ -139,9 +147,16 @@ class _Side:
         self._prizes = sorted(hidden_prizes.elements())[: self._shown_prizes.count(None)]
         self._deck_top = deck_top[max(0, len(deck_top) - self._deck_count) :]
         self.hand = hand[: self.hand_count]
-        self.known = collections.Counter(
+        self._unseen: dict[tuple[int, ...], Ints] = {}
+        self._known = collections.Counter(
             [*in_sight.values(), *self.hand, *self._prizes, *self._deck_top]
         )
+
+    def unseen(self, listed: tuple[int, ...]) -> Ints:
+        if listed not in self._unseen:
+            rest = collections.Counter(listed) - self._known
+            self._unseen[listed] = np.array(sorted(rest.elements()), INT)
+        return self._unseen[listed]
 
     def deal_deck(self, pile: _Pile) -> list[int]:
         top = [pile.take(1)[0] if card == UNKNOWN else card for card in self._deck_top]

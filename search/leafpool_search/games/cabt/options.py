@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 import random
+import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ from leafpool_search.games.cabt.observation import (
     Option,
     Pokemon,
 )
-from leafpool_search.plugin import Action
+from leafpool_search.plugin import Action, Key
 
 MAX_ACTIONS = 128
 NO_OPTION = "none"  # the name of the action that selects nothing
@@ -40,6 +41,15 @@ class Meaning(NamedTuple):
     pokemon: int = 0  # that Pokémon's card
     attack: int = 0
     number: int = 0
+
+
+_MEANING = struct.Struct(f"<{len(Meaning._fields)}i")
+
+
+def meanings_of(key: Key | None) -> list[Meaning]:
+    """Return what the options of the action with this key do."""
+    assert isinstance(key, bytes)
+    return list(map(Meaning._make, _MEANING.iter_unpack(key)))
 
 
 def place_of(area: int, index: int, opponents: bool) -> int:
@@ -79,9 +89,11 @@ def _single(index: int, meaning: Meaning) -> Action:
     return _action(index, (index,), (meaning,))
 
 
-def _action(logit: int, indices: tuple[int, ...], key: tuple[Meaning, ...]) -> Action:
+def _action(logit: int, indices: tuple[int, ...], meanings: tuple[Meaning, ...]) -> Action:
+    # Bytes keep their hash, and a search looks each key up many times.
+    key = b"".join([_MEANING.pack(*meaning) for meaning in meanings])
     name = ",".join(map(str, indices)) or NO_OPTION
-    return Action(name, logit, key, key[0].type if key else NO_OPTION_TYPE, data=indices)
+    return Action(name, logit, key, meanings[0].type if meanings else NO_OPTION_TYPE, data=indices)
 
 
 def _selections(meanings: Sequence[Meaning], fewest: int, most: int) -> list[tuple[int, ...]]:

@@ -8,7 +8,6 @@ import functools
 import operator
 import struct
 from collections.abc import Sequence
-from typing import cast
 
 import numpy as np
 
@@ -20,8 +19,14 @@ from leafpool_search.games.cabt.observation import (
     Observation,
     Pokemon,
 )
-from leafpool_search.games.cabt.options import MAX_ACTIONS, OPPONENTS, Meaning, place_of
-from leafpool_search.plugin import Action
+from leafpool_search.games.cabt.options import (
+    MAX_ACTIONS,
+    OPPONENTS,
+    Meaning,
+    meanings_of,
+    place_of,
+)
+from leafpool_search.plugin import Action, Key
 
 MAX_STATE_TOKENS = 160
 STATE_FIELDS = ("kind", "card", "place", "amount")
@@ -95,8 +100,8 @@ def padded(tokens: bytes, actions: Sequence[Action]) -> list[Floats]:
 
 
 @_cached
-def _action_token(key: object) -> bytes:
-    if not (meanings := cast("tuple[Meaning, ...]", key)):
+def _action_token(key: Key | None) -> bytes:
+    if not (meanings := meanings_of(key)):
         return bytes(_ACTION_TOKEN.size)
     (kind, *rest), *others = meanings
     cards = [other.card for other in others] + [0, 0]
