@@ -62,8 +62,10 @@ def cabt_page(names, monkeypatch):
     monkeypatch.setattr(leafpool_search, "load_game", lambda _: PluginGame(cabt_stand_in.StandIn()))
     battle = cabt_stand_in.Battle(random.Random(0))
     names["deck"], names["guess"] = battle.decks
+    names["obs"], names["library_path"] = battle.observation, cabt_stand_in.StandIn(in_process=True)
     names["start"] = start_of(battle.observation, battle.decks)
     yield
+    assert names["agent"]({"select": None}) == names["deck"]
     selection = names["agent"](battle.observation)
     assert set(selection) <= set(range(len(battle.observation["select"]["option"])))
 
