@@ -51,9 +51,14 @@ class ConfigOptions(TypedDict, total=False):
     # IsmctsConfig
     determinizations: int | None
     simulations_per_determinization: int | None
-    root_selection: Literal["visit", "q_value", "gumbel_sequential_halving"] | None
+    root_selection: (
+        Literal["visit", "q_value", "gumbel_sequential_halving", "mirror_descent"] | None
+    )
     policy_target: (
-        Literal["visit", "q_softmax", "completed_q", "gumbel_q", "gumbel_completed_q"] | None
+        Literal[
+            "visit", "q_softmax", "completed_q", "gumbel_q", "gumbel_completed_q", "mirror_descent"
+        ]
+        | None
     )
     q_temperature: float | None
     max_root_candidates: int | None
@@ -63,6 +68,8 @@ class ConfigOptions(TypedDict, total=False):
     gumbel_min_q_range: float | None
     gumbel_scope: Literal["root", "tree"] | None
     gumbel_fallback_policy: Literal["error", "marked_fallback", "marked_skip"] | None
+    step_size: float | None
+    magnet_temperature: float | None
     value_weight: float | None
     progress_weight: float | None
     auxiliary_weight: float | None

@@ -17,6 +17,7 @@ _OFF: dict[str, Any] = {
 _OFF_IN_ISMCTS: dict[str, Any] = {"gumbel_min_q_range": 0.0}
 # These have no effect while the others are off.
 _DEPENDENT = pb.PlayConfig.DESCRIPTOR.fields_by_name.keys() - _OFF.keys()
+_DEPENDENT |= {"step_size", "magnet_temperature"}  # Only mirror descent uses these.
 
 
 def played_settings(text: str) -> dict[str, Any]:

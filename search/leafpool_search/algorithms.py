@@ -16,7 +16,6 @@ ALGORITHMS: dict[str, type[Forest]] = {
     "puct": PuctForest,
     "ismcts": IsmctsForest,
 }
-BUDGET_FIELDS = frozenset({"simulations", "determinizations", "simulations_per_determinization"})
 
 
 class Defaults(NamedTuple):
@@ -28,9 +27,7 @@ class Defaults(NamedTuple):
     def under(self, algorithm: str, given: Mapping[str, Any]) -> dict[str, Any]:
         """Return the declared settings that still apply to a search with the `given` ones."""
         declared = dict(self.settings) if algorithm == self.algorithm else {}
-        # The fields of the budget depend on each other, so they are replaced together.
-        replaced = given.keys() | (BUDGET_FIELDS if BUDGET_FIELDS & given.keys() else set())
-        return {name: value for name, value in declared.items() if name not in replaced}
+        return ALGORITHMS[algorithm].config_class.applicable(declared, given)
 
 
 def defaults_of(game: Game) -> Defaults:

@@ -55,6 +55,11 @@ class _RootSelectionEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._
     """Sequential Halving, with every candidate tried on one pool of worlds. An action that is found
     to win in every world is played, and gets the whole `policy`.
     """
+    ROOT_SELECTION_MIRROR_DESCENT: _RootSelection.ValueType  # 4
+    """Both players follow the network's policy below the root. The action is drawn from that policy
+    after one step towards Q, whatever `gumbel_scale` is. By default each simulation of a candidate
+    has a new world, and the leaf batch is 64.
+    """
 
 class RootSelection(_RootSelection, metaclass=_RootSelectionEnumTypeWrapper): ...
 
@@ -66,6 +71,11 @@ ROOT_SELECTION_Q_VALUE: RootSelection.ValueType  # 2
 ROOT_SELECTION_GUMBEL_SEQUENTIAL_HALVING: RootSelection.ValueType  # 3
 """Sequential Halving, with every candidate tried on one pool of worlds. An action that is found
 to win in every world is played, and gets the whole `policy`.
+"""
+ROOT_SELECTION_MIRROR_DESCENT: RootSelection.ValueType  # 4
+"""Both players follow the network's policy below the root. The action is drawn from that policy
+after one step towards Q, whatever `gumbel_scale` is. By default each simulation of a candidate
+has a new world, and the leaf batch is 64.
 """
 global___RootSelection = RootSelection
 
@@ -81,6 +91,8 @@ class _PolicyTargetEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._E
     POLICY_TARGET_COMPLETED_Q: _PolicyTarget.ValueType  # 3
     POLICY_TARGET_GUMBEL_Q: _PolicyTarget.ValueType  # 4
     POLICY_TARGET_GUMBEL_COMPLETED_Q: _PolicyTarget.ValueType  # 5
+    POLICY_TARGET_MIRROR_DESCENT: _PolicyTarget.ValueType  # 6
+    """The policy that mirror descent draws its action from. It needs that root selection."""
 
 class PolicyTarget(_PolicyTarget, metaclass=_PolicyTargetEnumTypeWrapper):
     """The two GUMBEL targets need Sequential Halving."""
@@ -91,6 +103,8 @@ POLICY_TARGET_Q_SOFTMAX: PolicyTarget.ValueType  # 2
 POLICY_TARGET_COMPLETED_Q: PolicyTarget.ValueType  # 3
 POLICY_TARGET_GUMBEL_Q: PolicyTarget.ValueType  # 4
 POLICY_TARGET_GUMBEL_COMPLETED_Q: PolicyTarget.ValueType  # 5
+POLICY_TARGET_MIRROR_DESCENT: PolicyTarget.ValueType  # 6
+"""The policy that mirror descent draws its action from. It needs that root selection."""
 global___PolicyTarget = PolicyTarget
 
 class _GumbelScope:
@@ -553,6 +567,8 @@ class IsmctsConfig(google.protobuf.message.Message):
     SIMULATIONS_FIELD_NUMBER: builtins.int
     RANDOM_SYMMETRY_FIELD_NUMBER: builtins.int
     GUMBEL_MIN_Q_RANGE_FIELD_NUMBER: builtins.int
+    STEP_SIZE_FIELD_NUMBER: builtins.int
+    MAGNET_TEMPERATURE_FIELD_NUMBER: builtins.int
     determinizations: builtins.int
     """Worlds sampled from what the mover knows. Default 8, or an eighth of `simulations` if that
     is more, up to 4096. By default there are no more worlds than `simulations`.
@@ -560,9 +576,13 @@ class IsmctsConfig(google.protobuf.message.Message):
     simulations_per_determinization: builtins.int
     """The budget is this times `determinizations`, and is always spent. Default 8."""
     root_selection: global___RootSelection.ValueType
-    """Default: Gumbel Sequential Halving."""
+    """Default: Gumbel Sequential Halving. Poker has mirror descent, unless another field asks for
+    what only a tree search has, such as `c_puct` or a `policy_target`.
+    """
     policy_target: global___PolicyTarget.ValueType
-    """What `policy` holds. Default: GUMBEL_COMPLETED_Q with halving, else VISIT."""
+    """What `policy` holds. Default: GUMBEL_COMPLETED_Q with halving, MIRROR_DESCENT with that,
+    else VISIT.
+    """
     q_temperature: builtins.float
     """Of the softmax over Q."""
     c_puct: builtins.float
@@ -608,6 +628,12 @@ class IsmctsConfig(google.protobuf.message.Message):
     """Rescaling divides by the range of q, or by this if it is larger, so that a trifle does not
     outweigh the priors. Default 0.05; 0 is plain min-max rescaling.
     """
+    step_size: builtins.float
+    """Mirror descent's policy is
+    softmax((logit + step_size * q) / (1 + step_size * magnet_temperature)). Default 1.25.
+    """
+    magnet_temperature: builtins.float
+    """The pull towards uniform play, which makes self-play settle. Default 0.015."""
     def __init__(
         self,
         *,
@@ -637,9 +663,11 @@ class IsmctsConfig(google.protobuf.message.Message):
         simulations: builtins.int | None = ...,
         random_symmetry: builtins.bool | None = ...,
         gumbel_min_q_range: builtins.float | None = ...,
+        step_size: builtins.float | None = ...,
+        magnet_temperature: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_auxiliary_weight", b"_auxiliary_weight", "_c_puct", b"_c_puct", "_determinizations", b"_determinizations", "_dirichlet_alpha", b"_dirichlet_alpha", "_dirichlet_fraction", b"_dirichlet_fraction", "_fixed_hidden", b"_fixed_hidden", "_gumbel_maxvisit_init", b"_gumbel_maxvisit_init", "_gumbel_min_q_range", b"_gumbel_min_q_range", "_gumbel_scale", b"_gumbel_scale", "_gumbel_value_scale", b"_gumbel_value_scale", "_leaf_batch", b"_leaf_batch", "_max_candidates", b"_max_candidates", "_max_depth", b"_max_depth", "_max_root_candidates", b"_max_root_candidates", "_progress_weight", b"_progress_weight", "_q_temperature", b"_q_temperature", "_random_symmetry", b"_random_symmetry", "_reuse_root_states", b"_reuse_root_states", "_simulations", b"_simulations", "_simulations_per_determinization", b"_simulations_per_determinization", "_value_weight", b"_value_weight", "_virtual_loss", b"_virtual_loss", "auxiliary_weight", b"auxiliary_weight", "c_puct", b"c_puct", "determinizations", b"determinizations", "dirichlet_alpha", b"dirichlet_alpha", "dirichlet_fraction", b"dirichlet_fraction", "fixed_hidden", b"fixed_hidden", "gumbel_maxvisit_init", b"gumbel_maxvisit_init", "gumbel_min_q_range", b"gumbel_min_q_range", "gumbel_scale", b"gumbel_scale", "gumbel_value_scale", b"gumbel_value_scale", "leaf_batch", b"leaf_batch", "max_candidates", b"max_candidates", "max_depth", b"max_depth", "max_root_candidates", b"max_root_candidates", "progress_weight", b"progress_weight", "q_temperature", b"q_temperature", "random_symmetry", b"random_symmetry", "reuse_root_states", b"reuse_root_states", "simulations", b"simulations", "simulations_per_determinization", b"simulations_per_determinization", "value_weight", b"value_weight", "virtual_loss", b"virtual_loss"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_auxiliary_weight", b"_auxiliary_weight", "_c_puct", b"_c_puct", "_determinizations", b"_determinizations", "_dirichlet_alpha", b"_dirichlet_alpha", "_dirichlet_fraction", b"_dirichlet_fraction", "_fixed_hidden", b"_fixed_hidden", "_gumbel_maxvisit_init", b"_gumbel_maxvisit_init", "_gumbel_min_q_range", b"_gumbel_min_q_range", "_gumbel_scale", b"_gumbel_scale", "_gumbel_value_scale", b"_gumbel_value_scale", "_leaf_batch", b"_leaf_batch", "_max_candidates", b"_max_candidates", "_max_depth", b"_max_depth", "_max_root_candidates", b"_max_root_candidates", "_progress_weight", b"_progress_weight", "_q_temperature", b"_q_temperature", "_random_symmetry", b"_random_symmetry", "_reuse_root_states", b"_reuse_root_states", "_simulations", b"_simulations", "_simulations_per_determinization", b"_simulations_per_determinization", "_value_weight", b"_value_weight", "_virtual_loss", b"_virtual_loss", "auxiliary_weight", b"auxiliary_weight", "c_puct", b"c_puct", "determinizations", b"determinizations", "dirichlet_alpha", b"dirichlet_alpha", "dirichlet_fraction", b"dirichlet_fraction", "fixed_hidden", b"fixed_hidden", "gumbel_fallback_policy", b"gumbel_fallback_policy", "gumbel_maxvisit_init", b"gumbel_maxvisit_init", "gumbel_min_q_range", b"gumbel_min_q_range", "gumbel_scale", b"gumbel_scale", "gumbel_scope", b"gumbel_scope", "gumbel_value_scale", b"gumbel_value_scale", "leaf_batch", b"leaf_batch", "max_candidates", b"max_candidates", "max_depth", b"max_depth", "max_root_candidates", b"max_root_candidates", "policy_target", b"policy_target", "progress_weight", b"progress_weight", "q_temperature", b"q_temperature", "random_symmetry", b"random_symmetry", "reuse_root_states", b"reuse_root_states", "root_selection", b"root_selection", "simulations", b"simulations", "simulations_per_determinization", b"simulations_per_determinization", "value_weight", b"value_weight", "virtual_loss", b"virtual_loss"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_auxiliary_weight", b"_auxiliary_weight", "_c_puct", b"_c_puct", "_determinizations", b"_determinizations", "_dirichlet_alpha", b"_dirichlet_alpha", "_dirichlet_fraction", b"_dirichlet_fraction", "_fixed_hidden", b"_fixed_hidden", "_gumbel_maxvisit_init", b"_gumbel_maxvisit_init", "_gumbel_min_q_range", b"_gumbel_min_q_range", "_gumbel_scale", b"_gumbel_scale", "_gumbel_value_scale", b"_gumbel_value_scale", "_leaf_batch", b"_leaf_batch", "_magnet_temperature", b"_magnet_temperature", "_max_candidates", b"_max_candidates", "_max_depth", b"_max_depth", "_max_root_candidates", b"_max_root_candidates", "_progress_weight", b"_progress_weight", "_q_temperature", b"_q_temperature", "_random_symmetry", b"_random_symmetry", "_reuse_root_states", b"_reuse_root_states", "_simulations", b"_simulations", "_simulations_per_determinization", b"_simulations_per_determinization", "_step_size", b"_step_size", "_value_weight", b"_value_weight", "_virtual_loss", b"_virtual_loss", "auxiliary_weight", b"auxiliary_weight", "c_puct", b"c_puct", "determinizations", b"determinizations", "dirichlet_alpha", b"dirichlet_alpha", "dirichlet_fraction", b"dirichlet_fraction", "fixed_hidden", b"fixed_hidden", "gumbel_maxvisit_init", b"gumbel_maxvisit_init", "gumbel_min_q_range", b"gumbel_min_q_range", "gumbel_scale", b"gumbel_scale", "gumbel_value_scale", b"gumbel_value_scale", "leaf_batch", b"leaf_batch", "magnet_temperature", b"magnet_temperature", "max_candidates", b"max_candidates", "max_depth", b"max_depth", "max_root_candidates", b"max_root_candidates", "progress_weight", b"progress_weight", "q_temperature", b"q_temperature", "random_symmetry", b"random_symmetry", "reuse_root_states", b"reuse_root_states", "simulations", b"simulations", "simulations_per_determinization", b"simulations_per_determinization", "step_size", b"step_size", "value_weight", b"value_weight", "virtual_loss", b"virtual_loss"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_auxiliary_weight", b"_auxiliary_weight", "_c_puct", b"_c_puct", "_determinizations", b"_determinizations", "_dirichlet_alpha", b"_dirichlet_alpha", "_dirichlet_fraction", b"_dirichlet_fraction", "_fixed_hidden", b"_fixed_hidden", "_gumbel_maxvisit_init", b"_gumbel_maxvisit_init", "_gumbel_min_q_range", b"_gumbel_min_q_range", "_gumbel_scale", b"_gumbel_scale", "_gumbel_value_scale", b"_gumbel_value_scale", "_leaf_batch", b"_leaf_batch", "_magnet_temperature", b"_magnet_temperature", "_max_candidates", b"_max_candidates", "_max_depth", b"_max_depth", "_max_root_candidates", b"_max_root_candidates", "_progress_weight", b"_progress_weight", "_q_temperature", b"_q_temperature", "_random_symmetry", b"_random_symmetry", "_reuse_root_states", b"_reuse_root_states", "_simulations", b"_simulations", "_simulations_per_determinization", b"_simulations_per_determinization", "_step_size", b"_step_size", "_value_weight", b"_value_weight", "_virtual_loss", b"_virtual_loss", "auxiliary_weight", b"auxiliary_weight", "c_puct", b"c_puct", "determinizations", b"determinizations", "dirichlet_alpha", b"dirichlet_alpha", "dirichlet_fraction", b"dirichlet_fraction", "fixed_hidden", b"fixed_hidden", "gumbel_fallback_policy", b"gumbel_fallback_policy", "gumbel_maxvisit_init", b"gumbel_maxvisit_init", "gumbel_min_q_range", b"gumbel_min_q_range", "gumbel_scale", b"gumbel_scale", "gumbel_scope", b"gumbel_scope", "gumbel_value_scale", b"gumbel_value_scale", "leaf_batch", b"leaf_batch", "magnet_temperature", b"magnet_temperature", "max_candidates", b"max_candidates", "max_depth", b"max_depth", "max_root_candidates", b"max_root_candidates", "policy_target", b"policy_target", "progress_weight", b"progress_weight", "q_temperature", b"q_temperature", "random_symmetry", b"random_symmetry", "reuse_root_states", b"reuse_root_states", "root_selection", b"root_selection", "simulations", b"simulations", "simulations_per_determinization", b"simulations_per_determinization", "step_size", b"step_size", "value_weight", b"value_weight", "virtual_loss", b"virtual_loss"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_auxiliary_weight", b"_auxiliary_weight"]) -> typing.Literal["auxiliary_weight"] | None: ...
     @typing.overload
@@ -663,6 +691,8 @@ class IsmctsConfig(google.protobuf.message.Message):
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_leaf_batch", b"_leaf_batch"]) -> typing.Literal["leaf_batch"] | None: ...
     @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_magnet_temperature", b"_magnet_temperature"]) -> typing.Literal["magnet_temperature"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_candidates", b"_max_candidates"]) -> typing.Literal["max_candidates"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_depth", b"_max_depth"]) -> typing.Literal["max_depth"] | None: ...
@@ -680,6 +710,8 @@ class IsmctsConfig(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_simulations", b"_simulations"]) -> typing.Literal["simulations"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_simulations_per_determinization", b"_simulations_per_determinization"]) -> typing.Literal["simulations_per_determinization"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_step_size", b"_step_size"]) -> typing.Literal["step_size"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_value_weight", b"_value_weight"]) -> typing.Literal["value_weight"] | None: ...
     @typing.overload

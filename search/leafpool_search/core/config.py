@@ -2,7 +2,8 @@
 
 import abc
 import numbers
-from typing import ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 from leafpool_search.core.game import Game, Position
 from leafpool_search.errors import InvalidInputError
@@ -11,6 +12,7 @@ MAX_SIMULATIONS = 1_000_000
 MAX_LEAF_BATCH = 4096
 MAX_CONSTANT = 1e6
 MIN_SCALE = 1e-6  # of a constant that divides
+BUDGET_FIELDS = frozenset({"simulations", "determinizations", "simulations_per_determinization"})
 
 
 class SearchConfig(abc.ABC):
@@ -37,6 +39,13 @@ class SearchConfig(abc.ABC):
     @abc.abstractmethod
     def require_searchable(self, position: Position) -> None:
         """Raise `InvalidInputError` if these settings cannot search `position`."""
+
+    @classmethod
+    def applicable(cls, declared: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        """Return those of a game's `declared` defaults that hold beside the `given` settings."""
+        # The fields of the budget depend on each other, so they are replaced together.
+        replaced = given.keys() | (BUDGET_FIELDS if BUDGET_FIELDS & given.keys() else set())
+        return {name: value for name, value in declared.items() if name not in replaced}
 
     def _require_count(self, field: str, low: int, high: int) -> None:
         if not isinstance(value := getattr(self, field), numbers.Integral):

@@ -182,5 +182,6 @@ LEDUC_POKER = CompiledRules(
     validate=validate,
     why_illegal=why_illegal,
     diagram=diagram,
+    default_settings={"root_selection": "mirror_descent"},
     symmetries=[lambda bits, logits: (bits[OTHER_SUIT], logits)],
 )

@@ -3,11 +3,19 @@
 import dataclasses
 import enum
 import functools
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from leafpool_search.core.config import MAX_LEAF_BATCH, MAX_SIMULATIONS, MIN_SCALE, SearchConfig
+from leafpool_search.core.config import (
+    BUDGET_FIELDS,
+    MAX_LEAF_BATCH,
+    MAX_SIMULATIONS,
+    MIN_SCALE,
+    SearchConfig,
+)
 from leafpool_search.core.game import Game, Position
 from leafpool_search.errors import InvalidInputError, quoted
 from leafpool_search.ismcts.modes import (
@@ -23,6 +31,13 @@ DEFAULT_WORLDS = 8
 DEFAULT_SIMULATIONS_PER_WORLD = 8
 MAX_DEPTH = 1000
 TYPICAL_STATE_BYTES = 192
+DESCENT_WIDTH = 64  # Its simulations learn nothing from each other, so a wide batch wastes none.
+_DESCENT_FIELDS = {"step_size", "magnet_temperature"}
+# These mean the same to mirror descent as to a tree search.
+_COMMON_FIELDS = BUDGET_FIELDS | {
+    *("leaf_batch", "max_depth", "max_root_candidates", "max_candidates"),
+    *("random_symmetry", "reuse_root_states"),
+}
 _WEIGHTS = ("value_weight", "progress_weight", "auxiliary_weight")
 
 
@@ -50,6 +65,8 @@ class ISMCTSConfig(SearchConfig):
     gumbel_min_q_range: float = 0.05  # a smaller range of Q is stretched only as this one is
     gumbel_scope: GumbelScope = GumbelScope.ROOT
     gumbel_fallback_policy: GumbelFallback = GumbelFallback.MARKED_SKIP
+    step_size: float = 1.25  # of mirror descent: what a Q of 1 is worth in logits
+    magnet_temperature: float = 0.015  # its pull towards uniform play, in units of Q
     value_weight: float = 1.0
     progress_weight: float = 1.0
     auxiliary_weight: float = 0.0
@@ -70,6 +87,16 @@ class ISMCTSConfig(SearchConfig):
             raise InvalidInputError(f"policy_target: {self.target} {needs}")
         if self.gumbel_scope is GumbelScope.TREE and not self.halving:
             raise InvalidInputError(f"gumbel_scope: {self.gumbel_scope} {needs}")
+        if self.target is PolicyTarget.MIRROR_DESCENT and not self.descends:
+            raise InvalidInputError(f"policy_target: {self.target} needs that root selection too")
+
+    @classmethod
+    def applicable(cls, declared: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        """A request for a tree search sets aside all defaults that are meant for mirror descent."""
+        descent = RootSelection.MIRROR_DESCENT
+        if declared.get("root_selection") == descent and not _suits_descent(given):
+            return {}
+        return super().applicable(declared, given)
 
     @property
     def budget(self) -> int:
@@ -84,27 +111,32 @@ class ISMCTSConfig(SearchConfig):
         """`determinizations`, or else as many as suit `simulations`.
 
         A small budget keeps the default pool, because a search of one world plays as if it knew
-        the hidden cards.
+        the hidden cards. Mirror descent builds nothing on a world, so it takes a new one each time.
         """
         if self.determinizations is not None:
             return int(self.determinizations)
         wanted = max(DEFAULT_WORLDS, self.budget // DEFAULT_SIMULATIONS_PER_WORLD)
-        return min(wanted, self.budget, MAX_LEAF_BATCH)
+        return min(self.budget if self.descends else wanted, self.budget, MAX_LEAF_BATCH)
 
     @property
     def halving(self) -> bool:
         return self.root_selection is RootSelection.GUMBEL_SEQUENTIAL_HALVING
 
     @property
+    def descends(self) -> bool:
+        return self.root_selection == RootSelection.MIRROR_DESCENT
+
+    @property
     def target(self) -> PolicyTarget:
         """`policy_target`, or else the one that suits the root selection."""
         default = PolicyTarget.GUMBEL_COMPLETED_Q if self.halving else PolicyTarget.VISIT
-        return self.policy_target or default
+        return self.policy_target or (PolicyTarget.MIRROR_DESCENT if self.descends else default)
 
     @property
     def width(self) -> int:
         """The simulations in a leaf batch."""
-        return min(self.leaf_batch or self.worlds, self.budget)
+        default = DESCENT_WIDTH if self.descends else self.worlds
+        return min(self.leaf_batch or default, self.budget)
 
     def worlds_for(self, simulations: int) -> int:
         """Return the worlds that give another budget about as many simulations in each."""
@@ -162,6 +194,8 @@ class ISMCTSConfig(SearchConfig):
         """Check the budget. Without `simulations`, also fill in the defaults of its two factors."""
         if self.determinizations is not None:
             self._require_count("determinizations", 1, MAX_LEAF_BATCH)
+        elif self.descends and self.simulations is self.simulations_per_determinization is None:
+            object.__setattr__(self, "simulations", DEFAULT_WORLDS * DEFAULT_SIMULATIONS_PER_WORLD)
         if self.simulations is not None:
             if self.simulations_per_determinization is not None:
                 raise InvalidInputError(
@@ -190,7 +224,7 @@ class ISMCTSConfig(SearchConfig):
             "gumbel_maxvisit_init",
             "gumbel_min_q_range",
         )
-        for constant in ("c_puct", "virtual_loss", *gumbel, *_WEIGHTS):
+        for constant in ("c_puct", "virtual_loss", *gumbel, *_WEIGHTS, *sorted(_DESCENT_FIELDS)):
             self._require_between(constant, 0)
         self._require_between("q_temperature", MIN_SCALE)
         self._require_between("dirichlet_alpha", MIN_SCALE)
@@ -203,3 +237,14 @@ class ISMCTSConfig(SearchConfig):
             choices = ", ".join(modes)
             raise InvalidInputError(f"{field}: {quoted(str(value))} is not one of {choices}")
         object.__setattr__(self, field, modes(value))
+
+
+def _suits_descent(settings: Mapping[str, Any]) -> bool:
+    """Return whether settings ask for mirror descent, or at least for nothing that it lacks."""
+    for mode in ("root_selection", "policy_target"):
+        if settings.get(mode) is not None:
+            return bool(settings[mode] == RootSelection.MIRROR_DESCENT)
+    others = {name for name in settings.keys() - _COMMON_FIELDS if settings[name] is not None}
+    if settings.get("gumbel_scale") == 0:  # A match sends this to every search.
+        others.remove("gumbel_scale")
+    return not others or bool(others & _DESCENT_FIELDS)

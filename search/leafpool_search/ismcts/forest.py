@@ -10,7 +10,7 @@ from leafpool_search.core.forest import Forest, Wave
 from leafpool_search.core.game import Game
 from leafpool_search.core.improvement import ARM
 from leafpool_search.core.job import AnalysisOptions, Job
-from leafpool_search.core.life_cycle import Answers
+from leafpool_search.core.life_cycle import NOBODY, Answers
 from leafpool_search.core.pool import FIRST_UNIT, Pool
 from leafpool_search.core.report import LINE, MOVE, SUMMARY, Report
 from leafpool_search.core.shares import Quotas
@@ -57,7 +57,9 @@ class IsmctsForest(Forest):
     def start(self, rows: Ints, seeds: Words, configs: Records) -> Ints:
         self._reserve(plies=len(rows))
         hidden, roots = self.game.hidden_information, np.empty(len(rows), INT)
-        starts.start(self._arena, self.searches, rows, seeds, configs, hidden, roots)
+        starts.start(
+            self._arena, self.searches, rows, seeds, configs, hidden, self.game.has_history, roots
+        )
         return roots
 
     def report(self, rows: Ints) -> Report:
@@ -178,6 +180,10 @@ class IsmctsForest(Forest):
         auxiliary = np.ascontiguousarray(auxiliary, np.float32)
         waves.absorb(self._arena, self.searches, wave.rows, wave.places, answers, auxiliary)
         self.some_done |= waves.end_batches(self._arena, self.searches, wave.rows)
+
+    def _play_out(self, wave: Wave) -> tuple[Floats, Floats]:
+        self.searches["plays_out"][wave.rows[wave.rows != NOBODY]] = True
+        return super()._play_out(wave)
 
     def _free_trees(self, rows: Ints) -> Ints:
         starts.free_trees(self._arena, self.searches, rows)

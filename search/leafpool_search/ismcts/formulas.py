@@ -68,6 +68,17 @@ def q_policy(arms: Records, temperature: float, completed: bool) -> None:
 
 
 @kernel
+def descent_bonus(arms: Records, step_size: float, temperature: float) -> None:
+    """Set each bonus to what a step of magnetic mirror descent adds to the arm's logit.
+
+    The new policy has the most expected Q plus `temperature` times its entropy, less its KL
+    divergence from the prior over `step_size`.
+    """
+    for arm in arms:
+        arm.bonus = (arm.logit + step_size * arm.q) / (1 + step_size * temperature) - arm.logit
+
+
+@kernel
 def spread(arms: Records) -> tuple[float, float]:
     """Return the entropy of the policy, and its largest share."""
     entropy = top = 0.0

@@ -7,6 +7,7 @@ class RootSelection(enum.StrEnum):
     VISIT = "visit"  # PUCT, then the most visited
     Q_VALUE = "q_value"  # PUCT, then the best mean result
     GUMBEL_SEQUENTIAL_HALVING = "gumbel_sequential_halving"
+    MIRROR_DESCENT = "mirror_descent"  # one step from the network's policy, then a random draw
 
 
 class PolicyTarget(enum.StrEnum):
@@ -15,6 +16,7 @@ class PolicyTarget(enum.StrEnum):
     COMPLETED_Q = "completed_q"  # over the candidates; an unvisited one has the root's mean result
     GUMBEL_Q = "gumbel_q"  # over the candidates of the last round
     GUMBEL_COMPLETED_Q = "gumbel_completed_q"  # softmax(logit + sigma(completed Q)), over all
+    MIRROR_DESCENT = "mirror_descent"  # the policy that the move is drawn from
 
     @property
     def needs_halving(self) -> bool:
@@ -36,6 +38,8 @@ def code(mode: enum.StrEnum) -> int:
     return list(type(mode)).index(mode)
 
 
-BY_VISITS, BY_Q, BY_HALVING = map(code, RootSelection)
-VISIT, Q_SOFTMAX, COMPLETED_Q, GUMBEL_Q, GUMBEL_COMPLETED_Q = map(code, PolicyTarget)
+BY_VISITS, BY_Q, BY_HALVING, BY_DESCENT = map(code, RootSelection)
+VISIT, Q_SOFTMAX, COMPLETED_Q, GUMBEL_Q, GUMBEL_COMPLETED_Q, DESCENT_POLICY = map(
+    code, PolicyTarget
+)
 ERROR, MARKED_FALLBACK, MARKED_SKIP = map(code, GumbelFallback)

@@ -13,6 +13,8 @@ from leafpool_search.ismcts import modes
 from leafpool_search.ismcts.formulas import q_policy, spread
 from leafpool_search.ismcts.records import Arena
 from leafpool_search.ismcts.root import score_root
+from leafpool_search.ismcts.streams import MOVE
+from leafpool_search.noise import draw, gumbel_noise
 
 
 @entry_point
@@ -110,11 +112,14 @@ def _final_choice(edges: Records, search: Record, arms: Records) -> int:
     if search.winner != NONE:
         return int(search.winner)
     best, best_rank = NONE, (0, -math.inf, -math.inf, -math.inf)
-    for arm in arms:
+    for index, arm in enumerate(arms):
         edge, visits = edges[arm.source], float(arm.visits)
         tier = _is_finalist(search, edge) + (arm.visits > 0)  # All finalists may be ruled out.
         if search.config.selection == modes.BY_VISITS:
             rank = (tier, visits, arm.q, edge.rank)
+        elif search.config.selection == modes.BY_DESCENT:  # This draws from the new policy.
+            noise = gumbel_noise(draw(search.seed, MOVE), index)
+            rank = (0, arm.logit + arm.bonus + noise, 0.0, 0.0)
         elif search.config.selection == modes.BY_Q:
             rank = (tier, arm.q, edge.rank, visits)
         else:
@@ -132,8 +137,8 @@ def _set_target(
     if search.winner != NONE:
         for arm in arms:
             arm.policy = arm.source == search.winner
-    elif target == modes.GUMBEL_COMPLETED_Q or most_visits == 0:  # with no visit, that is the prior
-        improve_policy(arms)
+    elif target == modes.GUMBEL_COMPLETED_Q or target == modes.DESCENT_POLICY or most_visits == 0:
+        improve_policy(arms)  # With no visit, this is the prior.
     elif target == modes.VISIT:
         visit_policy(arms)
     else:

@@ -2,13 +2,20 @@
 
 import math
 
-from leafpool_search.compiled import Record, inlined, kernel
+from leafpool_search.compiled import Record, Records, inlined, kernel
 from leafpool_search.core.halving import next_round, survivors_after
 from leafpool_search.core.improvement import complete_q, transform_q
 from leafpool_search.core.pool import NONE
 from leafpool_search.core.puct import add_dirichlet_noise
-from leafpool_search.ismcts.formulas import keep_best, node_value
-from leafpool_search.ismcts.modes import BY_HALVING, BY_VISITS, GUMBEL_COMPLETED_Q, GUMBEL_Q, VISIT
+from leafpool_search.ismcts.formulas import descent_bonus, keep_best, node_value
+from leafpool_search.ismcts.modes import (
+    BY_DESCENT,
+    BY_HALVING,
+    BY_VISITS,
+    GUMBEL_COMPLETED_Q,
+    GUMBEL_Q,
+    VISIT,
+)
 from leafpool_search.ismcts.records import (
     ROUND_CANDIDATES,
     ROUND_SIMULATIONS,
@@ -21,24 +28,34 @@ from leafpool_search.ismcts.tree import set_rank
 from leafpool_search.noise import draw, gumbel_noise
 
 TIE_BREAK = 1e-9  # a scale of noise that only decides between equal priors
+ROUNDING = 1e-9
+TREE_BATCHES = 8  # A tree grows only between leaf batches, so it needs about this many.
 
 
 @kernel
 def score_root(arena: Arena, search: Record) -> int:
     """Fill an arm for each distinct root action, free of noise, and return their number."""
-    root = arena.nodes[search.root_node]
+    root, config = arena.nodes[search.root_node], search.config
     count, number = 0, root.first_edge
     while number != NONE:
         edge, arm = arena.edges[number], arena.arms[count]
         if edge.merged_into == number:
             arm.source, arm.logit, arm.prior = number, edge.logit, math.exp(edge.logit)
-            arm.visits, arm.q = edge.visits, edge.value_sum / max(edge.visits, 1)
+            arm.visits, arm.q = (
+                edge.visits,
+                edge.value_sum / edge.weight_sum if edge.visits else 0.0,
+            )
             if number == search.winner:
                 arm.q = 1.0
             count += 1
         number = edge.next
-    complete_q(arena.arms[:count], node_value(search.config, root))
-    transform_q(arena.arms[:count], search.config, search.config.gumbel_min_q_range)
+    complete_q(arena.arms[:count], node_value(config, root))
+    if config.selection != BY_DESCENT:
+        transform_q(arena.arms[:count], config, config.gumbel_min_q_range)
+    elif search.follows_policy:
+        descent_bonus(arena.arms[:count], config.step_size, config.magnet_temperature)
+    else:
+        descent_bonus(arena.arms[:count], 1 / config.q_temperature, 0.0)
     return count
 
 
@@ -47,16 +64,40 @@ def open_root(arena: Arena, search: Record) -> None:
     """Draw the noise of a root that has just been evaluated, and start its first round."""
     config = search.config
     arms = arena.arms[: score_root(arena, search)]
+    if config.selection == BY_DESCENT:
+        _open_descent(arena.edges, search, arena.nodes[search.root_node], arms)
     if config.dirichlet_fraction > 0:
         stream = draw(search.seed, DIRICHLET)
         add_dirichlet_noise(arms, stream, config.dirichlet_alpha, config.dirichlet_fraction)
         for arm in arms:
             set_rank(arena.edges[arm.source], arm.logit)
-    halving = config.selection == BY_HALVING
-    seed, scale = draw(search.seed, ROOT_GUMBEL), config.gumbel_scale if halving else TIE_BREAK
+    scale = config.gumbel_scale if takes_turns(config) else TIE_BREAK
+    seed = draw(search.seed, ROOT_GUMBEL)
     for i, arm in enumerate(arms):
         arena.edges[arm.source].rank += scale * gumbel_noise(seed, i)
     choose_candidates(arena, search)
+
+
+@inlined
+def takes_turns(config: Record) -> bool:
+    """Return whether the root's candidates get their simulations in turn, and not by PUCT."""
+    return bool(config.selection == BY_HALVING or config.selection == BY_DESCENT)
+
+
+@kernel
+def _open_descent(edges: Records, search: Record, root: Record, arms: Records) -> None:
+    """Decide whether there is a policy to follow, which neither `uniform` nor `playouts` has.
+
+    One step from uniform play is still nearly random, so a tree search then finds the Q values.
+    """
+    is_uniform, first = root.value == 0, arms[0].prior / edges[arms[0].source].copies
+    for arm in arms:  # Merged actions have the sum of their priors.
+        is_uniform &= abs(arm.prior / edges[arm.source].copies - first) < ROUNDING * first
+    search.follows_policy, config = not (is_uniform or search.plays_out), search.config
+    if not search.follows_policy:
+        config.width = min(config.width, max(TREE_BATCHES, config.budget // TREE_BATCHES))
+    if is_uniform:
+        config.value_weight = 0  # Its zeros would halve the progress, and not a payoff.
 
 
 @kernel
@@ -69,7 +110,7 @@ def choose_candidates(arena: Arena, search: Record) -> None:
         choice.edge, choice.category = arm.source, edge.category
         choice.score = _score(search, edge, arm)
     kept = min(config.max_root_candidates, len(arms))
-    search.tally.root_kept = min(kept, config.budget) if config.selection == BY_HALVING else kept
+    search.tally.root_kept = min(kept, config.budget) if takes_turns(config) else kept
     search.round, search.trace[:] = 0, 0
     _start_round(arena, search, len(arms), search.tally.root_kept)
 
@@ -129,7 +170,7 @@ def fall_back(search: Record) -> None:
 @kernel
 def _start_round(arena: Arena, search: Record, choices: int, survivors: int) -> None:
     budget, spent = search.config.budget, search.simulations
-    simulations, search.sweep_length = budget + 0, 1
+    simulations, search.sweep_length = budget + 0, survivors if takes_turns(search.config) else 1
     if search.config.selection == BY_HALVING:
         survivors, simulations = next_round(budget, search.tally.root_kept, survivors, spent)
         search.sweep_length = survivors

@@ -10,6 +10,7 @@ from leafpool_search.core.pool import NONE
 from leafpool_search.ismcts.formulas import node_value
 from leafpool_search.ismcts.records import MAX_REFUSALS, Arena
 from leafpool_search.ismcts.tree import find_edge, first_sight
+from leafpool_search.noise import unit_interval
 
 
 @inlined
@@ -49,6 +50,25 @@ def keep_root_candidates(edges: Records, choices: Records, count: int, wanted: i
             choices[kept] = choices[i]
             kept += 1
     return kept
+
+
+@inlined
+def prior_sum_of(arena: Arena, count: int) -> float:
+    total = 0.0
+    for choice in arena.choices[:count]:
+        total += arena.edges[choice.edge].prior
+    return total
+
+
+@inlined
+def sample_prior(arena: Arena, ply: Record, count: int) -> int:
+    """Return the index of one of the first `count` choices, drawn from the network's policy."""
+    left = unit_interval(ply.seed) * prior_sum_of(arena, count)
+    for index in range(count - 1):
+        left -= arena.edges[arena.choices[index].edge].prior
+        if left < 0:
+            return index
+    return count - 1
 
 
 @inlined

@@ -7,7 +7,6 @@ from leafpool_search.core.pool import NONE
 from leafpool_search.core.views import BY_PATH
 from leafpool_search.ismcts import tree
 from leafpool_search.ismcts.formulas import keep_best, leaf_value
-from leafpool_search.ismcts.modes import BY_HALVING
 from leafpool_search.ismcts.records import (
     MAX_REFUSALS,
     NO_FAILURE,
@@ -17,7 +16,13 @@ from leafpool_search.ismcts.records import (
     Arena,
     Waiting,
 )
-from leafpool_search.ismcts.selection import keep_root_candidates, list_choices, select_puct
+from leafpool_search.ismcts.root import takes_turns
+from leafpool_search.ismcts.selection import (
+    keep_root_candidates,
+    list_choices,
+    sample_prior,
+    select_puct,
+)
 from leafpool_search.noise import draw
 
 NEEDS_EVALUATION = -1  # in place of a number of choices
@@ -88,7 +93,7 @@ def leave_root(arena: Arena, search: Record, ply: Record, options: Records) -> i
 def _note_refusal(search: Record, edge: Record, reason: int) -> None:
     """Count a simulation that could not play its root action. It says nothing of that one's Q."""
     edge.refusals = min(edge.refusals + 1, MAX_REFUSALS)
-    if search.config.selection == BY_HALVING and search.fallback == NO_FAILURE:
+    if takes_turns(search.config) and search.fallback == NO_FAILURE:
         search.fallback = reason
 
 
@@ -119,19 +124,10 @@ def arrive(arena: Arena, search: Record, ply: Record, view: Record, options: Rec
         stops.repeated_key += 1
         end_at_node(arena, search, ply)
         return 0
-    node = arena.nodes[ply.node]
-    tree.note_progress(node, ply.progress)
-    count, all_known = list_choices(arena.edges, arena.choices, search, node, options)
-    if not all_known:
-        stops.new_node += node.first_edge == NONE
-        stops.new_action += node.first_edge != NONE
-        ply.waiting = True
-        return NEEDS_EVALUATION
-    for i in range(count):
-        ply.waiting |= math.isnan(arena.edges[arena.choices[i].edge].logit)
-    if ply.waiting:
-        stops.collision += 1
-        return 0
+    tree.note_progress(arena.nodes[ply.node], ply.progress)
+    count = evaluated_choices(arena, search, ply, options)
+    if count <= 0:
+        return count
 
     if ply.depth >= search.config.max_depth:
         stops.depth_cap += 1
@@ -146,6 +142,22 @@ def arrive(arena: Arena, search: Record, ply: Record, view: Record, options: Rec
 
 
 @inlined
+def evaluated_choices(arena: Arena, search: Record, ply: Record, options: Records) -> int:
+    """Return the number of choices at the ply's node, or else make it wait as `arrive` does."""
+    node, stops = arena.nodes[ply.node], search.pauses if search.follows_policy else search.stops
+    count, all_known = list_choices(arena.edges, arena.choices, search, node, options)
+    if not all_known:
+        stops.new_node += node.first_edge == NONE
+        stops.new_action += node.first_edge != NONE
+        ply.waiting = True
+        return NEEDS_EVALUATION
+    for i in range(count):
+        ply.waiting |= math.isnan(arena.edges[arena.choices[i].edge].logit)
+    stops.collision += ply.waiting
+    return 0 if ply.waiting else count
+
+
+@inlined
 def _is_on_path(plies: Records, ply: Record) -> bool:
     number = ply.above
     while number != NONE and plies[number].node != ply.node:
@@ -157,13 +169,16 @@ def _is_on_path(plies: Records, ply: Record) -> bool:
 def go_on(arena: Arena, search: Record, number: int, count: int, step: Record) -> int:
     """Take one of the first `count` choices from the ply `number`, and return the ply below."""
     ply = arena.plies[number]
-    choice = arena.choices[select_puct(arena, search.config, ply, count)]
+    if search.follows_policy:
+        choice = arena.choices[sample_prior(arena, ply, count)]
+    else:
+        choice = arena.choices[select_puct(arena, search.config, ply, count)]
     ply.edge = choice.edge
     arena.edges[ply.edge].in_flight += 1
     child = tree.new_ply(arena, search, ply.row)
     below = arena.plies[child]
     below.above, below.depth, below.first_progress = number, ply.depth + 1, ply.first_progress
-    below.seed = draw(ply.seed, NEXT_PLY)
+    below.seed, below.weight = draw(ply.seed, NEXT_PLY), ply.weight
     step.parent, step.action, step.child = ply.slot, choice.action, child
     step.seed = draw(ply.seed, NEXT_STEP)
     return child

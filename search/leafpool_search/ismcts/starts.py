@@ -22,6 +22,7 @@ def start(
     seeds: Words,
     configs: Records,
     hidden: bool,
+    has_history: bool,
     roots: Ints,
 ) -> None:
     """Start a search in each row, and list the slots of their roots."""
@@ -34,6 +35,9 @@ def start(
         search.config = configs[i]
         search.first_config = configs[i]
         search.stops, search.tally = _BLANK[0].stops, _BLANK[0].tally
+        search.pauses, search.paused = _BLANK[0].stops, 0
+        search.follows_policy = search.plays_out = False
+        search.has_history = has_history and not search.config.fixed_hidden
         search.trace[:] = 0
         search.round = search.mark = search.first_world = 0
         search.fallback, search.winner = NO_FAILURE, NONE

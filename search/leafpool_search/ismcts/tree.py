@@ -53,7 +53,7 @@ def new_edge(arena: Arena, search: Record, node_number: int, key: np.uint64) -> 
     edge.key, edge.node, edge.next, edge.merged_into = key, node_number, NONE, number
     edge.logit, edge.value_sum = math.nan, 0.0
     edge.visits = edge.in_flight = edge.offers = edge.mark = edge.last_round = edge.copies = 0
-    edge.refusals = 0
+    edge.refusals, edge.weight_sum = 0, 0.0
     if node.first_edge == NONE:
         node.first_edge = number
     else:
@@ -80,7 +80,7 @@ def new_ply(arena: Arena, search: Record, row: int) -> int:
     ply = arena.plies[number]
     ply.row, ply.slot, ply.waiting = row, number, False
     ply.above = ply.edge = NONE
-    ply.depth = 0
+    ply.depth, ply.weight, ply.weighed = 0, 1.0, False
     return number
 
 
@@ -180,7 +180,8 @@ def back_up(edges: Records, plies: Records, leaf: Record, value: float) -> None:
     while number != NONE:
         ply = plies[number]
         edge = edges[ply.edge]
-        edge.value_sum += value if ply.mover == leaf.mover else -value
+        edge.value_sum += leaf.weight * (value if ply.mover == leaf.mover else -value)
+        edge.weight_sum += leaf.weight
         edge.visits += 1
         edge.in_flight -= 1
         number = ply.above

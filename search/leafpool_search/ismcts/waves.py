@@ -14,6 +14,7 @@ from leafpool_search.compiled import (
 from leafpool_search.core.life_cycle import (
     DONE,
     NOBODY,
+    READY,
     WAITING,
     Answers,
     count_and_check,
@@ -23,10 +24,17 @@ from leafpool_search.core.life_cycle import (
 from leafpool_search.core.pool import NONE, give_back
 from leafpool_search.core.shares import Quotas, choose
 from leafpool_search.core.views import STAY, Views
-from leafpool_search.ismcts import simulation, table, tree
-from leafpool_search.ismcts.modes import BY_HALVING, ERROR, MARKED_FALLBACK
+from leafpool_search.ismcts import beliefs, simulation, table, tree
+from leafpool_search.ismcts.modes import ERROR, MARKED_FALLBACK
 from leafpool_search.ismcts.records import NO_FAILURE, PLIES, Arena, Waiting, Walk
-from leafpool_search.ismcts.root import fall_back, halve, next_world, open_root, skip_given_up
+from leafpool_search.ismcts.root import (
+    fall_back,
+    halve,
+    next_world,
+    open_root,
+    skip_given_up,
+    takes_turns,
+)
 from leafpool_search.ismcts.simulation import NEEDS_EVALUATION
 from leafpool_search.ismcts.streams import CHANCE_EVENTS
 from leafpool_search.noise import draw
@@ -57,6 +65,9 @@ def launch(
         search = searches[row]
         search.phase = WAITING
         some_new |= search.root_node == NONE
+        if search.paused:
+            count = _unpause(arena, search, walk, count)
+            continue
         for _ in range(search.width):
             walk.plies[count] = number = tree.new_ply(arena, search, row + 0)
             ply, step = arena.plies[number], walk.steps[count]
@@ -66,6 +77,21 @@ def launch(
             ply.slot = step.child
             count += 1
     return count, chosen, some_new
+
+
+@kernel
+def _unpause(arena: Arena, search: Record, walk: Walk, count: int) -> int:
+    """Add a step for each simulation that has paused, and return the new number of steps."""
+    search.simulations, search.paused = search.simulations + search.paused, 0
+    number = search.batch_chain
+    while number != NONE:
+        ply = arena.plies[number]
+        if ply.waiting:
+            ply.waiting, walk.plies[count] = False, number
+            beliefs.stay(ply, walk.steps[count])
+            count += 1
+        number = arena.ply_pool[number]
+    return count
 
 
 @inlined
@@ -79,7 +105,7 @@ def _prefetch_search(arena: Arena, searches: Records, coming: Ints) -> None:
 @inlined
 def _start_simulation(arena: Arena, search: Record, ply: Record, step: Record) -> None:
     """Give a simulation its seed, its candidate and its world."""
-    if search.config.selection == BY_HALVING:
+    if takes_turns(search.config):
         if search.fallback != NO_FAILURE:
             skip_given_up(arena, search)
         ply.edge = search.next_candidate
@@ -110,11 +136,18 @@ def advance(arena: Arena, searches: Records, walk: Walk, views: Views, waiting: 
             simulation.make_root(arena, search, ply, options)
             search.failed |= len(options) == 0
             choices = 0 if search.failed else NEEDS_EVALUATION
+        elif beliefs.is_looking_back(search, ply):
+            choices = beliefs.weigh(arena, search, ply, view, options)
+            if choices > 0:
+                step = walk.steps[going]
+                walk.plies[going] = beliefs.step_back(arena, search, number + 0, view, step)
+                going += 1
+                continue
         elif ply.depth == 0:
             choices = simulation.leave_root(arena, search, ply, options)
         else:
             choices = simulation.arrive(arena, search, ply, view, options)
-            if choices <= 0:
+            if choices <= 0 and not (ply.waiting and search.follows_policy):
                 simulation.note_depth(search, ply)
         if choices > 0:
             walk.plies[going] = simulation.go_on(arena, search, number, choices, walk.steps[going])
@@ -184,6 +217,10 @@ def end_batches(arena: Arena, searches: Records, rows: Ints) -> bool:
         search.failed |= refused and config.fallback_policy == ERROR
         if not search.failed:
             _back_up_batch(arena, search)
+            if search.paused:
+                search.phase, search.width = READY, search.paused
+                search.simulations -= search.paused
+                continue
             if refused and config.fallback_policy == MARKED_FALLBACK:
                 fall_back(search)
             if search.round == 0:
@@ -201,13 +238,18 @@ def end_batches(arena: Arena, searches: Records, rows: Ints) -> bool:
 
 @kernel
 def _back_up_batch(arena: Arena, search: Record) -> None:
+    """End the simulations that waited, or if they follow the policy count them as paused."""
     number, had_leaves = search.batch_chain, False
     while number != NONE:
         if arena.plies[number].waiting:
-            simulation.end_at_node(arena, search, arena.plies[number])
+            if search.follows_policy:
+                search.paused += 1
+            else:
+                simulation.end_at_node(arena, search, arena.plies[number])
             had_leaves = True
         number = arena.ply_pool[number]
+    waits = search.pauses if search.follows_policy else search.stops
     search.tally.leaf_batches += had_leaves
-    search.tally.leaf_unique = search.stops.new_node + search.stops.new_action
-    search.collisions = search.tally.leaf_collisions = search.stops.collision
+    search.tally.leaf_unique = waits.new_node + waits.new_action
+    search.collisions = search.tally.leaf_collisions = waits.collision
     search.max_depth = search.tally.max_depth

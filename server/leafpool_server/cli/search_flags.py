@@ -49,6 +49,8 @@ HELP = {
     "gumbel_min_q_range": "ISMCTS: the smallest range of Q that rescaling stretches to 1.",
     "gumbel_scope": "ISMCTS: where Gumbel noise acts.",
     "gumbel_fallback_policy": "ISMCTS: what happens when halving cannot try a candidate.",
+    "step_size": "ISMCTS: how far mirror descent moves from the network's policy.",
+    "magnet_temperature": "ISMCTS: how strongly mirror descent is drawn to uniform play.",
     "value_weight": "ISMCTS: of the network's value in a leaf's.",
     "progress_weight": "ISMCTS: of the game's progress in a leaf's value.",
     "auxiliary_weight": "ISMCTS: of the auxiliary head in a leaf's value.",

@@ -17,8 +17,8 @@ from leafpool_search import (
     Limits,
     PuctConfig,
 )
-from leafpool_search.algorithms import BUDGET_FIELDS, Defaults, defaults_of
-from leafpool_search.core.config import SearchConfig
+from leafpool_search.algorithms import Defaults, defaults_of
+from leafpool_search.core.config import BUDGET_FIELDS, SearchConfig
 from leafpool_search.core.job import AnalysisOptions, require_tree
 from leafpool_server.engine import Engine, Memory
 from leafpool_server.engine.memory import TREE_LIMIT

@@ -22,7 +22,8 @@ MAX_LOGITS = 16384
 MAX_INPUTS = 16384
 MAX_LEGAL_ACTIONS = 1024
 DEALS = 32  # So many are tried to reach a player's decision, since a deal may end a game.
-POKER = {"kuhn_poker", "leduc_poker", "universal_poker"}
+# Each has the `q_temperature` at which it plays when it has no network.
+POKER = {"kuhn_poker": 0.2, "leduc_poker": 0.12, "universal_poker": 0.03}
 
 
 class OpenSpielRules(Rules[Any]):
@@ -55,6 +56,11 @@ class OpenSpielRules(Rules[Any]):
         except pyspiel.SpielError as error:
             cause = quoted(str(error), limit=300)
             raise InvalidInputError(f"game: OpenSpiel refuses {quoted(name)}: {cause}") from None
+        if temperature := POKER.get(kind.short_name):
+            self.default_settings = {
+                "root_selection": "mirror_descent",
+                "q_temperature": temperature,
+            }
         self._stake = game.max_utility()
         self._actions = [Action(str(number), number) for number in range(self.logit_count)]
         self._last: tuple[list[int], tuple[Action, ...]] = ([], ())
