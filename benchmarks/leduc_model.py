@@ -1,4 +1,4 @@
-"""What a model adds in Leduc poker, measured as in `leduc_strength`. Figures are chips a hand."""
+"""How exploitable a network and its searches are in Leduc, measured as in `leduc_strength`."""
 
 import argparse
 import contextlib
@@ -6,7 +6,16 @@ import contextlib
 import numpy as np
 
 from benchmarks import leduc_strength as leduc
-from leafpool_search import Evaluator, ISMCTSConfig, load_game, uniform
+from benchmarks.leduc_equilibrium import distilled
+from leafpool_search import (
+    Evaluator,
+    ISMCTSConfig,
+    default_config,
+    from_network,
+    load_game,
+    uniform,
+)
+from leafpool_search.core.config import SearchConfig
 from leafpool_server.models import load_model
 
 GAME = load_game("leduc_poker")
@@ -22,27 +31,38 @@ def network_policy(evaluator: Evaluator) -> leduc.Policy:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.leduc_model", description=__doc__)
-    parser.add_argument("--model", help="a file; by default the bundled model")
-    parser.add_argument("--searches", type=int, default=16, help="of each information set")
+    parser.add_argument(
+        "--model", help="a file, uniform or equilibrium; by default the bundled one"
+    )
+    parser.add_argument("--searches", type=int, default=32, help="of each information set")
+    parser.add_argument("--moves", action="store_true", help="count moves, not policies")
     arguments = parser.parse_args()
 
-    def searching(evaluator: Evaluator) -> list[leduc.Policy]:
-        config, searches = ISMCTSConfig(), arguments.searches
-        return [leduc.leafpool_policy(config, searches, n, evaluator) for n in range(leduc.REPEATS)]
+    def searching(
+        config: SearchConfig, evaluator: Evaluator, by_policy: bool
+    ) -> list[leduc.Policy]:
+        return [
+            leduc.leafpool_policy(config, arguments.searches, repeat, evaluator, by_policy)
+            for repeat in range(leduc.REPEATS)
+        ]
 
-    baseline, random = searching(uniform), [network_policy(uniform)] * leduc.REPEATS
-    with contextlib.closing(load_model(GAME, arguments.model)) as model:
+    with contextlib.ExitStack() as stack:
+        if arguments.model == "equilibrium":
+            evaluator = from_network(distilled())
+        else:
+            model = load_model(GAME, arguments.model)
+            evaluator = stack.enter_context(contextlib.closing(model)).evaluate
         players = {
-            "random": random,
-            "search with uniform": baseline,
-            "the model's priors": [network_policy(model.evaluate)] * leduc.REPEATS,
-            "search with the model": searching(model.evaluate),
+            "the network alone": [network_policy(evaluator)] * leduc.REPEATS,
+            "mirror descent": searching(default_config(GAME), evaluator, not arguments.moves),
+            "halving": searching(ISMCTSConfig(), evaluator, False),
         }
-    print(f"{'':24}{'exploitability':18}{'against random':18}against search with uniform")
+    opponents = [network_policy(uniform)] * leduc.REPEATS, players["halving"]
+    print(f"{'chips a hand':20}{'exploitability':18}{'against random':18}against halving")
     for name, policies in players.items():
         figures = [map(leduc.exploitability, policies)]
-        figures += [map(leduc.winnings, policies, opponents) for opponents in (random, baseline)]
-        print(f"{name:24}" + "".join(f"{leduc.interval(list(each)):18}" for each in figures))
+        figures += [map(leduc.winnings, policies, theirs) for theirs in opponents]
+        print(f"{name:20}" + "".join(f"{leduc.interval(list(each)):18}" for each in figures))
 
 
 if __name__ == "__main__":

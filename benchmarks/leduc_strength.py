@@ -16,6 +16,7 @@ import pyspiel
 
 from benchmarks.peers import open_spiel_ismcts as peer
 from leafpool_search import Evaluator, ISMCTSConfig, Searcher, load_game, uniform
+from leafpool_search.core.config import SearchConfig
 from leafpool_search.games.leduc_poker import BETS
 
 Policy: TypeAlias = dict[str, list[tuple[int, float]]]
@@ -27,8 +28,13 @@ SETS = peer.information_sets()
 
 
 def leafpool_policy(
-    config: ISMCTSConfig, searches: int, repeat: int, evaluator: Evaluator = uniform
+    config: SearchConfig,
+    searches: int,
+    repeat: int,
+    evaluator: Evaluator = uniform,
+    by_policy: bool = False,
 ) -> Policy:
+    """Count the moves, or `by_policy` average the policies that mirror descent draws them from."""
     game = load_game("leduc_poker")
     searcher = Searcher(game, evaluator)
     positions = [game.position(moves=moves) for _, moves in SETS.values()]
@@ -36,8 +42,11 @@ def leafpool_policy(
     for search in range(repeat * searches, (repeat + 1) * searches):
         seeds = range(search * len(SETS), (search + 1) * len(SETS))
         for row, result in zip(counts, searcher.search(positions, config, seeds), strict=True):
-            row[BETS.index(result.action)] += 1
-    return as_policy(counts / searches)
+            if by_policy:
+                row[[BETS.index(action) for action in result.actions]] += result.policy
+            else:
+                row[BETS.index(result.action)] += 1
+    return as_policy(counts / counts.sum(1, keepdims=True))
 
 
 def peer_policy(bot: Any, searches: int) -> Policy:
@@ -54,6 +63,10 @@ def as_policy(shares: Any) -> Policy:
         name: [(action, float(row[action])) for action in state.legal_actions()]
         for (name, (state, _)), row in zip(SETS.items(), shares, strict=True)
     }
+
+
+def as_shares(policy: Policy) -> np.ndarray:
+    return np.array([[dict(policy[name]).get(bet, 0) for bet in range(len(BETS))] for name in SETS])
 
 
 def exploitability(policy: Policy) -> float:
