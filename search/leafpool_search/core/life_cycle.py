@@ -52,6 +52,7 @@ SEARCH_FIELDS: dict[str, Any] = {
     "origin": np.int32,  # The job's position was loaded into this slot.
     "root": np.int32,  # The search starts from this slot. In a reused tree it is below `origin`.
     **dict.fromkeys(SearchStats._fields, np.int32),  # `simulations` counts this stage alone.
+    "paused": np.int32,  # So many go on in the next wave, and `simulations` leaves them out.
     "earlier_simulations": np.int32,
     "reused_visits": np.int32,
     "used_network": np.bool_,  # This concerns the wave that is being delivered.
@@ -79,7 +80,7 @@ def begin(search: Record, seed: np.uint64) -> None:
     search.seed, search.phase, search.width = seed, READY, 1
     search.failed = search.used_network = search.has_answer = search.proven = False
     search.overlap = search.must_shrink = False
-    search.pending = search.simulations = search.collisions = search.max_depth = 0
+    search.pending = search.paused = search.simulations = search.collisions = search.max_depth = 0
     search.network_calls = search.network_evaluations = search.cache_hits = 0
     search.earlier_simulations = search.reused_visits = search.stop_reason = search.ends_with = 0
     search.checked_progress, search.checked_at = -1, math.inf

@@ -111,6 +111,6 @@ def _advance_cursors(searches: Records, cursors: Ints, rows: Ints) -> int:
     for row in rows:
         cursors[searches[row].share] = row + 1
     for row in rows[::-1]:
-        if searches[row].in_game and searches[row].simulations:
+        if searches[row].in_game and (searches[row].simulations or searches[row].paused):
             cursors[searches[row].share] = row
     return len(rows)

@@ -148,7 +148,6 @@ SEARCH = record(
     has_history=np.bool_,  # whether its worlds can be weighed by the opponent's earlier actions
     plays_out=np.bool_,  # whether random playouts stand in for its network
     follows_policy=np.bool_,  # whether both players follow the network's policy below the root
-    paused=np.int32,  # simulations that go on in the next wave; `simulations` leaves them out
     pauses=STOPS,  # how often simulations have paused, for the reasons that would stop others
     stops=STOPS,
     tally=TALLY,

@@ -35,7 +35,7 @@ def start(
         search.config = configs[i]
         search.first_config = configs[i]
         search.stops, search.tally = _BLANK[0].stops, _BLANK[0].tally
-        search.pauses, search.paused = _BLANK[0].stops, 0
+        search.pauses = _BLANK[0].stops
         search.follows_policy = search.plays_out = False
         search.has_history = has_history and not search.config.fixed_hidden
         search.trace[:] = 0
