@@ -8,6 +8,7 @@ from leafpool_search.plugin import StepRefusedError
 from support.worlds import Turn, Worlds, bandit, search
 
 REASONS = ["root_action_missing", "root_step_refused"]
+TARGETS = [target for target in PolicyTarget if target is not PolicyTarget.MIRROR_DESCENT]
 
 
 def never_playable(reason):
@@ -21,7 +22,7 @@ def never_playable(reason):
 
 
 @pytest.mark.parametrize("reason", REASONS)
-@pytest.mark.parametrize("target", PolicyTarget)
+@pytest.mark.parametrize("target", TARGETS)
 def test_by_default_halving_goes_on_without_the_action_and_says_why(reason, target):
     result = search(never_playable(reason), policy_target=target)
     assert (result.action, result.policy[2], result.visits[2]) == ("a", 0, 0)
@@ -57,7 +58,7 @@ def test_puct_gives_up_a_refused_action(selection):
     assert (result.action, result.policy[2], result.visits.sum()) == ("a", 0, 56)
 
 
-@pytest.mark.parametrize("target", PolicyTarget)
+@pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("settings", [{"worlds": 1, "each": 1}, {"max_root_candidates": 1}])
 def test_when_every_candidate_is_refused_another_action_is_played(target, settings):
     result = search(never_playable("root_step_refused"), policy_target=target, **settings)

@@ -18,7 +18,7 @@ from support.worlds import Worlds, bandit, search
 
 PAYOFFS = np.array([0.1, 0.3, -0.7, 0.9, 0.8])
 PRIORS = np.array([0.6, 0.2, 0.15, 0.04, 0.01])  # the cap leaves out the last
-HALVING = RootSelection.GUMBEL_SEQUENTIAL_HALVING
+HALVING, DESCENT = RootSelection.GUMBEL_SEQUENTIAL_HALVING, RootSelection.MIRROR_DESCENT
 
 
 def softmax(scores):
@@ -46,7 +46,8 @@ def plain_puct():
 @pytest.mark.parametrize("selection", RootSelection)
 @pytest.mark.parametrize("target", PolicyTarget)
 def test_each_pair_of_selection_and_target(selection, target):
-    if target.needs_halving and selection is not HALVING:
+    needed = HALVING if target.needs_halving else DESCENT if target == DESCENT else selection
+    if selection is not needed:
         with pytest.raises(InvalidInputError, match=f"policy_target: {target} needs"):
             six_simulations(selection, target)
         return
@@ -54,9 +55,12 @@ def test_each_pair_of_selection_and_target(selection, target):
 
     # Halving plays 4 x 1, after which sigma is 5.1 (Q + 0.7) / 1.6 and the scores are 2.04, 1.58,
     # -1.90 and 1.88. After 2 x 1, sigma is 5.2 times that, and a still leads d by 2.09 to 1.98.
-    visits = np.array([2, 1, 1, 2, 0] if selection is HALVING else plain_puct())
+    visits = np.array(
+        {HALVING: [2, 1, 1, 2, 0], DESCENT: [2, 2, 1, 1, 0]}.get(selection, plain_puct())
+    )
     assert result.visits.tolist() == visits.tolist()
-    assert result.action == ("b" if selection is RootSelection.Q_VALUE else "a")
+    if selection is not DESCENT:  # That draws its move.
+        assert result.action == ("b" if selection is RootSelection.Q_VALUE else "a")
 
     seen = visits > 0
     mixed = 6 * (PRIORS[seen] @ PAYOFFS[seen] / PRIORS[seen].sum()) / 7
@@ -64,6 +68,7 @@ def test_each_pair_of_selection_and_target(selection, target):
     assert result.q_values == pytest.approx(completed, abs=1e-6)
     expected = {
         "visit": visits / 6,
+        "mirror_descent": softmax((np.log(PRIORS) + 1.25 * completed) / (1 + 1.25 * 0.015)),
         "q_softmax": softmax(np.where(seen, PAYOFFS, -np.inf) / 0.5),
         "completed_q": [*softmax(np.where(seen, PAYOFFS, visits @ PAYOFFS / 6)[:4] / 0.5), 0],
         "gumbel_q": softmax([0.2, -np.inf, -np.inf, 1.8, -np.inf]),

@@ -91,6 +91,8 @@ def test_real_games_account_for_their_budgets(server, tmp_path):
         0,
         "--set",
         "max_root_candidates=2",
+        "--set",
+        "root_selection=gumbel_sequential_halving",
         "--server",
         server.address,
     )

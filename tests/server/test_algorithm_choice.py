@@ -71,8 +71,9 @@ def test_a_node_limit_cuts_simulations_short(client):
 def test_the_worlds_follow_the_budget(client):
     budgets = {1: 1, 7: 7, 50: 8, 200: 25, 1_000_000: 4096}
     assert {n: ISMCTSConfig(simulations=n).worlds for n in budgets} == budgets
-    by_world = client.search(**LEDUC, seed=1, determinizations=25)
-    assert outcome(client.search(**LEDUC, seed=1, simulations=200)) == outcome(by_world)
+    halving = {**LEDUC, "seed": 1, "root_selection": "gumbel_sequential_halving"}
+    by_world = client.search(**halving, determinizations=25)
+    assert outcome(client.search(**halving, simulations=200)) == outcome(by_world)
 
 
 @pytest.mark.parametrize(
@@ -150,7 +151,8 @@ def test_self_play_records_simulations_as_a_settings_file(server, tmp_path):
 
 
 def test_self_play_records_a_budget_per_world_as_before(server, tmp_path):
-    (game,) = played(tmp_path, "leduc_poker", "--games", 1, "--server", server.address)
+    flags = "--games", 1, "--set", "root_selection=visit", "--server", server.address
+    (game,) = played(tmp_path, "leduc_poker", *flags)
     settings = json.loads(game["settings"])
     assert "simulations" not in settings
     assert (settings["determinizations"], settings["simulations_per_determinization"]) == (8, 8)

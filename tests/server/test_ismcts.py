@@ -3,12 +3,13 @@
 import dataclasses
 import random
 
+import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from leafpool_client import Client, ServiceError, search_request
 from leafpool_client.v1 import leafpool_pb2 as pb
-from leafpool_search import ISMCTSConfig, Searcher, load_game, uniform
+from leafpool_search import ISMCTSConfig, Searcher, default_config, load_game, uniform
 from leafpool_search.core.diagnostics import StopCounts
 from leafpool_search.games.cabt.battle import start_of
 from leafpool_search.plugin import PluginGame
@@ -29,6 +30,7 @@ CASES = [
     ("simulations_per_determinization", 5, {}),
     ("root_selection", "visit", {}),
     ("root_selection", "q_value", {}),
+    ("root_selection", "mirror_descent", {}),
     *(("policy_target", target, {}) for target in TARGETS),
     ("q_temperature", 0.5, {"policy_target": "q_softmax"}),
     ("c_puct", 4.0, BY_VISITS),
@@ -49,6 +51,7 @@ CASES = [
     ("fixed_hidden", True, {}),
     ("reuse_root_states", True, {}),
 ]
+DESCENT = {"step_size": 3.0, "magnet_temperature": 0.5}
 DEFAULT_MODES = {
     "root_selection": "gumbel_sequential_halving",
     "policy_target": "gumbel_completed_q",
@@ -76,7 +79,7 @@ def client(host):
 
 
 def of_library(game, moves, **settings):
-    config = ISMCTSConfig(**settings)
+    config = default_config(game, **settings)
     [result] = Searcher(game, uniform).search([game.position(moves=moves)], config, [1])
     stats = result.diagnostics._asdict()
     stats |= {"stops": stats["stops"]._asdict(), "rounds": [r._asdict() for r in stats["rounds"]]}
@@ -91,6 +94,7 @@ def of_server(client, game, moves, **settings):
 
 def test_these_tests_cover_every_field_of_the_protocol_and_of_the_library():
     covered = {field for field, _, _ in CASES} | {"gumbel_fallback_policy", "auxiliary_weight"}
+    covered |= DESCENT.keys()  # These need a network.
     covered.add("random_symmetry")  # It needs a game that has one, so it has a file of its own.
     assert covered == set(pb.IsmctsConfig.DESCRIPTOR.fields_by_name)
     assert covered == {field.name for field in dataclasses.fields(ISMCTSConfig)}
@@ -104,10 +108,29 @@ def test_a_setting_reaches_the_search(client, field, value, others):
 
 
 def test_the_defaults_are_the_librarys_whether_spelled_out_or_not(client):
+    expected = of_library(DUEL, DEAL)
+    assert of_server(client, DUEL, DEAL) == expected
+    assert of_server(client, DUEL, DEAL, **DEFAULT_MODES) == expected
+
+
+@pytest.mark.parametrize(
+    ("given", "halves"),
+    [({}, False), ({"gumbel_scale": 0}, False), ({"policy_target": "gumbel_q"}, True)],
+)
+def test_poker_has_its_declared_defaults(client, given, halves):
     leduc, moves = load_game("leduc_poker"), ["Kh", "?"]
-    expected = of_library(leduc, moves)
-    assert of_server(client, leduc, moves) == expected
-    assert of_server(client, leduc, moves, **DEFAULT_MODES) == expected
+    reply = of_server(client, leduc, moves, **given)
+    assert reply == of_library(leduc, moves, **given)
+    assert bool(reply[-1].rounds) == halves
+
+
+def test_the_constants_of_mirror_descent_reach_the_search(client):
+    battle = toy.Battle(random.Random(0))
+    start = start_of(battle.observation, battle.decks)
+    settings = {"root_selection": "mirror_descent", "simulations": 8, "max_depth": 3, **DESCENT}
+    reply = client.search(toy.StandIn.name, start, seed=1, **settings)
+    weights = (np.array(reply.priors) * np.exp(3 * np.array(reply.q_values))) ** (1 / 2.5)
+    assert list(reply.policy) == pytest.approx(weights / weights.sum(), rel=1e-4)
 
 
 def test_the_prize_head_of_a_token_network_counts_when_it_has_weight(host, client):
