@@ -177,3 +177,14 @@ def test_a_function_that_numba_cannot_compile_is_found():
     [fault] = faults_of(TIC_TAC_TOE, mover=lambda state: int(np.base_repr(state.turn)[-1]))
     assert str(fault).startswith("compiled code fails: the game tic_tac_toe cannot be compiled")
     assert "base_repr" in str(fault)
+
+
+def forgets_the_raises(state):
+    taken = leduc_poker.previous_decision(state)
+    return None if taken is None else leduc_poker.CALL
+
+
+def test_a_wrong_history_is_found(monkeypatch):
+    monkeypatch.setattr(compilation, "CompiledGame", lambda rules: load_game("leduc_poker"))
+    [fault] = faults_of(LEDUC, previous_decision=forgets_the_raises)
+    assert str(fault).startswith("previous_decision does not give the decision before")

@@ -159,7 +159,8 @@ def test_lines_and_proofs(ask):
 
 
 def test_ismcts(ask):
-    shown = ask("search", "leduc_poker", "Kh", "?", "--leaf-batch=2", "--determinizations=4")
+    flags = "--leaf-batch=2", "--determinizations=4", "--root-selection=gumbel_sequential_halving"
+    shown = ask("search", "leduc_poker", "Kh", "?", *flags)
     for text in ("simulations 32", "Stops:     new node", "Halving:   2 candidates to 1"):
         assert text in shown
     assert "Halving" not in ask("search", "leduc_poker", "Kh ?", "--root-selection=visit")

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import importlib
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import pytest
 from leafpool_search import (
     Analyst,
     Evaluations,
+    GameError,
     ISMCTSConfig,
     Limits,
     Searcher,
@@ -19,6 +21,7 @@ from leafpool_search import (
     playouts,
     uniform,
 )
+from leafpool_search.compiled_game import CompiledGame
 from leafpool_search.plugin import PluginGame, StepRefusedError
 from leafpool_server.models import load_model
 from support.evaluators import essence, scrambled
@@ -89,6 +92,24 @@ def test_worlds_count_by_the_opponents_earlier_actions(rules, expected, reuse):
     worlds = [bandit(payoff, 0.0, value=0.5) for payoff in (-0.5, 0.5)]
     result = search(rules(*worlds), 400, 2, reuse_root_states=reuse, **DESCENT)
     assert result.q_values[0] == pytest.approx(expected, abs=0.05)
+
+
+class Misremembering(Worlds):
+    def previous_decision(self, state):
+        return self._hold(state.node, state.world), 7
+
+
+@pytest.mark.parametrize(
+    ("make", "moves"),
+    [
+        (lambda: PluginGame(Misremembering(bandit(0.0, 0.0)), check=False), ""),
+        (lambda: CompiledGame(replace(LEDUC.rules, previous_decision=lambda _: 0), False), "Kh ?"),
+    ],
+)
+def test_an_illegal_earlier_action_is_the_games_fault(make, moves):
+    game = make()
+    with pytest.raises(GameError, match="previous_decision"):
+        Searcher(game, scrambled).search([game.position(moves=moves)], ISMCTSConfig(**DESCENT))
 
 
 def test_a_result_depends_neither_on_the_hidden_card_nor_on_other_searches():

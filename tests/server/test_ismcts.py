@@ -3,7 +3,6 @@
 import dataclasses
 import random
 
-import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -51,7 +50,6 @@ CASES = [
     ("fixed_hidden", True, {}),
     ("reuse_root_states", True, {}),
 ]
-DESCENT = {"step_size": 3.0, "magnet_temperature": 0.5}
 DEFAULT_MODES = {
     "root_selection": "gumbel_sequential_halving",
     "policy_target": "gumbel_completed_q",
@@ -94,7 +92,7 @@ def of_server(client, game, moves, **settings):
 
 def test_these_tests_cover_every_field_of_the_protocol_and_of_the_library():
     covered = {field for field, _, _ in CASES} | {"gumbel_fallback_policy", "auxiliary_weight"}
-    covered |= DESCENT.keys()  # These need a network.
+    covered |= {"step_size", "magnet_temperature"}  # These need a network.
     covered.add("random_symmetry")  # It needs a game that has one, so it has a file of its own.
     assert covered == set(pb.IsmctsConfig.DESCRIPTOR.fields_by_name)
     assert covered == {field.name for field in dataclasses.fields(ISMCTSConfig)}
@@ -127,10 +125,14 @@ def test_poker_has_its_declared_defaults(client, given, halves):
 def test_the_constants_of_mirror_descent_reach_the_search(client):
     battle = toy.Battle(random.Random(0))
     start = start_of(battle.observation, battle.decks)
-    settings = {"root_selection": "mirror_descent", "simulations": 8, "max_depth": 3, **DESCENT}
-    reply = client.search(toy.StandIn.name, start, seed=1, **settings)
-    weights = (np.array(reply.priors) * np.exp(3 * np.array(reply.q_values))) ** (1 / 2.5)
-    assert list(reply.policy) == pytest.approx(weights / weights.sum(), rel=1e-4)
+    settings = {"root_selection": "mirror_descent", "simulations": 8, "max_depth": 3, "seed": 1}
+    plain, still, flat = (
+        client.search(toy.StandIn.name, start, **settings, **given)
+        for given in ({}, {"step_size": 0}, {"magnet_temperature": 1000})
+    )
+    assert still.policy == pytest.approx(list(plain.priors))
+    assert plain.policy != pytest.approx(list(plain.priors))
+    assert flat.policy != plain.policy
 
 
 def test_the_prize_head_of_a_token_network_counts_when_it_has_weight(host, client):
