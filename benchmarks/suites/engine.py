@@ -132,6 +132,8 @@ def _analyses(options: Options) -> Iterator[Row]:
 
 def _command(server: Served, game: str, folder: str, games: int = 0) -> list[str]:
     program = [sys.executable, "-m", "leafpool_server", "selfplay", game, "--out", folder]
+    if game == "leduc_poker":  # The baseline has no mirror descent.
+        program += ["--set", "root_selection=gumbel_sequential_halving"]
     return [*program, "--server", server.address, "--games", str(games or GAMES[game])]
 
 
