@@ -65,7 +65,7 @@ def open_root(arena: Arena, search: Record) -> None:
     config = search.config
     arms = arena.arms[: score_root(arena, search)]
     if config.selection == BY_DESCENT:
-        _open_descent(arena.edges, search, arena.nodes[search.root_node], arms)
+        _open_descent(arena, search, arms)
     if config.dirichlet_fraction > 0:
         stream = draw(search.seed, DIRICHLET)
         add_dirichlet_noise(arms, stream, config.dirichlet_alpha, config.dirichlet_fraction)
@@ -85,11 +85,12 @@ def takes_turns(config: Record) -> bool:
 
 
 @kernel
-def _open_descent(edges: Records, search: Record, root: Record, arms: Records) -> None:
+def _open_descent(arena: Arena, search: Record, arms: Records) -> None:
     """Decide whether there is a policy to follow, which neither `uniform` nor `playouts` has.
 
     One step from uniform play is still nearly random, so a tree search then finds the Q values.
     """
+    edges, root = arena.edges, arena.nodes[search.root_node]
     is_uniform, first = root.value == 0, arms[0].prior / edges[arms[0].source].copies
     for arm in arms:  # Merged actions have the sum of their priors.
         is_uniform &= abs(arm.prior / edges[arm.source].copies - first) < ROUNDING * first
@@ -98,6 +99,9 @@ def _open_descent(edges: Records, search: Record, root: Record, arms: Records) -
         config.width = min(config.width, max(TREE_BATCHES, config.budget // TREE_BATCHES))
     if is_uniform:
         config.value_weight = 0  # Its zeros would halve the progress, and not a payoff.
+        # Where the root's ply has progress, looking deeper mostly teaches the opponent the cards.
+        if not math.isnan(arena.plies[search.batch_chain].progress):
+            config.max_depth = 1
 
 
 @kernel
