@@ -537,7 +537,9 @@ global___PuctConfig = PuctConfig
 
 @typing.final
 class IsmctsConfig(google.protobuf.message.Message):
-    """Information set search, for games with hidden information or chance."""
+    """Information set search, for games with hidden information or chance. A game may declare other
+    defaults than those given here.
+    """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
