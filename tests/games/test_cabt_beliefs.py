@@ -147,6 +147,7 @@ def test_worlds_draw_the_opponents_list_by_weight_until_a_card_rules_it_out(batt
         ({"memory": {"prizes": [[-5], []]}}, "has -5, which is no card's id"),
         ({"memory": {"opponent_hand": [70]}}, "a serial that opponent_cards lacks"),
         ({"memory": {"prize": []}}, "memory is malformed: .*unknown field `prize`"),
+        ({"memory": {"deck_tops": [[1] * 9999, []]}}, "length <= 240"),
         ({"progress": "damage"}, "not one of turn, board, prizes"),
     ],
 )

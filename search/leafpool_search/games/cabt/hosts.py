@@ -108,8 +108,10 @@ class ProcessHost(Child):
             raise InvalidInputError(f"start: given this, the game cabt {lost}") from None
 
     def close(self) -> None:
-        self._ask(_NO_CALLS)
+        serving, reply = self._serving, self._ask(_NO_CALLS)
         self._serving, self._held = None, 0
+        if not serving or reply != b"%d" % serving.pid:  # An interrupt left a reply unread.
+            raise ChildLostError("is out of step")
 
     def exceeded_limit(self) -> str:
         now, deadline, serving = time.monotonic(), self._deadline, self._serving

@@ -3,14 +3,17 @@
 import collections
 import zlib
 from collections.abc import Iterator, Sequence
+from typing import Annotated, TypeAlias
 
 import msgspec
 
-from leafpool_search.games.cabt.observation import DECK, HAND, PRIZE, Json
+from leafpool_search.games.cabt.observation import DECK, DECK_SIZE, HAND, PRIZE, Json
 
 # These are the types of the log entries that move hidden cards.
 SHUFFLE, DRAW, HIDDEN_DRAW, MOVE, HIDDEN_MOVE = 0, 4, 5, 6, 7
 UNKNOWN = 0  # This stands in place of a card's id.
+_BOUNDED = msgspec.Meta(max_length=4 * DECK_SIZE)
+_Pile: TypeAlias = Annotated[list[int], _BOUNDED]
 _ATTACHMENTS = ("energyCards", "tools", "preEvolution")
 
 
@@ -20,11 +23,11 @@ class Memory(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     It claims only what is certain, so it forgets a pile from which a card has gone unseen.
     """
 
-    opponent_cards: dict[int, int] = {}  # These are the ids of all that were seen, by serial.
-    opponent_hand: list[int] = []  # These are serials.
+    opponent_cards: Annotated[dict[int, int], _BOUNDED] = {}  # These are all seen ids, by serial.
+    opponent_hand: _Pile = []  # These are serials.
     # These two have card ids for players 0 and 1. The top of a deck comes last.
-    prizes: tuple[list[int], list[int]] = msgspec.field(default_factory=lambda: ([], []))
-    deck_tops: tuple[list[int], list[int]] = msgspec.field(default_factory=lambda: ([], []))
+    prizes: tuple[_Pile, _Pile] = msgspec.field(default_factory=lambda: ([], []))
+    deck_tops: tuple[_Pile, _Pile] = msgspec.field(default_factory=lambda: ([], []))
     turn: int = 0
     last: int = 0  # This is a checksum of the last observation, which must not count twice.
 
