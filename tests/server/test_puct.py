@@ -98,10 +98,21 @@ def test_the_settings_of_a_puct_shard_repeat_its_decisions(client, server, tmp_p
     assert_decisions_repeat(client, game)
 
 
-@pytest.mark.parametrize("name", ["shogi", "leduc_poker"])
-def test_the_settings_of_a_released_shard_repeat_its_decisions(client, name):
-    game = pq.read_table(RELEASED / name / "shard-00000000.parquet").to_pylist()[0]
-    assert_decisions_repeat(client, game)
+def released_game(name):
+    return pq.read_table(RELEASED / name / "shard-00000000.parquet").to_pylist()[0]
+
+
+def test_the_settings_of_a_released_shard_repeat_its_decisions(client):
+    assert_decisions_repeat(client, released_game("shogi"))
+
+
+def test_the_settings_of_a_released_poker_shard_still_search_by_visits(client):
+    """Its visits differ, since an unvisited action's Q did not count progress in that release."""
+    game = released_game("leduc_poker")
+    first, settings = game["decisions"][0], json.loads(game["settings"])
+    reply = client.search(game["game"], "", game["moves"][: first["ply"]], **settings)
+    assert sum(reply.visits) == sum(first["visits"])
+    assert list(reply.policy) == [visits / sum(reply.visits) for visits in reply.visits]
 
 
 def test_puct_plays_a_match(server):
