@@ -1,7 +1,8 @@
 """An agent for Kaggle's CABT: one process, no server, and a time limit for each move.
 
-It reads deck.csv in the working folder. Lists that the opponent may have go into a folder named
-opponents there, and a network from `leafpool train` is model.safetensors. Both are optional.
+It reads deck.csv beside this file, or else in the working folder. Lists that the opponent may have
+go into a folder named opponents there, and a network from `leafpool train` is model.safetensors.
+Both are optional.
 LEAFPOOL_CABT_LIBRARY names the engine, which is otherwise that of kaggle_environments.
 """
 
@@ -23,10 +24,11 @@ CLOCK_SHARE = 0.01  # and no more than this share of what is left on the agent's
 
 
 class Player:
-    """One player of one game after another."""
+    """It plays one game after another, and has a memory for each seat."""
 
     def __init__(self, rules: Cabt, folder: Path, seconds: float = SECONDS) -> None:
-        self.deck, self._seconds, self._memory = read_deck(folder / "deck.csv"), seconds, Memory()
+        self.deck, self._seconds = read_deck(folder / "deck.csv"), seconds
+        self._memories = Memory(), Memory()
         others = deck_files([folder / "opponents"]) if (folder / "opponents").is_dir() else []
         self._guesses = list(map(read_deck, others)) or [self.deck]
         game, evaluator = PluginGame(rules), uniform
@@ -37,10 +39,11 @@ class Player:
         self._analyst = Analyst(game, evaluator)
 
     def act(self, observation: dict) -> list[int]:
-        if observation["select"] is None:  # A game begins by asking for the deck.
-            self._memory = Memory()
+        if observation["select"] is None:  # An episode begins by asking for the deck.
+            self._memories = Memory(), Memory()
             return self.deck
-        self._memory.observe(observation, self.deck)
+        memory = self._memories[observation["current"]["yourIndex"]]
+        memory.observe(observation, self.deck)
         select = observation["select"]
         if len(select["option"]) == select["minCount"]:
             return list(range(select["minCount"]))
@@ -48,7 +51,7 @@ class Player:
             "observation": observation,
             "your_full_deck": self.deck,
             "opponent_prior_deck": self._guesses,
-            "memory": msgspec.to_builtins(self._memory),
+            "memory": msgspec.to_builtins(memory),
         }
         clock = max(0, observation.get("remainingOverageTime", float("inf")))
         limits = Limits(seconds=min(self._seconds, CLOCK_SHARE * clock))
@@ -61,7 +64,8 @@ def _player() -> Player:
         from kaggle_environments.envs.cabt.cg.sim import lib
 
         library = lib._name
-    return Player(Cabt(library, in_process=True), Path.cwd())
+    here = Path(agent.__code__.co_filename).parent  # Kaggle runs this file without `__file__`.
+    return Player(Cabt(library, in_process=True), here if (here / "deck.csv").exists() else Path())
 
 
 def agent(observation: dict) -> list[int]:

@@ -54,6 +54,7 @@ def test_a_setting_of_the_tree_search_sets_mirror_descent_aside(given):
         {"determinizations": 4, "max_depth": 10},
         {"step_size": 2, "progress_weight": 0},
         {"policy_target": "mirror_descent"},
+        {"q_temperature": 0.1},
     ],
 )
 def test_poker_keeps_mirror_descent_under_settings_that_suit_it(given):

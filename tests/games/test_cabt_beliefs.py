@@ -148,6 +148,10 @@ def test_worlds_draw_the_opponents_list_by_weight_until_a_card_rules_it_out(batt
         ({"memory": {"opponent_hand": [70]}}, "a serial that opponent_cards lacks"),
         ({"memory": {"prize": []}}, "memory is malformed: .*unknown field `prize`"),
         ({"memory": {"deck_tops": [[1] * 9999, []]}}, "length <= 240"),
+        ({"memory": {"seat": 1}}, "memory is that of player 1, and the observation is player 0's"),
+        ({"memroy": {}}, "it has 'memroy', which is not one of observation, "),
+        ({"opponent_prior_deck": {"cards": toy.DECK, "weights": 2}}, "has 'weights'"),
+        ({"your_full_deck": [4] * 60}, "your_full_deck lacks the card 1, which the mover has"),
         ({"progress": "damage"}, "not one of turn, board, prizes"),
     ],
 )

@@ -36,7 +36,7 @@ _DESCENT_FIELDS = {"step_size", "magnet_temperature"}
 # These mean the same to mirror descent as to a tree search.
 _COMMON_FIELDS = BUDGET_FIELDS | {
     *("leaf_batch", "max_depth", "max_root_candidates", "max_candidates"),
-    *("random_symmetry", "reuse_root_states"),
+    *("random_symmetry", "reuse_root_states", "q_temperature"),
 }
 _WEIGHTS = ("value_weight", "progress_weight", "auxiliary_weight")
 

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Iterable
@@ -27,7 +28,9 @@ def open_library(path: str) -> Any:
         except OSError:  # A container may let no temporary file run. This also names the cause.
             return native.load_library(path)
     except (OSError, AttributeError) as error:
-        raise GameError(f"cannot use {path} as the CABT engine: {error}") from None
+        # Linux reports a library for another processor as missing.
+        hint = ". The file exists, so it may be for another system" if os.path.isfile(path) else ""
+        raise GameError(f"cannot use {path} as the CABT engine: {error}{hint}") from None
 
 
 class Catalog:

@@ -7,6 +7,7 @@ from typing import Annotated, TypeAlias
 
 import msgspec
 
+from leafpool_search.errors import InvalidInputError
 from leafpool_search.games.cabt.observation import DECK, DECK_SIZE, HAND, PRIZE, Json
 
 # These are the types of the log entries that move hidden cards.
@@ -28,6 +29,7 @@ class Memory(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     # These two have card ids for players 0 and 1. The top of a deck comes last.
     prizes: tuple[_Pile, _Pile] = msgspec.field(default_factory=lambda: ([], []))
     deck_tops: tuple[_Pile, _Pile] = msgspec.field(default_factory=lambda: ([], []))
+    seat: int | None = None
     turn: int = 0
     last: int = 0  # This is a checksum of the last observation, which must not count twice.
 
@@ -35,17 +37,26 @@ class Memory(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
         """Take in an observation as Kaggle gives it. One of an earlier turn begins a new game."""
         if not (current := observation["current"]):
             return
-        checksum = zlib.crc32(observation["search_begin_input"].encode())
-        if checksum == self.last:
+        you, checksum = current["yourIndex"], zlib.crc32(observation["search_begin_input"].encode())
+        in_sight = cards_in_sight(observation)
+        if foreign := set(in_sight[you].values()).difference(your_full_deck):
+            raise InvalidInputError(
+                f"start: your_full_deck lacks the card {min(foreign)}, which the mover has"
+            )
+        if (you, checksum) == (self.seat, self.last):
             return
         if current["turn"] < self.turn:
             self.opponent_cards, self.opponent_hand = {}, []
             self.prizes, self.deck_tops = ([], []), ([], [])
-        self.turn, self.last, you = current["turn"], checksum, current["yourIndex"]
+        elif self.seat not in (None, you):
+            raise InvalidInputError(
+                f"start: memory is that of player {self.seat}, and the observation is player "
+                f"{you}'s; keep one memory for each player"
+            )
+        self.seat, self.turn, self.last = you, current["turn"], checksum
         for entry in observation.get("logs") or ():
             if "playerIndex" in entry:
                 self._follow(entry, entry["playerIndex"], you)
-        in_sight = cards_in_sight(observation)
         self.opponent_cards |= in_sight[1 - you]
         if observation["select"]["deck"]:  # The cards that are not in the deck are the prizes.
             rest = collections.Counter(your_full_deck)

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -17,6 +17,7 @@ from leafpool_search.games.cabt.observation import DECK_SIZE, Json, Observation
 from leafpool_search.games.cabt.progress import Progress
 
 MAX_LENGTH = 1 << 18
+FIELDS = ("observation", "your_full_deck", "opponent_prior_deck", "memory", "progress", "hidden")
 DEFAULT_PROGRESS = Progress.TURN
 
 
@@ -54,6 +55,7 @@ def read_observation(given: Any) -> Observation:
 
 def read_knowledge(fields: Mapping[str, Any], catalog: Catalog) -> Knowledge:
     """Read the rest of a `start`, and check all card ids in it, since they go to the engine."""
+    _require_known(fields, FIELDS, "it")
     observation, hidden = fields["observation"], None
     deck = read_deck_list(fields.get("your_full_deck"), "your_full_deck", catalog)
     guesses = _guesses(fields.get("opponent_prior_deck"), catalog)
@@ -85,8 +87,10 @@ def read_progress(given: Any) -> Progress:
 
 def read_deck_list(given: Any, field: str, catalog: Catalog) -> list[int]:
     cards = _cards(given, field, catalog)
-    if len(cards) != DECK_SIZE or catalog.basic_pokemon.isdisjoint(cards):
-        raise InvalidInputError(f"start: {field} needs {DECK_SIZE} cards and a Basic Pokémon")
+    if len(cards) != DECK_SIZE:
+        raise InvalidInputError(f"start: {field} needs {DECK_SIZE} cards, and has {len(cards)}")
+    if catalog.basic_pokemon.isdisjoint(cards):
+        raise InvalidInputError(f"start: {field} needs a Basic Pokémon")
     return cards
 
 
@@ -107,7 +111,7 @@ def refusing(part: str) -> Iterator[None]:
 
 def _guesses(given: Any, catalog: Catalog) -> list[Guess]:
     """Read one deck list, or several, each of which may be an object with a weight."""
-    field = "opponent_prior_deck"
+    field, given = "opponent_prior_deck", [given] if isinstance(given, dict) else given
     if not (
         isinstance(given, list | tuple) and given and isinstance(given[0], list | tuple | dict)
     ):
@@ -115,12 +119,22 @@ def _guesses(given: Any, catalog: Catalog) -> list[Guess]:
     guesses = []
     for number, each in enumerate(given):
         item, name = each if isinstance(each, dict) else {"cards": each}, f"{field}[{number}]"
+        _require_known(item, ("cards", "weight"), name)
         if type(weight := item.get("weight", 1)) not in (int, float) or not 0 <= weight < math.inf:
             raise InvalidInputError(f"start: the weight of {name} must be a number, 0 or more")
         guesses.append(Guess(read_deck_list(item.get("cards"), name, catalog), weight))
     if not (guesses := [guess for guess in guesses if guess.weight]):
         raise InvalidInputError(f"start: {field} needs a weight above 0")
     return guesses
+
+
+def _require_known(given: Iterable[str], known: Sequence[str], owner: str) -> None:
+    """Refuse a misspelt field, which would silently lose what it was meant to say."""
+    for name in given:
+        if name not in known:
+            raise InvalidInputError(
+                f"start: {owner} has {quoted(str(name))}, which is not one of {', '.join(known)}"
+            )
 
 
 def _cards(given: Any, field: str, catalog: Catalog) -> list[int]:
