@@ -56,7 +56,7 @@ class Call(NamedTuple):
 
 
 CONFIGS = [GumbelConfig(simulations=n, gumbel_scale=1) for n in (200, 24, 0)]
-CONFIGS += [GumbelConfig(simulations=300, leaf_batch=16), ISMCTSConfig(simulations=96)]
+CONFIGS += [GumbelConfig(simulations=300, leaf_batch=16), ISMCTSConfig(simulations=80)]
 OPTIONS = [
     None,
     options(open_ended=True, nodes=900),

@@ -155,8 +155,9 @@ class IsmctsForest(Forest):
         """Take the walk's `count` steps and all that follow. Return how many probes are in use."""
         while count:
             views = self.states.step(self._walk.steps[:count], keyed=True)
-            numbers, last = self._walk.plies[:count].copy(), views.rows[-1]
-            self._make_room_for_probes(used, int(last["first_action"] + last["action_count"]))
+            numbers = self._walk.plies[:count].copy()
+            own = views.rows["mover"] == self.searches["root_mover"][self._probes["row"][numbers]]
+            self._make_room_for_probes(used, int(views.rows["action_count"] @ own))
             count, used = wins.advance(
                 self._arena, self.searches, self._probes, used, numbers, views, self._walk
             )

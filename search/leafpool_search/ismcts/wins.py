@@ -12,7 +12,6 @@ Probe 0 is not used, so that `NONE` can stand for no probe.
 import numpy as np
 
 from leafpool_search.compiled import Ints, Record, Records, entry_point, inlined, kernel
-from leafpool_search.core.config import MAX_LEAF_BATCH
 from leafpool_search.core.pool import NONE, give_back
 from leafpool_search.core.views import Views
 from leafpool_search.ismcts import tree
@@ -27,7 +26,8 @@ FEW_OPTIONS = 4  # A larger choice is followed only through options that are new
 MIN_TRIALS = 64  # A line that wins nine times in ten passes so many trials once in 850 checks.
 CONTESTED_TRIALS = 512  # These tell a nearly sure win from another that may be sure.
 TRIAL_GROWTH = 8  # Most lucky lines fail early, so the trials grow by this factor.
-MAX_STEPS = MAX_LEAF_BATCH  # Searches are checked in groups that start about so many lines.
+# Searches are checked in groups that start about so many lines, whose memory no budget counts.
+MAX_STEPS = 512
 
 
 @entry_point
