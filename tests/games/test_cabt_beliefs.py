@@ -116,6 +116,15 @@ def test_an_observation_counts_once_and_a_new_game_forgets(battle):
     assert 70 not in memory.opponent_cards
 
 
+def test_the_logs_of_the_longest_turn_are_read_and_not_sent_back(battle):
+    played = log(PLAYED, OPPONENT, card={"id": 2, "serial": 100})
+    observation = observed(battle, *[played] * 100_000)
+    start = json.loads(start_of(observation, battle.decks))
+    notation = RULES.notation(RULES.initial_state(json.dumps(start)))
+    assert json.loads(notation)["memory"]["opponent_cards"]["100"] == 2
+    assert len(notation) < 10_000
+
+
 def test_lists_are_weighed_by_the_ways_to_draw_the_cards_seen():
     one, three, none = [7] + [1] * 59, [7] * 3 + [1] * 57, [1] * 60
     guesses = [Guess(one, 2.0), Guess(three, 1.0), Guess(none, 100.0)]

@@ -63,6 +63,15 @@ def test_only_a_turn_that_is_played_out_sees_the_prize_that_an_energy_leads_to(b
     )
 
 
+def test_a_turn_that_goes_on_and_on_is_worth_less_than_one_that_has_ended(battle):
+    def progress(**fields):
+        battle.state.update(fields)
+        return RULES.progress(RULES.initial_state(start_of(battle.observation, battle.decks)))
+
+    fresh, endless = progress(actions=1), progress(actions=native.MAX_PLAYOUT_STEPS)
+    assert endless < progress(actions=1, turn=2, mover=1) < fresh
+
+
 def test_kept_steps_spare_the_engine_and_change_no_result(battle, monkeypatch):
     calls, run = collections.Counter(), native.Session.run
 

@@ -88,6 +88,8 @@ class Memory(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
             prizes.remove(card)
         if target == PRIZE and card:
             prizes.append(card)
+        # Logs that are made up must not grow a pile, and the time to search it, without end.
+        del top[:-DECK_SIZE], prizes[:-DECK_SIZE], self.opponent_hand[:-DECK_SIZE]
         if owner == you:
             return
         if source == HAND and not card:

@@ -25,6 +25,8 @@ MAX_HAND, MAX_ENERGY = 10, 3  # More than these add nothing.
 IN_PLAY = (0.0, 0.0, 0.3, 0.33)
 # So does one who cannot draw. This is for each card by which a deck is short of `LOW_DECK`.
 LOW_DECK, MISSING_CARD = 6, -0.2
+# Some actions can be repeated for ever. A long turn loses its worth, so that the search ends it.
+LONG_TURN, LATE_ACTION = 12, -0.02
 MAX_LEAD = 0.9  # No lead is as good as a win.
 
 
@@ -43,7 +45,8 @@ def board_lead(observation: Observation, growth: Mapping[int, int]) -> float:
     current = observation.current
     lead = _standing(current.players[0], growth) - _standing(current.players[1], growth)
     if current.turn:
-        lead += TURN if (current.turn + current.first_player) % 2 else -TURN
+        tempo = TURN + LATE_ACTION * max(0, current.turn_action_count - LONG_TURN)
+        lead += tempo if (current.turn + current.first_player) % 2 else -tempo
     return MAX_LEAD * math.tanh(lead)
 
 

@@ -15,6 +15,7 @@ from leafpool_search.games.cabt.library import Catalog, open_library
 from leafpool_search.games.cabt.live import LiveBattle
 from leafpool_search.games.cabt.observation import Json
 from leafpool_search.games.cabt.start import (
+    MAX_GUESSES,
     read_deck_list,
     read_json,
     read_knowledge,
@@ -75,6 +76,8 @@ class Cabt(Rules[State]):
         fields = read_json(start)
         if not (isinstance(given := fields.pop("decks", None), list) and given):
             raise InvalidInputError("start: a new game of cabt needs decks, a list of deck lists")
+        if len(given) > MAX_GUESSES:
+            raise InvalidInputError(f"start: decks is over the limit of {MAX_GUESSES} lists")
         pool = [read_deck_list(d, f"decks[{i}]", self.cards) for i, d in enumerate(given)]
         for number, deck in enumerate(pool):
             self._require_legal(deck, f"decks[{number}]")
@@ -123,10 +126,11 @@ class Cabt(Rules[State]):
         return state.view.progress
 
     def notation(self, state: State) -> str:
-        """Return the `start` with the observation taken into its `memory`."""
+        """Return the `start` with the logs and all else that is seen taken into its `memory`."""
         if state.worlds is None or state.handle:
             return ""
-        fields = state.worlds.fields | {"memory": state.worlds.knowledge.memory}
+        fields: Json = state.worlds.fields | {"memory": state.worlds.knowledge.memory}
+        fields["observation"] = fields["observation"] | {"logs": []}
         return msgspec.json.encode(fields).decode()
 
     def diagram(self, state: State) -> str:

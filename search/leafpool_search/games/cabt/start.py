@@ -16,7 +16,8 @@ from leafpool_search.games.cabt.memory import UNKNOWN, Memory
 from leafpool_search.games.cabt.observation import DECK_SIZE, Json, Observation
 from leafpool_search.games.cabt.progress import Progress
 
-MAX_LENGTH = 1 << 18
+MAX_LENGTH = 1 << 23  # The logs of a turn with the engine's 100,000 actions take 6 MB.
+MAX_GUESSES = 1024
 FIELDS = ("observation", "your_full_deck", "opponent_prior_deck", "memory", "progress", "hidden")
 DEFAULT_PROGRESS = Progress.TURN
 
@@ -116,6 +117,8 @@ def _guesses(given: Any, catalog: Catalog) -> list[Guess]:
         isinstance(given, list | tuple) and given and isinstance(given[0], list | tuple | dict)
     ):
         return [Guess(read_deck_list(given, field, catalog))]
+    if len(given) > MAX_GUESSES:
+        raise InvalidInputError(f"start: {field} is over the limit of {MAX_GUESSES} lists")
     guesses = []
     for number, each in enumerate(given):
         item, name = each if isinstance(each, dict) else {"cards": each}, f"{field}[{number}]"
