@@ -102,7 +102,8 @@ def _row(game: Game, draw: Callable[[], Position], options: Options) -> Row:
     while len(positions) < SEARCHES:
         if (position := draw()).outcome is None:
             positions.append(position)
-    config = default_config(game)
+    halving = {"root_selection": "gumbel_sequential_halving"}  # Poker has another default.
+    config = default_config(game, **halving if game.default_search == "ismcts" else {})
     work = f"{game.name}, {game.default_search}, {SEARCHES} x {config.budget}"
     return race(work, "simulations/s", library.searches_of(game, [positions], config), {}, options)
 
