@@ -143,11 +143,10 @@ class ISMCTSConfig(SearchConfig):
         per_world = max(1, self.budget // self.worlds)
         return min(max(1, simulations // per_world), MAX_LEAF_BATCH)
 
-    def resized(self, simulations: int, width: int | None) -> "ISMCTSConfig":
+    def resized(self, simulations: int) -> "ISMCTSConfig":
         """Return these settings for another budget, in the worlds that suit it.
 
-        A budget that was given per world is rounded down to a multiple of the worlds. A leaf
-        batch is at least `width` wide.
+        A budget that was given per world is rounded down to a multiple of the worlds.
         """
         if simulations == self.budget:
             return self
@@ -159,7 +158,7 @@ class ISMCTSConfig(SearchConfig):
             simulations=simulations,
             determinizations=worlds,
             simulations_per_determinization=None,
-            leaf_batch=max(self.width, width or 1),
+            leaf_batch=self.width,
         )
 
     @functools.cached_property

@@ -68,7 +68,7 @@ class PlayConfig:
             )
         fast: Any = full
         if isinstance(full, ISMCTSConfig):
-            fast = full.resized(self.fast_simulations, None)
+            fast = full.resized(self.fast_simulations)
         else:
             fast = dataclasses.replace(fast, simulations=self.fast_simulations)
         fields = {field.name for field in dataclasses.fields(fast)}

@@ -63,7 +63,7 @@ _has_draw = re.compile(rb'"type":(?:0,"playerIndex"|22,)').search  # These are e
 
 
 class Engine:
-    """It has one of `hosts` from its first call until it is retired and holds no state.
+    """The engine of one position. It takes a host at its first call, and returns it when retired.
 
     `filler` is the id of a Basic Pokémon, and `blob` the position's `search_begin_input`.
     """

@@ -30,7 +30,10 @@ KEPT_DECKS = 4096
 
 
 class Cabt(Rules[State]):
-    """With `in_process` it starts no process, and a damaged position can crash the program."""
+    """The rules of CABT, which run on the engine library at `library_path`.
+
+    With `in_process` a search starts no process, and a damaged position can crash the program.
+    """
 
     name = "cabt"
     input_shapes = tokens.SHAPES

@@ -29,7 +29,7 @@ class View:
         self.observation, self.payoff = observation, observation.payoff
         self.actions = () if self.payoff is not None else options.actions(observation)
         self.is_forced = bool(self.actions) and options.is_forced(self.actions)
-        self.progress = self.payoff  # `Worlds` fills it in.
+        self.progress = self.payoff  # `Worlds.judge` sets it for a game that goes on.
         self._tokens = b""
 
     @property
@@ -57,7 +57,7 @@ class State:
 
 
 class Worlds:
-    """`fields` are those of the request's `start`. The engine starts with the first world."""
+    """The worlds of one request, whose `start` has `fields`. The first one starts the engine."""
 
     def __init__(
         self, fields: Json, knowledge: Knowledge, progress: Progress, hosts: Hosts, filler: int
